@@ -1,0 +1,31 @@
+"""Caption metrics equal to the COCO scorer's, without Java. Importing this loads no torch, evaluate or numba."""
+
+from artemis_hf.metrics.alignment import alignment_statistics
+from artemis_hf.metrics.cider import DegenerateCiderWarning, DocumentFrequencies
+from artemis_hf.metrics.meteor import meteor_available
+from artemis_hf.metrics.per_emotion import per_emotion_scores, same_emotion_references
+from artemis_hf.metrics.resampling import bootstrap_intervals, paired_test
+from artemis_hf.metrics.scoring import NGRAM_METRICS, ngram_statistics
+from artemis_hf.metrics.signatures import signature
+from artemis_hf.metrics.specificity import specificity_statistics
+from artemis_hf.metrics.statistics import Statistics
+from artemis_hf.metrics.tokenizer import tokenize
+from artemis_hf.metrics.variety import diversity
+
+__all__ = [
+    "NGRAM_METRICS",
+    "DegenerateCiderWarning",
+    "DocumentFrequencies",
+    "Statistics",
+    "alignment_statistics",
+    "bootstrap_intervals",
+    "diversity",
+    "meteor_available",
+    "ngram_statistics",
+    "paired_test",
+    "per_emotion_scores",
+    "same_emotion_references",
+    "signature",
+    "specificity_statistics",
+    "tokenize",
+]

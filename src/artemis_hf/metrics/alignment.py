@@ -1,0 +1,98 @@
+"""Emotional alignment: which emotion does a text classifier hear in each caption?"""
+
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache, partial, reduce
+from numbers import Integral
+from operator import or_
+from typing import Any
+
+import numpy as np
+
+from artemis_hf.emotions import EMOTIONS, parse_emotion
+from artemis_hf.errors import InputError
+from artemis_hf.metrics.ragged import number
+from artemis_hf.metrics.statistics import Statistics
+from artemis_hf.metrics.validation import as_predictions, as_string_lists, as_strings
+
+Classifier = Callable[[list[str]], Any]
+"""Returns one label per text: an emotion's name or id, or what a transformers pipeline returns."""
+
+
+def alignment_statistics(
+    predictions: Sequence[str],
+    emotions: Sequence[str] | None,
+    reference_emotions: Sequence[Sequence[str]] | None = None,
+    *,
+    classifier: str | Classifier,
+) -> Statistics:
+    """`emotion_heard` from `emotions`, and `emotional_alignment` from `reference_emotions`.
+
+    The first is the share of captions in which the classifier hears the emotion that was asked for. The second is
+    ArtEmis v1's rule: among items where one emotion has at least half of the votes, untied, the share in which it
+    hears that one. Its key is absent when no item has such a majority.
+    """
+    predictions = as_predictions(predictions)
+    targets: dict[str, list[str | None]] = {}
+    if emotions is not None:
+        targets["emotion_heard"] = [parse_emotion(name) for name in as_strings(emotions, "emotions", len(predictions))]
+    if reference_emotions is not None:
+        votes = as_string_lists(reference_emotions, "reference_emotions", len(predictions))
+        if any(majorities := [_majority(row) for row in votes]):
+            targets["emotional_alignment"] = majorities
+    if not targets:
+        raise InputError(
+            "There is no emotion to compare with. Pass `emotions`, or `reference_emotions` in which some item has an "
+            "untied majority of at least half."
+        )
+
+    heard = _classify(predictions, _load(classifier) if isinstance(classifier, str) else classifier)
+    parts = []
+    for key, wanted in targets.items():
+        hits = np.array([label == target for label, target in zip(heard, wanted, strict=True)], dtype=float)
+        parts.append(Statistics.mean(key, hits, np.array([target is not None for target in wanted])))
+    return reduce(or_, parts)
+
+
+def _majority(votes: list[str]) -> str | None:
+    (name, count), *runner_up = Counter(map(parse_emotion, votes)).most_common(2)
+    tied = runner_up and runner_up[0][1] == count
+    return name if 2 * count >= len(votes) and not tied else None
+
+
+def _classify(captions: list[str], classifier: Classifier) -> list[str]:
+    if not callable(classifier):
+        raise InputError(f"`classifier` is {classifier!r}. Pass a model's Hub id or folder, or a function of texts.")
+    distinct, index = number(captions)
+    labels = [_emotion_of(output) for output in classifier(distinct)]
+    if len(labels) != len(distinct):
+        raise InputError(f"The classifier gave {len(labels)} labels for {len(distinct)} texts. It must give one each.")
+    return [labels[position] for position in index]
+
+
+def _emotion_of(output: Any) -> str:
+    if isinstance(output, list) and output and isinstance(output[0], Mapping):  # a pipeline with `top_k`
+        output = max(output, key=lambda candidate: candidate["score"])
+    label = output.get("label", output) if isinstance(output, Mapping) else output
+    if isinstance(label, Integral) and 0 <= int(label) < len(EMOTIONS):
+        return EMOTIONS[int(label)]
+    try:
+        return parse_emotion(label)
+    except InputError:
+        raise InputError(
+            f"The classifier answered {label!r}, which is not an ArtEmis emotion. "
+            f"Map its labels to: {', '.join(EMOTIONS)}."
+        ) from None
+
+
+@lru_cache(maxsize=1)
+def _load(name: str) -> Classifier:
+    from transformers import pipeline
+
+    try:
+        return partial(pipeline("text-classification", model=name), batch_size=64, truncation=True)
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"Cannot load the text classifier {name!r} ({' '.join(str(error).split())[:200]}). "
+            "Give a model folder, or a Hub id while online."
+        ) from error

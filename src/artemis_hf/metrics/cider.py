@@ -1,0 +1,99 @@
+"""CIDEr-D (Vedantam et al., 2015), the metric that COCO and the papers after it call CIDEr."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from artemis_hf.errors import InputError
+from artemis_hf.metrics.corpus import Corpus
+from artemis_hf.metrics.ngrams import MAX_ORDER, Overlap, count_ngrams, find_sorted
+from artemis_hf.metrics.statistics import Statistics
+from artemis_hf.metrics.tokenizer import Tokenizer
+from artemis_hf.metrics.validation import as_string_lists
+
+SIGMA = 6.0
+MIN_DOCUMENTS = 10
+
+
+class DegenerateCiderWarning(UserWarning):
+    """Too few reference sets to tell rare n-grams from common ones."""
+
+
+@dataclass(frozen=True, eq=False)
+class DocumentFrequencies:
+    """N-gram frequencies counted once, which make an item's CIDEr independent of the items scored with it."""
+
+    documents: int
+    tokenizer: Tokenizer
+    word_ids: dict[str, int] = field(repr=False)
+    keys: list[np.ndarray] = field(repr=False)
+    """Per order, sorted `prefix * len(word_ids) + last word`, where a prefix is an index into the order below."""
+    frequencies: list[np.ndarray] = field(repr=False)
+
+    @classmethod
+    def from_references(cls, references: Sequence[Sequence[str]], tokenizer: Tokenizer = "ptb") -> DocumentFrequencies:
+        """Counts over one list of references per document, usually every image of the training split."""
+        documents = as_string_lists(references, "references")
+        if not documents:
+            raise InputError("Document frequencies need references, and the list is empty. Pass one list per image.")
+        corpus = Corpus.build([""] * len(documents), documents, tokenizer)
+        _warn_if_degenerate(corpus)
+        word_ids = {word: index for index, word in enumerate(corpus.encoded[0])}
+        keys, frequencies = [], []
+        for ngrams in count_ngrams(corpus):
+            keys.append(ngrams.prefix * len(word_ids) + ngrams.last_word)
+            frequencies.append(ngrams.document_frequency(corpus.set_items).astype(np.int32))
+        return cls(len(documents), tokenizer, word_ids, keys, frequencies)
+
+    def look_up(self, vocabulary: list[str], overlaps: list[Overlap]) -> Iterator[np.ndarray]:
+        """Per order, the frequency of each n-gram of another corpus. The cost follows that corpus's size."""
+        words = np.array([self.word_ids.get(word, -1) for word in vocabulary], dtype=np.int64)
+        found = np.zeros(1, dtype=np.int64)
+        for overlap, keys, frequencies in zip(overlaps, self.keys, self.frequencies, strict=True):
+            prefix, word = found[overlap.ngrams.prefix], words[overlap.ngrams.last_word]
+            found = find_sorted(keys, np.where((prefix < 0) | (word < 0), -1, prefix * len(self.word_ids) + word))
+            frequency = np.zeros(len(found))
+            frequency[found >= 0] = frequencies[found[found >= 0]]
+            yield frequency
+
+
+def cider_statistics(corpus: Corpus, overlaps: list[Overlap], fixed: DocumentFrequencies | None = None) -> Statistics:
+    vocabulary, words = corpus.encoded
+    if fixed is None:
+        _warn_if_degenerate(corpus)
+        documents = len(corpus.item_pair)
+        frequencies = [overlap.ngrams.document_frequency(corpus.set_items) for overlap in overlaps]
+    else:
+        documents, frequencies = fixed.documents, list(fixed.look_up(vocabulary, overlaps))
+
+    bigrams = np.maximum(words.lengths - 1, 0)  # COCO measures length in bigrams
+    total = np.zeros(len(corpus.pair_set))
+    for overlap, frequency in zip(overlaps, frequencies, strict=True):
+        entries, held = overlap.ngrams.entries, overlap.reference_entries
+        sentence = entries.rows
+        weight = overlap.ngrams.counts * np.log(documents / np.maximum(frequency, 1))[entries.values]
+        norm = np.sqrt(np.bincount(sentence, weight**2, len(words)))
+        norm[norm == 0] = 1
+
+        ours, theirs = overlap.prediction_entry[held.rows], held.values
+        prediction, reference = sentence[ours], sentence[theirs]
+        cosine = np.minimum(weight[ours], weight[theirs]) * weight[theirs] / (norm[prediction] * norm[reference])
+        penalty = np.exp(-((bigrams[prediction] - bigrams[reference]) ** 2) / (2 * SIGMA**2))
+        total += np.bincount(overlap.pair[held.rows], cosine * penalty, len(total))
+    scores = 10 * total / (MAX_ORDER * corpus.sets.lengths[corpus.pair_set])
+    return Statistics.mean("cider", scores[corpus.item_pair])
+
+
+def _warn_if_degenerate(corpus: Corpus) -> None:
+    if len(corpus.sets) < MIN_DOCUMENTS:
+        warnings.warn(
+            f"CIDEr is degenerate: its document frequencies come from {len(corpus.sets)} distinct reference set(s), "
+            f"and with one every score is 0. Use {MIN_DOCUMENTS} or more, or fixed `document_frequencies` from a "
+            "larger corpus.",
+            DegenerateCiderWarning,
+            stacklevel=4,
+        )

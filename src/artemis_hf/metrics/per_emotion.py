@@ -1,0 +1,95 @@
+"""N-gram scores broken down by emotion, as in Table 3 and Figure 7 of the ArtEmis v2.0 paper."""
+
+import random
+from collections.abc import Iterable, Sequence
+from statistics import fmean
+from typing import Any
+
+from artemis_hf.emotions import EMOTIONS, SENTIMENTS, parse_emotion, sentiment_of
+from artemis_hf.errors import InputError
+from artemis_hf.metrics.meteor import MeteorAverage
+from artemis_hf.metrics.scoring import ngram_statistics
+from artemis_hf.metrics.tokenizer import Tokenizer
+from artemis_hf.metrics.validation import as_predictions, as_string_lists, as_strings
+
+DRAWN = 5
+
+
+def same_emotion_references(references: Sequence[str], reference_emotions: Sequence[str], emotion: str) -> list[str]:
+    """The five references that the authors' protocol draws among those with `emotion`; none if none has it."""
+    references = as_strings(references, "references")
+    labels = as_strings(reference_emotions, "reference_emotions")
+    if len(labels) != len(references):
+        raise InputError(f"Got {len(references)} references but {len(labels)} reference emotions. Pass one for each.")
+    wanted = parse_emotion(emotion)
+    spellings = {label for label in set(labels) if parse_emotion(label) == wanted}
+    pool = [text for text, label in zip(references, labels, strict=True) if label in spellings]
+    if not pool:
+        return []
+    # The repeat counts and the seed are the authors': any others would draw different references.
+    repeats = 6 if len(pool) <= 2 else 3 if len(pool) < DRAWN else 1
+    return random.Random(1).sample(pool * repeats, DRAWN)
+
+
+def per_emotion_scores(
+    predictions: Sequence[str],
+    references: Sequence[Sequence[str]],
+    emotions: Sequence[str],
+    reference_emotions: Sequence[Sequence[str]] | None = None,
+    metrics: Sequence[str] = ("cider",),
+    *,
+    tokenizer: Tokenizer = "ptb",
+    meteor_average: MeteorAverage = "corpus",
+) -> dict[str, dict[str, Any]]:
+    """For each score key: `emotions` and `sentiments`, each a score by name, and `mean`.
+
+    Each emotion's items are scored as a corpus of their own, so with their own document frequencies. Sentiments and
+    `mean` are unweighted means over the emotions that have items; what has none is `None`. With
+    `reference_emotions`, an item is scored against `same_emotion_references`, and must have such a reference.
+    """
+    predictions = as_predictions(predictions)
+    rows = as_string_lists(references, "references", len(predictions))
+    asked = [parse_emotion(name) for name in as_strings(emotions, "emotions", len(predictions))]
+    if reference_emotions is not None:
+        labels = as_string_lists(reference_emotions, "reference_emotions", len(predictions))
+        rows = [_draw(index, *item) for index, item in enumerate(zip(rows, labels, asked, strict=True))]
+
+    by_key: dict[str, dict[str, float | None]] = {}
+    for emotion in EMOTIONS:
+        if items := [index for index, name in enumerate(asked) if name == emotion]:
+            statistics = ngram_statistics(
+                [predictions[index] for index in items],
+                [rows[index] for index in items],
+                metrics,
+                tokenizer=tokenizer,
+                meteor_average=meteor_average,
+            )
+            for key, score in statistics.scores().items():
+                by_key.setdefault(key, dict.fromkeys(EMOTIONS))[emotion] = score
+    return {key: _summarise(scores) for key, scores in by_key.items()}
+
+
+def _draw(index: int, references: list[str], labels: list[str], emotion: str) -> list[str]:
+    try:
+        drawn = same_emotion_references(references, labels, emotion)
+    except InputError as error:
+        raise InputError(f"Item {index}: {error}") from None
+    if not drawn:
+        raise InputError(
+            f"Item {index} has no reference with its emotion, {emotion}. "
+            "Leave the item out, or omit `reference_emotions` to score against all references."
+        )
+    return drawn
+
+
+def _summarise(scores: dict[str, float | None]) -> dict[str, Any]:
+    sentiments = {
+        sentiment: _mean(score for name, score in scores.items() if sentiment_of(name) == sentiment)
+        for sentiment in SENTIMENTS
+    }
+    return {"emotions": scores, "sentiments": sentiments, "mean": _mean(scores.values())}
+
+
+def _mean(scores: Iterable[float | None]) -> float | None:
+    present = [score for score in scores if score is not None]
+    return fmean(present) if present else None

@@ -1,0 +1,53 @@
+"""Checks on what callers pass in. Each returns plain lists, or raises an error that names the fix."""
+
+import reprlib
+from collections.abc import Iterable, Mapping
+from itertools import chain
+from typing import Any
+
+from artemis_hf.errors import InputError
+
+
+def as_list(values: Any, name: str, length: int | None = None) -> list[Any]:
+    """`values` as a list; `length` is the number of predictions when there must be one value for each."""
+    if isinstance(values, str):
+        raise InputError(f"`{name}` must be a list, not the bare string {reprlib.repr(values)}. Wrap it in [ ].")
+    if isinstance(values, bytes | Mapping) or not isinstance(values, Iterable):
+        raise InputError(f"`{name}` must be a list, not {type(values).__name__}. Pass a list with one entry per item.")
+    listed = list(values)
+    if length is not None and len(listed) != length:
+        raise InputError(f"Got {length} predictions but {len(listed)} entries in `{name}`. Pass one per prediction.")
+    return listed
+
+
+def as_strings(values: Any, name: str, length: int | None = None) -> list[str]:
+    strings = as_list(values, name, length)
+    for index, value in enumerate(strings):
+        if not isinstance(value, str):
+            raise InputError(f"`{name}[{index}]` is {reprlib.repr(value)}, not text. Pass a string, even an empty one.")
+    return strings
+
+
+def as_predictions(predictions: Any) -> list[str]:
+    captions = as_strings(predictions, "predictions")
+    if not captions:
+        raise InputError("There is nothing to score: `predictions` is empty. Pass at least one caption.")
+    return captions
+
+
+def as_string_lists(values: Any, name: str, length: int | None = None) -> list[list[str]]:
+    """One non-empty list of strings per item."""
+    rows = as_list(values, name, length)
+    # Well-formed input is recognised without a Python loop; only the rest is walked to find the culprit.
+    if set(map(type, rows)) <= {list} and all(rows) and set(map(type, chain.from_iterable(rows))) <= {str}:
+        return rows
+    rows = [as_strings(row, f"{name}[{index}]") for index, row in enumerate(rows)]
+    for index, row in enumerate(rows):
+        if not row:
+            raise InputError(f"Item {index} has no {name}. Give it at least one, or leave the item out.")
+    return rows
+
+
+def check_choice(value: Any, name: str, choices: Iterable[str]) -> None:
+    if value not in (options := tuple(choices)):
+        raise InputError(f"Unknown {name} {value!r}. Choose from: {', '.join(options)}.")

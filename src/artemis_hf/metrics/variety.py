@@ -1,0 +1,60 @@
+"""Diversity: how much a system's captions differ from each other and from its training captions."""
+
+import random
+import re
+from collections.abc import Sequence
+
+import numpy as np
+from rapidfuzz.distance import LCSseq
+from rapidfuzz.process import cdist
+
+from artemis_hf.errors import InputError
+from artemis_hf.metrics.corpus import encode
+from artemis_hf.metrics.rouge import spell
+from artemis_hf.metrics.tokenizer import tokenize
+from artemis_hf.metrics.validation import as_predictions, as_strings
+
+# The phrases, sample sizes and seed of ArtEmis v1's analysis.
+_SIMILE = re.compile(
+    "looks? like|is like|are like|seems like|appears? to be|could be|reminds? me|think of|resembles|resembling"
+)
+_SAMPLED_PREDICTIONS = 800
+_SAMPLED_TRAINING = 25_000
+_SEED = 2021
+
+
+def diversity(predictions: Sequence[str], training_captions: Sequence[str] | None = None) -> dict[str, float]:
+    """`distinct`, `vocabulary`, `length` and `similes`, all on PTB tokens, so case and punctuation do not count.
+
+    With `training_captions`, also `novel`, the share of captions found nowhere among them, and `max_lcs` and
+    `mean_lcs`, the longest common word subsequence with a training caption at its most and on average.
+    """
+    captions = tokenize(as_predictions(predictions))
+    vocabulary, words = encode(map(str.split, captions))
+    scores = {
+        "distinct": len(set(captions)) / len(captions),
+        "vocabulary": len(vocabulary),
+        "length": len(words.values) / len(captions),
+        "similes": sum(_SIMILE.search(caption) is not None for caption in captions) / len(captions),
+    }
+    if training_captions is None:
+        return scores
+    training = set(tokenize(as_strings(training_captions, "training_captions")))
+    if not training:
+        raise InputError("`training_captions` is empty. Pass the captions that the model was trained on, or None.")
+    return scores | _novelty(captions, training)
+
+
+def _novelty(captions: list[str], training: set[str]) -> dict[str, float]:
+    ours, theirs = _sample(sorted(captions), _SAMPLED_PREDICTIONS), _sample(sorted(training), _SAMPLED_TRAINING)
+    spelled = spell(encode(map(str.split, ours + theirs))[1])
+    common = cdist(spelled[: len(ours)], spelled[len(ours) :], scorer=LCSseq.similarity, dtype=np.int32)
+    return {
+        "novel": sum(caption not in training for caption in captions) / len(captions),
+        "max_lcs": float(common.max(axis=1).mean()),
+        "mean_lcs": float(common.mean()),
+    }
+
+
+def _sample(captions: list[str], size: int) -> list[str]:
+    return random.Random(_SEED).sample(captions, min(size, len(captions)))
