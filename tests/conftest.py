@@ -1,0 +1,27 @@
+import os
+import tempfile
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+# Set before any library reads them, and inherited by the processes that tests start.
+_CACHES = tempfile.TemporaryDirectory(prefix="artemis-hf-tests-")
+os.environ["ARTEMIS_HF_CACHE"] = f"{_CACHES.name}/artemis-hf"
+os.environ["HF_HOME"] = f"{_CACHES.name}/huggingface"
+os.environ["HF_DATASETS_CACHE"] = f"{_CACHES.name}/datasets"
+os.environ["HF_HUB_OFFLINE"] = "1"
+
+
+def pytest_unconfigure():
+    _CACHES.cleanup()
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    if not os.environ.get("ARTEMIS_REAL_DATA"):
+        pytest.skip("ARTEMIS_REAL_DATA does not name a folder of real data")
+    return Path(os.environ["ARTEMIS_REAL_DATA"])
