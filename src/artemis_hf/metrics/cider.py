@@ -10,7 +10,8 @@ import numpy as np
 
 from artemis_hf.errors import InputError
 from artemis_hf.metrics.corpus import Corpus
-from artemis_hf.metrics.ngrams import MAX_ORDER, Overlap, count_ngrams, find_sorted
+from artemis_hf.metrics.ngrams import MAX_ORDER, Overlap, count_ngrams
+from artemis_hf.metrics.ragged import find_sorted
 from artemis_hf.metrics.statistics import Statistics
 from artemis_hf.metrics.tokenizer import Tokenizer
 from artemis_hf.metrics.validation import as_string_lists

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from artemis_hf.metrics.corpus import Corpus
-from artemis_hf.metrics.ragged import Ragged
+from artemis_hf.metrics.ragged import Ragged, find_sorted, group
 
 MAX_ORDER = 4
 
@@ -53,7 +53,7 @@ def count_ngrams(corpus: Corpus) -> Iterator[Ngrams]:
         if order:
             fits = start + order < words.offsets[sentence + 1]
             start, sentence = start[fits], sentence[fits]
-            keys, positions = _group(ids[fits] * base + words.values[start + order])
+            keys, positions = group(ids[fits] * base + words.values[start + order])
             ids = np.empty_like(start)
             ids[positions.values] = positions.rows
         entry_keys, counts = np.unique(sentence * len(keys) + ids, return_counts=True)
@@ -62,7 +62,7 @@ def count_ngrams(corpus: Corpus) -> Iterator[Ngrams]:
 
         held = entries.positions(corpus.sets.values)
         holder = np.repeat(corpus.sets.rows, held.lengths)
-        set_keys, positions = _group(holder * len(keys) + entry_ngram[held.values])
+        set_keys, positions = group(holder * len(keys) + entry_ngram[held.values])
         set_entries = Ragged(held.values[positions.values], positions.offsets)
         yield Ngrams(keys // base, keys % base, entries, counts, set_keys, set_entries)
 
@@ -77,27 +77,3 @@ def find_overlaps(corpus: Corpus) -> list[Overlap]:
         shared = found >= 0
         overlaps.append(Overlap(ngrams, pair[shared], predicted.values[shared], ngrams.set_entries.take(found[shared])))
     return overlaps
-
-
-def find_sorted(keys: np.ndarray, wanted: np.ndarray) -> np.ndarray:
-    """The index of each wanted value in sorted `keys`, or -1."""
-    if not len(keys):
-        return np.full(len(wanted), -1)
-    index = np.searchsorted(keys, wanted).clip(max=len(keys) - 1)
-    return np.where(keys[index] == wanted, index, -1)
-
-
-def _group(keys: np.ndarray) -> tuple[np.ndarray, Ragged]:
-    """The distinct keys in order, and the positions of each."""
-    bits = len(keys).bit_length()
-    if int(keys.max(initial=0)).bit_length() + bits < 64:
-        # A plain sort is several times faster than argsort, so the position rides along in the low bits.
-        packed = np.sort(keys << bits | np.arange(len(keys)))
-        order, ordered = packed & ((1 << bits) - 1), packed >> bits
-    else:
-        order = np.argsort(keys)
-        ordered = keys[order]
-    first = np.ones(len(keys) + 1, dtype=bool)
-    first[1:-1] = ordered[1:] != ordered[:-1]
-    offsets = np.flatnonzero(first)
-    return ordered[offsets[:-1]], Ragged(order, offsets)

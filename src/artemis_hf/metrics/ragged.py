@@ -52,3 +52,27 @@ def number(keys: Iterable[Key]) -> tuple[list[Key], np.ndarray]:
     index: defaultdict[Key, int] = defaultdict(count().__next__)
     numbers = np.fromiter(map(index.__getitem__, keys), dtype=np.int64)
     return list(index), numbers
+
+
+def find_sorted(keys: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    """The index of each wanted value in sorted `keys`, or -1."""
+    if not len(keys):
+        return np.full(len(wanted), -1)
+    index = np.searchsorted(keys, wanted).clip(max=len(keys) - 1)
+    return np.where(keys[index] == wanted, index, -1)
+
+
+def group(keys: np.ndarray) -> tuple[np.ndarray, Ragged]:
+    """The distinct keys in order, and the positions of each."""
+    bits = len(keys).bit_length()
+    if int(keys.max(initial=0)).bit_length() + bits < 64:
+        # A plain sort is several times faster than argsort, so the position rides along in the low bits.
+        packed = np.sort(keys << bits | np.arange(len(keys)))
+        order, ordered = packed & ((1 << bits) - 1), packed >> bits
+    else:
+        order = np.argsort(keys)
+        ordered = keys[order]
+    first = np.ones(len(keys) + 1, dtype=bool)
+    first[1:-1] = ordered[1:] != ordered[:-1]
+    offsets = np.flatnonzero(first)
+    return ordered[offsets[:-1]], Ragged(order, offsets)
