@@ -1,0 +1,31 @@
+"""Annotations and images: read them as people save them, build the dataset folder, and open it again."""
+
+from typing import TYPE_CHECKING, Any
+
+from artemis_hf.data.images import find_images, open_image
+from artemis_hf.data.preparation import prepare
+from artemis_hf.data.prepared import PreparedDataset
+from artemis_hf.data.report import PrepareReport
+from artemis_hf.data.tables import read_table
+
+if TYPE_CHECKING:
+    from artemis_hf.data.builder import ArtemisBuilder
+
+__all__ = [
+    "ArtemisBuilder",
+    "PrepareReport",
+    "PreparedDataset",
+    "find_images",
+    "open_image",
+    "prepare",
+    "read_table",
+]
+
+
+def __getattr__(name: str) -> Any:
+    # The builder needs `datasets`, which is slow to import.
+    if name == "ArtemisBuilder":
+        from artemis_hf.data.builder import ArtemisBuilder
+
+        return ArtemisBuilder
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

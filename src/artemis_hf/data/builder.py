@@ -1,0 +1,120 @@
+"""The `datasets` builder of ArtEmis v2."""
+
+import pathlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, ClassVar
+
+import datasets
+import pyarrow as pa
+import pyarrow.compute as pc
+from datasets.builder import Key
+
+from artemis_hf.data.assembly import assemble
+from artemis_hf.data.corpus import Corpus
+from artemis_hf.data.credits import CITATION, HOMEPAGE, TERMS
+from artemis_hf.data.inputs import Inputs, Location
+from artemis_hf.data.subsets import PAINTINGS, SUBSETS
+from artemis_hf.emotions import EMOTIONS
+from artemis_hf.errors import InputError
+
+_IMAGE_COLUMNS = {"file_name": "image", "anchor_image_file_name": "anchor_image"}
+_BATCH_ROWS = 10_000
+
+
+@dataclass
+class ArtemisConfig(datasets.BuilderConfig):
+    """A subset's name, and the arguments of `prepare`."""
+
+    csvs: Location | Sequence[Location] = ()
+    images: Location | Sequence[Location] = ()
+    splits: Location | None = None
+    seed: int = 2021
+    strict: bool = False
+    trim_combined: bool = False
+    image_store: Location | None = None
+    """Where the converted images go; by default, into the `datasets` cache."""
+
+    @property
+    def inputs(self) -> Inputs:
+        return Inputs.of(self.csvs, self.images, self.splits)
+
+    def create_config_id(self, config_kwargs: dict[str, Any], custom_features: datasets.Features | None = None) -> str:
+        """The stock id covers the paths alone, so the cache would serve stale rows after a file changes."""
+        return super().create_config_id({**config_kwargs, "inputs": self.inputs.signature()}, custom_features)
+
+
+class ArtemisBuilder(datasets.ArrowBasedBuilder):
+    """ArtEmis v2 from its CSV files and a folder of paintings.
+
+    >>> builder = ArtemisBuilder(config_name="full", csvs=["Contrastive.csv"], images="wikiart")
+    >>> builder.download_and_prepare()
+    >>> builder.as_dataset(split="train")
+    """
+
+    BUILDER_CONFIG_CLASS = ArtemisConfig
+    BUILDER_CONFIGS: ClassVar = [ArtemisConfig(name=name, version="1.0.0") for name in (*SUBSETS, PAINTINGS)]
+    DEFAULT_CONFIG_NAME = SUBSETS[0]
+    config: ArtemisConfig
+
+    def __init__(self, cache_dir: Location | None = None, dataset_name: str = "artemis_v2", **kwargs: Any) -> None:
+        super().__init__(cache_dir=cache_dir and str(cache_dir), dataset_name=dataset_name, **kwargs)
+        default_store = pathlib.Path(cache_dir or datasets.config.HF_DATASETS_CACHE, dataset_name)
+        self._store = pathlib.Path(self.config.image_store or default_store).expanduser().absolute()
+
+    @cached_property
+    def corpus(self) -> Corpus:
+        """All subsets at once. The first use reads the files and stores the images."""
+        config = self.config
+        return assemble(
+            config.inputs, self._store, seed=config.seed, strict=config.strict, trim_combined=config.trim_combined
+        )
+
+    def table(self, subset: str, split: str) -> pa.Table:
+        """A split's rows as image-folder metadata: typed for `datasets`, with file names in place of images."""
+        table = self.corpus.table(subset, split)
+        return table.cast(_features(table.schema).arrow_schema)
+
+    def _info(self) -> datasets.DatasetInfo:
+        return datasets.DatasetInfo(
+            description="Paintings, the emotions that they evoke, and why.",
+            citation=CITATION,
+            homepage=HOMEPAGE,
+            license=TERMS,
+        )
+
+    def _split_generators(self, dl_manager: datasets.DownloadManager) -> list[datasets.SplitGenerator]:
+        subset, available = self.config.name, (*self.corpus.subsets, PAINTINGS)
+        if subset not in available:
+            raise InputError(f"These files have no rows for {subset!r}. Set config_name to: {', '.join(available)}.")
+        # Only now is it known whether the files have `utterance_spelled`.
+        rows = self.corpus.paintings if subset == PAINTINGS else self.corpus.annotations
+        self.info.features = self.info.features or datasets.Features(
+            {
+                _IMAGE_COLUMNS.get(name, name): datasets.Image() if name in _IMAGE_COLUMNS else feature
+                for name, feature in _features(rows.schema).items()
+            }
+        )
+        return [datasets.SplitGenerator(split, {"split": split}) for split in self.corpus.splits(subset)]
+
+    def _generate_tables(self, split: str) -> Iterator[tuple[Key, pa.Table]]:
+        table = self.corpus.table(self.config.name, split)
+        for start in range(0, len(table), _BATCH_ROWS):
+            batch = table.slice(start, _BATCH_ROWS)
+            columns = {
+                _IMAGE_COLUMNS.get(name, name): self._images(batch[name]) if name in _IMAGE_COLUMNS else batch[name]
+                for name in batch.column_names
+            }
+            yield Key(0, start // _BATCH_ROWS), pa.table(columns)
+
+    def _images(self, file_names: pa.ChunkedArray) -> pa.Array:
+        paths = pc.binary_join_element_wise(str(self._store), file_names, "/")
+        return datasets.Image().cast_storage(paths.combine_chunks())
+
+
+def _features(schema: pa.Schema) -> datasets.Features:
+    features = datasets.Features.from_arrow_schema(schema)
+    for name in features.keys() & {"emotion", "anchor_emotion"}:
+        features[name] = datasets.ClassLabel(names=list(EMOTIONS))
+    return features

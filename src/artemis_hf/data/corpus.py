@@ -1,0 +1,104 @@
+"""The finished rows: annotations joined with their paintings, anchors, votes and splits."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from artemis_hf.data.annotations import ARTEMIS
+from artemis_hf.data.image_store import StoredImage
+from artemis_hf.data.names import Name
+from artemis_hf.data.splits import SPLITS
+from artemis_hf.data.subsets import PAINTINGS, Mask, select_subsets
+from artemis_hf.emotions import EMOTIONS, emotional_score, sentiment_of
+
+Picture = tuple[Name, StoredImage]
+
+
+@dataclass(frozen=True)
+class Corpus:
+    """A whole dataset in memory. Both tables are sorted, so the order of the input's rows does not matter."""
+
+    annotations: pa.Table
+    paintings: pa.Table
+    subsets: Mapping[str, Mask]
+    """Masks over `annotations`, the default subset first."""
+    problems: pa.Table
+    """`file`, `line`, `painting`, `outcome` and `problem` of each row that was skipped or lacks its anchor's image."""
+
+    def splits(self, subset: str) -> tuple[str, ...]:
+        labels = self.paintings["split"] if subset == PAINTINGS else self._in_subset(subset, "split")
+        present = pc.unique(labels).to_pylist()
+        return tuple(split for split in SPLITS if split in present)
+
+    def table(self, subset: str, split: str) -> pa.Table:
+        if subset == PAINTINGS:
+            return self.paintings.filter(pc.equal(self.paintings["split"], split))
+        return self.annotations.filter(pc.and_(pc.equal(self.annotations["split"], split), self.subsets[subset]))
+
+    def _in_subset(self, subset: str, column: str) -> pa.ChunkedArray:
+        return self.annotations[column].filter(self.subsets[subset])
+
+
+def join_corpus(
+    rows: pa.Table,
+    pictures: Mapping[str, Picture],
+    splits: Mapping[str, str],
+    problems: pa.Table,
+    *,
+    seed: int,
+    trim_combined: bool,
+) -> Corpus:
+    """`rows` are usable annotations with `painting_id` and `anchor_id`; `pictures` and `splits` are by that id."""
+    spelled = ["utterance_spelled"] if "utterance_spelled" in rows.column_names else []
+    order = ["painting_id", "source", "emotion", "utterance", "anchor_id", *spelled]
+    rows = rows.select(order).sort_by([(column, "ascending") for column in order])
+
+    ids = sorted(pictures)
+    names, images = zip(*(pictures[id_] for id_ in ids), strict=True)
+    known = pa.table(
+        {
+            "painting_id": ids,
+            "art_style": pa.array([name.style or None for name in names], pa.string()),
+            "painting": [name.painting for name in names],
+            "file_name": [image.file_name for image in images],
+            "image_sha256": [image.sha256 for image in images],
+            "split": pa.array([splits.get(id_) for id_ in ids], pa.string()),
+        }
+    )
+    own = pc.index_in(rows["painting_id"], known["painting_id"]).to_numpy()
+    anchor = pc.index_in(rows["anchor_id"], known["painting_id"])
+    emotions = rows["emotion"].to_numpy()
+    is_artemis = pc.equal(rows["source"], ARTEMIS).to_numpy()
+    votes = _count_votes(own, emotions, len(ids))
+    # An anchor is chosen for its bias in v1, which the contrastive rows then work to undo.
+    first_votes = _count_votes(own[is_artemis], emotions[is_artemis], len(ids))
+
+    annotations = pa.table(
+        {
+            **{column: known[column].take(own) for column in ("painting_id", "art_style", "painting", "file_name")},
+            "emotion": rows["emotion"],
+            "sentiment": pa.array(map(sentiment_of, EMOTIONS)).take(emotions),
+            **{column: rows[column] for column in ("utterance", *spelled, "source", "anchor_id")},
+            "anchor_image_file_name": known["file_name"].take(anchor),
+            "anchor_emotion": pa.array(first_votes.argmax(axis=1), mask=~first_votes.any(axis=1)).take(anchor),
+            "anchor_score": _scores(first_votes).take(anchor),
+            "split": known["split"].take(own),
+        }
+    )
+    paintings = known.append_column("emotion_counts", pa.array(votes.tolist())).append_column("score", _scores(votes))
+    subsets = select_subsets(~is_artemis, seed, trim_combined)
+    return Corpus(annotations, paintings.filter(votes.any(axis=1)), subsets, problems)
+
+
+def _count_votes(paintings: NDArray[np.int32], emotions: NDArray[np.int64], count: int) -> NDArray[np.int64]:
+    votes = np.zeros((count, len(EMOTIONS)), np.int64)
+    np.add.at(votes, (paintings, emotions), 1)
+    return votes
+
+
+def _scores(votes: NDArray[np.int64]) -> pa.Array:
+    return pa.array([emotional_score(counts) if any(counts) else None for counts in votes.tolist()], pa.float64())

@@ -1,0 +1,63 @@
+"""Painting names, and when two spellings are the same name."""
+
+import re
+import unicodedata
+from contextlib import suppress
+from typing import NamedTuple
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from artemis_hf.data.images import EXTENSIONS
+
+_SEPARATOR = "\x1f"
+# UTF-8 continuation bytes as Latin-1 shows them, and as Windows-1252 does.
+_CONTINUATIONS = {
+    character: byte
+    for byte in range(0x80, 0xC0)
+    for character in chr(byte) + bytes([byte]).decode("cp1252", errors="ignore")
+}
+_GARBLED = re.compile("([\xe0-\xef])([{0}]{{2}})|([\xc2-\xde\xe2-\xfe])([{0}])".format("".join(_CONTINUATIONS)))
+
+
+class Name(NamedTuple):
+    """A painting as a table names it. `style` is empty in a set that has no styles."""
+
+    style: str
+    painting: str
+
+    @classmethod
+    def unpack(cls, packed: str) -> "Name":
+        """Read one value of `pack_names`."""
+        style, _, painting = unicodedata.normalize("NFC", packed).partition(_SEPARATOR)
+        return cls(style, painting.replace("\\", "/"))
+
+    @property
+    def id(self) -> str:
+        return f"{self.style}/{self.painting}" if self.style else self.painting
+
+    def without_extension(self) -> "Name":
+        """Other dots belong to the name: `st.-luke` stays whole."""
+        if self.painting.lower().endswith(EXTENSIONS):
+            return Name(self.style, self.painting.rpartition(".")[0])
+        return self
+
+
+def pack_names(styles: pa.ChunkedArray, paintings: pa.ChunkedArray) -> pa.ChunkedArray:
+    """One string per row for the two columns, so that rows group by name; null where there is no painting."""
+    return pc.if_else(pc.equal(paintings, ""), None, pc.binary_join_element_wise(styles, paintings, _SEPARATOR))
+
+
+def match_key(text: str) -> str:
+    """Equal for spellings that differ in Unicode form, case, spaces for underscores, or garbled accents."""
+    if not text.isascii():
+        text = _GARBLED.sub(_repair, unicodedata.normalize("NFC", text))
+    return unicodedata.normalize("NFC", text.casefold()).replace(" ", "_")
+
+
+def _repair(match: re.Match[str]) -> str:
+    """ArtEmis's accents are UTF-8 misread as Latin-1 and then lower-cased, which moved two-byte leads by 0x20."""
+    lead, rest = (match[1], match[2]) if match[1] else (match[3].upper(), match[4])
+    with suppress(UnicodeDecodeError):
+        return bytes([ord(lead), *(_CONTINUATIONS[character] for character in rest)]).decode()
+    return match[0]

@@ -1,0 +1,70 @@
+"""Give every painting one split: at random from a seed, or as a table says."""
+
+import hashlib
+from collections.abc import Callable, Collection, Iterable, Iterator
+from pathlib import Path
+
+import pyarrow as pa
+
+from artemis_hf.data.annotations import NAME_ALIASES
+from artemis_hf.data.names import Name, pack_names
+from artemis_hf.data.tables import read_table
+from artemis_hf.errors import InputError
+
+SPLITS = ("train", "validation", "test", "c40")
+C40_ANNOTATIONS = 41
+
+_VALIDATION_SHARE, _TEST_SHARE = 0.05, 0.10
+_SPELLINGS = {
+    **{split: split for split in SPLITS},
+    **dict.fromkeys(("val", "valid", "dev"), "validation"),
+    "training": "train",
+    "testing": "test",
+    "rest": "c40",
+}
+
+Statement = tuple[str, int, str, str]
+"""A file and a line, and the painting id and split written there."""
+
+
+def seeded_splits(painting_ids: Collection[str], seed: int) -> dict[str, str]:
+    """85% train, 5% validation, 10% test; from three paintings up, none of them is empty."""
+    order = sorted(painting_ids, key=lambda id_: hashlib.sha256(f"{seed}/{id_}".encode()).digest())
+    least = 1 if len(order) >= 3 else 0
+    test = max(least, round(_TEST_SHARE * len(order)))
+    validation = max(least, round(_VALIDATION_SHARE * len(order)))
+    labels = ["test"] * test + ["validation"] * validation + ["train"] * (len(order) - test - validation)
+    return dict(zip(order, labels, strict=True))
+
+
+def stated_splits(statements: Iterable[Statement]) -> dict[str, str]:
+    """One split per painting. A painting with any row in C40 goes there whole, which the authors' files do not do."""
+    stated: dict[str, dict[str, str]] = {}
+    for file, line, painting_id, text in statements:
+        if not text:
+            continue
+        if text.lower() not in _SPELLINGS:
+            raise InputError(f"{file}, line {line}: unknown split {text!r}. Use train, val, test or c40 (rest).")
+        stated.setdefault(painting_id, {}).setdefault(_SPELLINGS[text.lower()], f"{file}, line {line}")
+    for painting_id, places in stated.items():
+        if len(places) > 1 and "c40" not in places:
+            (first, here), (second, there), *_ = places.items()
+            raise InputError(
+                f"{there}: {painting_id} is in {second}, but in {first} at {here}. Give each painting one split."
+            )
+    return {id_: "c40" if "c40" in places else next(iter(places)) for id_, places in stated.items()}
+
+
+def read_splits(path: Path) -> pa.Table:
+    """A splits file as `line`, `name` (packed) and `split`."""
+    table = read_table(path, ("painting", "split"), optional=("art_style",), aliases=NAME_ALIASES, line_column="line")
+    styles = table["art_style"] if "art_style" in table.column_names else pa.repeat("", len(table))
+    names = pack_names(styles, table["painting"])
+    return pa.table({"line": table["line"], "name": names, "split": table["split"]}).drop_null()
+
+
+def statements_in(path: Path, table: pa.Table, identify: Callable[[Name], str | None]) -> Iterator[Statement]:
+    """What a table from `read_splits` says about the paintings that `identify` knows."""
+    for line, packed, split in zip(*table.to_pydict().values(), strict=True):
+        if painting_id := identify(Name.unpack(packed)):
+            yield str(path), line, painting_id, split

@@ -1,0 +1,179 @@
+"""The one reader for every CSV file, however a person or a spreadsheet saved it."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import TextIO
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from artemis_hf.data.text_encoding import detect_encoding
+from artemis_hf.errors import InputError
+
+MAX_ROW_CHARACTERS = 100_000
+
+_DELIMITERS = ",;\t|"
+_HEADER_SEARCH_ROWS = 50
+_BATCH_ROWS = 4096
+# Not str.strip's default: a no-break space can be half of a garbled accent.
+_PADDING = " \t\n"
+
+_Record = tuple[int, list[str]]
+"""The line on which a row starts, and its cells."""
+
+
+@dataclass(frozen=True)
+class _Header:
+    delimiter: str
+    line: int
+    names: list[str]
+
+
+def read_table(
+    path: str | Path,
+    required: Sequence[str] = (),
+    *,
+    optional: Collection[str] | None = None,
+    aliases: Mapping[str, Sequence[str]] | None = None,
+    line_column: str | None = None,
+) -> pa.Table:
+    """Read a CSV file as a table of strings, with column names in `lower_snake_case` and no nulls.
+
+    Args:
+        required: Columns that the file must have. The header is the first row that names them all.
+        optional: The other columns to keep where the file has them; by default, all that have a name.
+        aliases: For a column, the names under which to look for it when its own is absent.
+        line_column: Adds an integer column of this name: the line on which each row starts.
+    """
+    path = Path(path)
+    try:
+        with path.open(encoding=detect_encoding(path)) as file:
+            header = _find_header(file, path, required, aliases or {})
+            kept = [name for name in header.names if name and (optional is None or name in (*required, *optional))]
+            if repeated := [name for name, count in Counter(kept).items() if count > 1]:
+                raise InputError(f"{path} has more than one column named {repeated[0]!r}. Remove or rename one.")
+            return _to_arrow(_rows(file, path, header), header, kept, line_column)
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}. Give the path of a CSV file.") from error
+    except UnicodeError as error:
+        raise InputError(f"{path} is cut short or in an unknown text encoding. Save it as CSV UTF-8.") from error
+
+
+def _records(file: TextIO, path: Path, delimiter: str, after: int = 0, strict: bool = True) -> Iterator[_Record]:
+    """The rows below line `after` that are not blank. Memory stays bounded whatever the file holds."""
+    start, size = after + 1, 0
+
+    def lines() -> Iterator[str]:
+        nonlocal size
+        while line := file.readline(MAX_ROW_CHARACTERS + 1):
+            size += len(line)
+            if size > MAX_ROW_CHARACTERS:
+                raise InputError(
+                    f"{path}, line {start}: the row is over the limit of {MAX_ROW_CHARACTERS:,} characters. "
+                    "Shorten it, or close its open quote."
+                )
+            yield line
+
+    file.seek(0)
+    for _ in islice(lines(), after):
+        size = 0
+    reader = csv.reader(lines(), delimiter=delimiter, skipinitialspace=True, strict=strict)
+    try:
+        for cells in reader:
+            if any(map(str.strip, cells)):
+                yield start, cells
+            start, size = after + reader.line_num + 1, 0
+    except csv.Error as error:
+        raise InputError(
+            f"{path}, line {start}: a quote is not closed, or text follows the closing quote. "
+            'Put the whole cell in quotes and double those inside it ("").'
+        ) from error
+
+
+def _column_names(cells: Sequence[str], aliases: Mapping[str, Sequence[str]]) -> list[str]:
+    names = [re.sub(r"[\s_-]+", "_", cell.lower()).strip("_\ufeff") for cell in cells]
+    # pandas writes this name over an index column that it has read back.
+    names = ["" if re.fullmatch(r"unnamed:_\d+(\.\d+)?", name) else name for name in names]
+    for name, others in aliases.items():
+        if found := next((other for other in (name, *others) if other in names), None):
+            names = [name if other == found else other for other in names]
+    return names
+
+
+def _find_header(file: TextIO, path: Path, required: Sequence[str], aliases: Mapping[str, Sequence[str]]) -> _Header:
+    guesses: list[tuple[tuple[bool, int, int], _Header]] = []
+    for delimiter in _DELIMITERS:
+        records: list[_Record] = []
+        # The wrong delimiter can open a quote that never closes. The right one reports it when the rows are read.
+        with suppress(InputError):
+            records.extend(islice(_records(file, path, delimiter, strict=False), _HEADER_SEARCH_ROWS))
+        headers = [_Header(delimiter, line, _column_names(cells, aliases)) for line, cells in records]
+        if required:
+            for header in headers:
+                found = len(set(required) & set(header.names))
+                guesses.append(((found == len(required), found, len(header.names)), header))
+        elif headers:
+            guesses.append(_header_by_shape(headers))
+    if not guesses:
+        next(_records(file, path, ","), None)  # Raises if the cause is an overlong first row.
+        raise InputError(f"{path} is empty. Give a CSV file with a header row.")
+    complete = [header for (is_complete, _, _), header in guesses if is_complete]
+    if required and complete:
+        return min(complete, key=lambda header: header.line)
+    best = max(guesses, key=lambda guess: guess[0][:2])[1]
+    if missing := [name for name in required if name not in best.names]:
+        seen = ", ".join(filter(None, best.names))[:200]
+        raise InputError(
+            f"{path} has no column {', '.join(missing)} (line {best.line} has: {seen}). "
+            f"Give it a header row with {', '.join(required)}."
+        )
+    return best
+
+
+def _header_by_shape(rows: Sequence[_Header]) -> tuple[tuple[bool, int, int], _Header]:
+    """With no names to go by, a title is a row with one filled cell above a row with several."""
+    header = next((row for row in rows if sum(map(bool, row.names)) > 1), None)
+    if header is None:
+        return (False, len(rows[0].names), 0), rows[0]
+    below = [row for row in rows if row.line >= header.line]
+    alike = sum(len(row.names) == len(header.names) for row in below)
+    return (True, alike, 0), header
+
+
+def _rows(file: TextIO, path: Path, header: _Header) -> Iterator[_Record]:
+    """The rows below the header, each checked to line up with it."""
+    named = max((index + 1 for index, name in enumerate(header.names) if name), default=0)
+    records = _records(file, path, header.delimiter, after=header.line - 1)
+    _, header_cells = next(records)
+    width = 0
+    for line, cells in records:
+        # Empty cells past the last column are harmless only if every row has them.
+        width = width or max(len(cells), named)
+        if len(cells) != width or any(map(str.strip, cells[named:])):
+            expected = width if len(cells) != width else named
+            raise InputError(
+                f"{path}, line {line}: {len(cells)} cells where {expected} are expected. "
+                f"Complete the row, or put quotes around text that holds {header.delimiter!r} or a line break."
+            )
+        if cells != header_cells:  # Files that were joined end to end repeat it.
+            yield line, cells
+
+
+def _to_arrow(rows: Iterator[_Record], header: _Header, kept: Sequence[str], line_column: str | None) -> pa.Table:
+    chunks: dict[str, list[pa.Array]] = {name: [] for name in kept}
+    lines = []
+    while batch := list(islice(rows, _BATCH_ROWS)):
+        lines.append(pa.array([line for line, _ in batch], pa.int64()))
+        for name, column in chunks.items():
+            index = header.names.index(name)
+            column.append(pc.ascii_trim(pa.array([cells[index] for _, cells in batch], pa.string()), _PADDING))
+    columns = {name: pa.chunked_array(column, pa.string()) for name, column in chunks.items()}
+    if line_column:
+        columns[line_column] = pa.chunked_array(lines, pa.int64())
+    return pa.table(columns)
