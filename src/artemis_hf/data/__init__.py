@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
+from artemis_hf.data.gallery import Gallery, write_gallery
 from artemis_hf.data.images import find_images, open_image
 from artemis_hf.data.preparation import prepare
 from artemis_hf.data.prepared import PreparedDataset
@@ -13,12 +14,14 @@ if TYPE_CHECKING:
 
 __all__ = [
     "ArtemisBuilder",
+    "Gallery",
     "PrepareReport",
     "PreparedDataset",
     "find_images",
     "open_image",
     "prepare",
     "read_table",
+    "write_gallery",
 ]
 
 

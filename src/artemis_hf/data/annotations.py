@@ -106,9 +106,8 @@ def _refuse_overlap(paths: Sequence[Path], tables: Sequence[pa.Table]) -> None:
     """The same annotations given twice, such as a raw file and its preprocessed copy, would double the votes."""
     if len(tables) == 1:
         return
-    keys = [
-        pc.unique(pc.binary_join_element_wise(table["name"], table["utterance"], "\n")).drop_null() for table in tables
-    ]
+    joined = (pc.binary_join_element_wise(each["name"], each["source"], each["utterance"], "\n") for each in tables)
+    keys = [pc.unique(column).drop_null() for column in joined]
     for later in range(len(keys)):
         for earlier in range(later):
             fewer, more = sorted((keys[earlier], keys[later]), key=len)

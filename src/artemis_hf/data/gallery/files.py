@@ -1,0 +1,81 @@
+"""Write the gallery as the authors release ArtEmis: two CSV files, and a folder of images for each style."""
+
+import csv
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import groupby, permutations
+from pathlib import Path
+from random import Random
+
+from artemis_hf.data.gallery.captions import first_reactions, write_captions
+from artemis_hf.data.gallery.scenes import Scene, plan_scenes
+from artemis_hf.data.splits import C40_ANNOTATIONS
+from artemis_hf.errors import InputError
+from artemis_hf.storage import atomic_folder, require_own_folder
+
+_V1, _CONTRASTIVE, _IMAGES = "artemis_dataset_release_v0.csv", "Contrastive.csv", "images"
+_MARKER = "SYNTHETIC-GALLERY.txt"
+_NOTICE = "artemis-hf painted these pictures and wrote these captions. Only their file formats are those of ArtEmis.\n"
+_V1_HEADER = ("art_style", "painting", "emotion", "utterance", "repetition")
+_CONTRASTIVE_HEADER = (
+    "emotion",
+    "utterance",
+    "art_style",
+    "painting",
+    "anchor_art_style",
+    "anchor_painting",
+    "repetition",
+)
+_VIEWERS, _PICKS = 5, 4
+
+_Row = tuple[str | int, ...]
+
+
+@dataclass(frozen=True)
+class Gallery:
+    """The first two arguments of `prepare`."""
+
+    csvs: list[Path]
+    images: Path
+
+
+def write_gallery(folder: str | Path, *, paintings: int = 360, size: int = 128, seed: int = 0) -> Gallery:
+    """Paint `paintings` pictures of `size` pixels a side and annotate them. An earlier gallery there is replaced."""
+    if paintings < 2 or not 16 <= size <= 2048:
+        raise InputError(f"A gallery needs 2 or more paintings of 16 to 2,048 px, not {paintings} of {size} px.")
+    folder = Path(folder)
+    require_own_folder(folder, _MARKER, "a gallery")
+    random = Random(seed)
+    scenes = plan_scenes(paintings, random)
+    with atomic_folder(folder, replaces=()) as draft:
+        (draft / _MARKER).write_text(_NOTICE, encoding="utf-8")
+        _write_csv(draft / _V1, _V1_HEADER, _v1_rows(scenes, random))
+        _write_csv(draft / _CONTRASTIVE, _CONTRASTIVE_HEADER, _contrastive_rows(scenes, random))
+        for scene in scenes:
+            style = draft / _IMAGES / scene.style
+            style.mkdir(parents=True, exist_ok=True)
+            scene.paint(size).save(style / f"{scene.name}.jpg", quality=92, subsampling=0)
+    return Gallery([folder / _V1, folder / _CONTRASTIVE], folder / _IMAGES)
+
+
+def _v1_rows(scenes: Sequence[Scene], random: Random) -> Iterator[_Row]:
+    # A few paintings go to C40, as long as three are left for the other splits.
+    crowded = random.sample(scenes, max(0, min(2 + len(scenes) // 150, len(scenes) - 3)))
+    for scene in scenes:
+        viewers = C40_ANNOTATIONS + random.randrange(4) if scene in crowded else _VIEWERS
+        for emotion, caption in first_reactions(scene, viewers, random):
+            yield scene.style, scene.name, emotion, caption, viewers
+
+
+def _contrastive_rows(scenes: Sequence[Scene], random: Random) -> Iterator[_Row]:
+    for _, twins in groupby(scenes, key=lambda scene: scene.number):
+        for anchor, pick in permutations(twins, 2):
+            for caption in write_captions(pick, pick.sky.emotion, _PICKS, random):
+                yield pick.sky.emotion, caption, pick.style, pick.name, anchor.style, anchor.name, _PICKS
+
+
+def _write_csv(path: Path, header: Sequence[str], rows: Iterator[_Row]) -> None:
+    with path.open("w", encoding="utf-8", newline="") as file:
+        writer = csv.writer(file, lineterminator="\n")
+        writer.writerow(header)
+        writer.writerows(rows)
