@@ -3,21 +3,21 @@
 import numpy as np
 
 from artemis_hf.metrics.corpus import Corpus
-from artemis_hf.metrics.ngrams import MAX_ORDER, Overlap
+from artemis_hf.metrics.ngrams import MAX_ORDER, Ngrams
 from artemis_hf.metrics.statistics import Statistics
 
 _ORDERS = np.arange(1, MAX_ORDER + 1)
 
 
-def bleu_statistics(corpus: Corpus, overlaps: list[Overlap]) -> Statistics:
+def bleu_statistics(corpus: Corpus, orders: list[Ngrams]) -> Statistics:
     """Columns: clipped hits per order, n-grams per order, length, closest reference length."""
-    lengths = corpus.encoded[1].lengths
+    lengths = corpus.encoded.words.lengths
     length = lengths[corpus.pair_prediction]
     hits = []
-    for overlap in overlaps:
-        counts, held = overlap.ngrams.counts, overlap.reference_entries
-        ceiling = np.maximum.reduceat(counts[held.values], held.offsets[:-1])
-        hits.append(np.bincount(overlap.pair, np.minimum(counts[overlap.prediction_entry], ceiling), len(length)))
+    for ngrams in orders:
+        ceiling = np.maximum.reduceat(ngrams.count[ngrams.held.values], ngrams.held.offsets[:-1])
+        pair = corpus.lines.pair[ngrams.line[ngrams.shared]]
+        hits.append(np.bincount(pair, np.minimum(ngrams.count[ngrams.shared], ceiling), len(length)))
     totals = np.maximum(length[:, None] - _ORDERS + 1, 0)
 
     references = corpus.pair_references

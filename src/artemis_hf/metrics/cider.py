@@ -10,7 +10,7 @@ import numpy as np
 
 from artemis_hf.errors import InputError
 from artemis_hf.metrics.corpus import Corpus
-from artemis_hf.metrics.ngrams import MAX_ORDER, Overlap, count_ngrams
+from artemis_hf.metrics.ngrams import MAX_ORDER, Ngrams, count_ngrams
 from artemis_hf.metrics.ragged import find_sorted
 from artemis_hf.metrics.statistics import Statistics
 from artemis_hf.metrics.tokenizer import Tokenizer
@@ -43,48 +43,45 @@ class DocumentFrequencies:
             raise InputError("Document frequencies need references, and the list is empty. Pass one list per image.")
         corpus = Corpus.build([""] * len(documents), documents, tokenizer)
         _warn_if_degenerate(corpus)
-        word_ids = {word: index for index, word in enumerate(corpus.encoded[0])}
+        word_ids = {word: index for index, word in enumerate(corpus.encoded.vocabulary)}
         keys, frequencies = [], []
         for ngrams in count_ngrams(corpus):
-            keys.append(ngrams.prefix * len(word_ids) + ngrams.last_word)
-            frequencies.append(ngrams.document_frequency(corpus.set_items).astype(np.int32))
+            keys.append(ngrams.keys)
+            frequencies.append(ngrams.document_frequency)
         return cls(len(documents), tokenizer, word_ids, keys, frequencies)
 
-    def look_up(self, vocabulary: list[str], overlaps: list[Overlap]) -> Iterator[np.ndarray]:
+    def _look_up(self, vocabulary: list[str], orders: list[Ngrams]) -> Iterator[np.ndarray]:
         """Per order, the frequency of each n-gram of another corpus. The cost follows that corpus's size."""
         words = np.array([self.word_ids.get(word, -1) for word in vocabulary], dtype=np.int64)
         found = np.zeros(1, dtype=np.int64)
-        for overlap, keys, frequencies in zip(overlaps, self.keys, self.frequencies, strict=True):
-            prefix, word = found[overlap.ngrams.prefix], words[overlap.ngrams.last_word]
+        for ngrams, keys, frequencies in zip(orders, self.keys, self.frequencies, strict=True):
+            prefix, word = found[ngrams.keys // len(words)], words[ngrams.keys % len(words)]
             found = find_sorted(keys, np.where((prefix < 0) | (word < 0), -1, prefix * len(self.word_ids) + word))
             frequency = np.zeros(len(found))
             frequency[found >= 0] = frequencies[found[found >= 0]]
             yield frequency
 
 
-def cider_statistics(corpus: Corpus, overlaps: list[Overlap], fixed: DocumentFrequencies | None = None) -> Statistics:
-    vocabulary, words = corpus.encoded
+def cider_statistics(corpus: Corpus, orders: list[Ngrams], fixed: DocumentFrequencies | None = None) -> Statistics:
     if fixed is None:
         _warn_if_degenerate(corpus)
-        documents = len(corpus.item_pair)
-        frequencies = [overlap.ngrams.document_frequency(corpus.set_items) for overlap in overlaps]
+        documents, frequencies = len(corpus.item_pair), [ngrams.document_frequency for ngrams in orders]
     else:
-        documents, frequencies = fixed.documents, list(fixed.look_up(vocabulary, overlaps))
+        documents, frequencies = fixed.documents, list(fixed._look_up(corpus.encoded.vocabulary, orders))
 
-    bigrams = np.maximum(words.lengths - 1, 0)  # COCO measures length in bigrams
+    bigrams = np.maximum(corpus.encoded.words.lengths[corpus.lines.sentence] - 1, 0)  # COCO's measure of length
     total = np.zeros(len(corpus.pair_set))
-    for overlap, frequency in zip(overlaps, frequencies, strict=True):
-        entries, held = overlap.ngrams.entries, overlap.reference_entries
-        sentence = entries.rows
-        weight = overlap.ngrams.counts * np.log(documents / np.maximum(frequency, 1))[entries.values]
-        norm = np.sqrt(np.bincount(sentence, weight**2, len(words)))
+    for ngrams, frequency in zip(orders, frequencies, strict=True):
+        weight = np.log(documents / np.maximum(frequency, 1))[ngrams.ngram]
+        weight *= ngrams.count
+        norm = np.sqrt(np.bincount(ngrams.line, weight**2, len(bigrams)))
         norm[norm == 0] = 1
 
-        ours, theirs = overlap.prediction_entry[held.rows], held.values
-        prediction, reference = sentence[ours], sentence[theirs]
+        ours, theirs = np.repeat(ngrams.shared, ngrams.held.lengths), ngrams.held.values
+        prediction, reference = ngrams.line[ours], ngrams.line[theirs]
         cosine = np.minimum(weight[ours], weight[theirs]) * weight[theirs] / (norm[prediction] * norm[reference])
         penalty = np.exp(-((bigrams[prediction] - bigrams[reference]) ** 2) / (2 * SIGMA**2))
-        total += np.bincount(overlap.pair[held.rows], cosine * penalty, len(total))
+        total += np.bincount(corpus.lines.pair[prediction], cosine * penalty, len(total))
     scores = 10 * total / (MAX_ORDER * corpus.sets.lengths[corpus.pair_set])
     return Statistics.mean("cider", scores[corpus.item_pair])
 

@@ -2,25 +2,36 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
 
+from artemis_hf.metrics.encoding import Encoded
 from artemis_hf.metrics.ragged import Ragged, number
-from artemis_hf.metrics.tokenizer import Tokenizer, tokenize
+from artemis_hf.metrics.tokenizer import Tokenizer, encode_tokens
+
+
+class Lines(NamedTuple):
+    """The corpus laid out set by set: a set's references, then the predictions scored against it."""
+
+    sentence: np.ndarray
+    reference_set: np.ndarray
+    pair: np.ndarray
+    """-1 on a reference's line."""
 
 
 @dataclass(frozen=True, eq=False)
 class Corpus:
     """Metrics score each distinct (prediction, reference set) pair once; `item_pair` spreads that over the items."""
 
-    sentences: list[str]
-    """Distinct captions, as tokens joined by single spaces."""
+    tokens: Encoded
+    """The distinct captions. A sentence is an index into them."""
     sets: Ragged
-    """Distinct reference sets, as indices into `sentences`."""
+    """Distinct reference sets, as sentences."""
     pair_prediction: np.ndarray
     pair_set: np.ndarray
     item_pair: np.ndarray
@@ -33,31 +44,27 @@ class Corpus:
         pairs, item_pair = np.unique(item_set * len(captions) + item_prediction, return_inverse=True)
         pair_set, pair_prediction = np.divmod(pairs, len(captions))
         set_members = Ragged.from_lengths(members, list(map(len, sets)))
-        return cls(tokenize(captions, tokenizer), set_members, pair_prediction, pair_set, item_pair)
+        return cls(encode_tokens(captions, tokenizer), set_members, pair_prediction, pair_set, item_pair)
 
     @cached_property
-    def encoded(self) -> tuple[list[str], Ragged]:
-        """The vocabulary, and each sentence as indices into it."""
-        return encode(map(str.split, self.sentences))
+    def encoded(self) -> Encoded:
+        """The words that COCO's BLEU and CIDEr see: they also split a token at a no-break space, as in "2 1/2"."""
+        unbroken = any("\xa0" in token for token in self.tokens.vocabulary)
+        return self.tokens.rewrite(str.split) if unbroken else self.tokens
+
+    @cached_property
+    def lines(self) -> Lines:
+        reference_set = np.concatenate([self.sets.rows, self.pair_set])
+        order = np.argsort(reference_set, kind="stable")
+        sentence = np.concatenate([self.sets.values, self.pair_prediction])[order]
+        return Lines(sentence, reference_set[order].astype(np.int32), np.maximum(order - len(self.sets.values), -1))
 
     @cached_property
     def pair_references(self) -> Ragged:
-        """Each pair's references, as indices into `sentences`."""
+        """Each pair's references, as sentences."""
         return self.sets.take(self.pair_set)
 
     @cached_property
     def set_items(self) -> np.ndarray:
         """How many items use each reference set."""
         return np.bincount(self.pair_set[self.item_pair], minlength=len(self.sets))
-
-
-def encode(sentences: Iterable[list[str]]) -> tuple[list[str], Ragged]:
-    """Numbers the words of a stream of sentences, without holding them all as strings."""
-    lengths: list[int] = []
-
-    def measured(words: list[str]) -> list[str]:
-        lengths.append(len(words))
-        return words
-
-    vocabulary, ids = number(chain.from_iterable(map(measured, sentences)))
-    return vocabulary, Ragged.from_lengths(ids, lengths)

@@ -1,4 +1,4 @@
-"""Counts n-grams and finds those that predictions share with references, by sorting integers."""
+"""Counts n-grams and finds those that predictions share with references, with one sort of integers per order."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -6,74 +6,67 @@ from dataclasses import dataclass
 import numpy as np
 
 from artemis_hf.metrics.corpus import Corpus
-from artemis_hf.metrics.ragged import Ragged, find_sorted, group
+from artemis_hf.metrics.ragged import Ragged, changes, sort_with_labels
 
 MAX_ORDER = 4
 
 
 @dataclass(frozen=True, eq=False)
 class Ngrams:
-    """The n-grams of one order. An *entry* is a distinct n-gram of one sentence."""
+    """The n-grams of one order. An *entry* is a distinct n-gram of one of the corpus's lines."""
 
-    prefix: np.ndarray
-    """For each n-gram, the id of its first n - 1 words in the order below (0 for unigrams)."""
-    last_word: np.ndarray
-    entries: Ragged
-    """For each sentence, the ids of its distinct n-grams."""
-    counts: np.ndarray
-    """For each entry, how often the sentence holds it."""
-    set_keys: np.ndarray
-    """Sorted `set * number of n-grams + n-gram`, once for each n-gram that a reference set holds."""
-    set_entries: Ragged
-    """For each of `set_keys`, the entries of the references that hold it."""
-
-    def document_frequency(self, set_items: np.ndarray) -> np.ndarray:
-        """For each n-gram, the number of items whose references hold it."""
-        sets, ngrams = np.divmod(self.set_keys, len(self.prefix))
-        return np.bincount(ngrams, weights=set_items[sets], minlength=len(self.prefix))
-
-
-@dataclass(frozen=True, eq=False)
-class Overlap:
-    """The n-grams of one order that a prediction shares with its references, one row each."""
-
-    ngrams: Ngrams
-    pair: np.ndarray
-    prediction_entry: np.ndarray
-    reference_entries: Ragged
+    keys: np.ndarray
+    """For each n-gram, sorted: `id of its first n - 1 words in the order below * vocabulary size + last word`."""
+    document_frequency: np.ndarray
+    """For each n-gram, the number of items whose references hold it."""
+    ngram: np.ndarray
+    line: np.ndarray
+    count: np.ndarray
+    """For each entry: which n-gram, on which line, and how often."""
+    shared: np.ndarray
+    """The entries of predictions that one of their references holds too."""
+    held: Ragged
+    """For each of `shared`, the entries of those references."""
 
 
 def count_ngrams(corpus: Corpus) -> Iterator[Ngrams]:
-    """Orders 1 to 4. Ids are exact, not hashes: an n-gram is numbered by its prefix's id and its last word."""
-    vocabulary, words = corpus.encoded
-    base = max(len(vocabulary), 1)
-    start, sentence = np.arange(len(words.values)), words.rows
-    ids, keys = words.values, np.arange(len(vocabulary))
-    for order in range(MAX_ORDER):
-        if order:
-            fits = start + order < words.offsets[sentence + 1]
-            start, sentence = start[fits], sentence[fits]
-            keys, positions = group(ids[fits] * base + words.values[start + order])
-            ids = np.empty_like(start)
-            ids[positions.values] = positions.rows
-        entry_keys, counts = np.unique(sentence * len(keys) + ids, return_counts=True)
-        entry_sentence, entry_ngram = np.divmod(entry_keys, max(len(keys), 1))
-        entries = Ragged.from_lengths(entry_ngram, np.bincount(entry_sentence, minlength=len(words)))
-
-        held = entries.positions(corpus.sets.values)
-        holder = np.repeat(corpus.sets.rows, held.lengths)
-        set_keys, positions = group(holder * len(keys) + entry_ngram[held.values])
-        set_entries = Ragged(held.values[positions.values], positions.offsets)
-        yield Ngrams(keys // base, keys % base, entries, counts, set_keys, set_entries)
+    """Orders 1 to 4. Ids are exact, not hashes."""
+    words = corpus.encoded.words.take(corpus.lines.sentence)
+    line = np.repeat(np.arange(len(words), dtype=np.int32), words.lengths)
+    following = np.append(words.values[1:], np.int32(-1))
+    following[words.offsets[1:] - 1] = -1
+    keys, end = words.values.astype(np.int64), np.arange(len(line))
+    for order in range(1, MAX_ORDER + 1):
+        keys, end = sort_with_labels(keys, end)
+        new_ngram = changes(keys)
+        ids = np.cumsum(new_ngram, dtype=np.int32) - 1
+        yield _tabulate(corpus, keys[new_ngram], ids, line[end], new_ngram)
+        if order < MAX_ORDER:
+            word = following[end]
+            fits = word >= 0
+            keys, end = ids[fits].astype(np.int64), end[fits]
+            keys *= len(corpus.encoded.vocabulary)
+            keys += word[fits]
+            end += 1
 
 
-def find_overlaps(corpus: Corpus) -> list[Overlap]:
-    overlaps = []
-    for ngrams in count_ngrams(corpus):
-        predicted = ngrams.entries.positions(corpus.pair_prediction)
-        pair = predicted.rows
-        wanted = corpus.pair_set[pair] * len(ngrams.prefix) + ngrams.entries.values[predicted.values]
-        found = find_sorted(ngrams.set_keys, wanted)
-        shared = found >= 0
-        overlaps.append(Overlap(ngrams, pair[shared], predicted.values[shared], ngrams.set_entries.take(found[shared])))
-    return overlaps
+def _tabulate(corpus: Corpus, keys: np.ndarray, ngram: np.ndarray, line: np.ndarray, new_ngram: np.ndarray) -> Ngrams:
+    """Occurrences come sorted by n-gram, then line: so within an n-gram by set, and within a set references first."""
+    new_entry = new_ngram | changes(line)
+    repeats = np.flatnonzero(~new_entry)
+    ngram, line = ngram[new_entry], line[new_entry]
+    count = np.ones(len(line), dtype=np.int32)
+    np.add.at(count, repeats - np.arange(len(repeats)) - 1, 1)
+
+    reference_set, predicted = corpus.lines.reference_set[line], (corpus.lines.pair >= 0)[line]
+    new_set = new_ngram[new_entry] | changes(reference_set)
+    first_held = np.flatnonzero(new_set & ~predicted)
+    frequency = np.bincount(ngram[first_held], corpus.set_items[reference_set[first_held]], len(keys))
+
+    # A run of predictions shares its n-gram exactly when references of the same set come right before it.
+    entries = np.flatnonzero(predicted)
+    run_start = np.maximum.accumulate(np.where(new_set[entries] | ~predicted[entries - 1], entries, 0))
+    follows_references = ~new_set[run_start]
+    shared, stop = entries[follows_references], run_start[follows_references]
+    start = first_held[np.searchsorted(first_held, stop) - 1]
+    return Ngrams(keys, frequency.astype(np.int32), ngram, line, count, shared, Ragged.of_ranges(start, stop - start))

@@ -21,7 +21,16 @@ class Ragged:
 
     @classmethod
     def from_lengths(cls, values: np.ndarray, lengths: Sequence[int] | np.ndarray) -> Ragged:
-        return cls(values, np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)]))
+        offsets = np.zeros(len(lengths) + 1, dtype=np.int64)
+        np.cumsum(lengths, out=offsets[1:])
+        return cls(values, offsets)
+
+    @classmethod
+    def of_ranges(cls, starts: np.ndarray, lengths: np.ndarray) -> Ragged:
+        """Row `i` counts up from `starts[i]`."""
+        ranges = cls.from_lengths(np.arange(lengths.sum()), lengths)
+        ranges.values[:] += np.repeat(starts - ranges.offsets[:-1], lengths)
+        return ranges
 
     @property
     def lengths(self) -> np.ndarray:
@@ -32,15 +41,8 @@ class Ragged:
         """The row that each value belongs to."""
         return np.repeat(np.arange(len(self)), self.lengths)
 
-    def positions(self, rows: np.ndarray) -> Ragged:
-        """Where the values of the given rows are."""
-        starts = self.offsets[rows]
-        lengths = self.offsets[rows + 1] - starts
-        ends = np.cumsum(lengths)
-        return Ragged(np.repeat(starts - ends + lengths, lengths) + np.arange(lengths.sum()), np.append(0, ends))
-
     def take(self, rows: np.ndarray) -> Ragged:
-        positions = self.positions(rows)
+        positions = Ragged.of_ranges(self.offsets[rows], self.lengths[rows])
         return Ragged(self.values[positions.values], positions.offsets)
 
     def __len__(self) -> int:
@@ -64,15 +66,28 @@ def find_sorted(keys: np.ndarray, wanted: np.ndarray) -> np.ndarray:
 
 def group(keys: np.ndarray) -> tuple[np.ndarray, Ragged]:
     """The distinct keys in order, and the positions of each."""
-    bits = len(keys).bit_length()
-    if int(keys.max(initial=0)).bit_length() + bits < 64:
-        # A plain sort is several times faster than argsort, so the position rides along in the low bits.
-        packed = np.sort(keys << bits | np.arange(len(keys)))
-        order, ordered = packed & ((1 << bits) - 1), packed >> bits
-    else:
-        order = np.argsort(keys)
-        ordered = keys[order]
-    first = np.ones(len(keys) + 1, dtype=bool)
-    first[1:-1] = ordered[1:] != ordered[:-1]
-    offsets = np.flatnonzero(first)
-    return ordered[offsets[:-1]], Ragged(order, offsets)
+    ordered, positions = sort_with_labels(keys.astype(np.int64), np.arange(len(keys)))
+    starts = np.flatnonzero(changes(ordered))
+    return ordered[starts], Ragged(positions, np.append(starts, len(keys)))
+
+
+def sort_with_labels(keys: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Two arrays of non-negative 64-bit integers, sorted by key and then label. Both arguments may be overwritten."""
+    bits = int(labels.max(initial=0)).bit_length()
+    if int(keys.max(initial=0)).bit_length() + bits >= 64:
+        order = np.lexsort((labels, keys))
+        return keys[order], labels[order]
+    # A plain sort is several times faster than argsort, so the label rides along in the low bits.
+    keys <<= bits
+    keys |= labels
+    keys.sort()
+    np.bitwise_and(keys, (1 << bits) - 1, out=labels)
+    keys >>= bits
+    return keys, labels
+
+
+def changes(values: np.ndarray) -> np.ndarray:
+    """True at the first value, and at each that differs from the one before."""
+    changed = np.ones(len(values), dtype=bool)
+    np.not_equal(values[1:], values[:-1], out=changed[1:])
+    return changed

@@ -9,7 +9,7 @@ from artemis_hf.metrics.bleu import bleu_statistics
 from artemis_hf.metrics.cider import DocumentFrequencies, cider_statistics
 from artemis_hf.metrics.corpus import Corpus
 from artemis_hf.metrics.meteor import MeteorAverage, meteor_statistics
-from artemis_hf.metrics.ngrams import find_overlaps
+from artemis_hf.metrics.ngrams import count_ngrams
 from artemis_hf.metrics.rouge import rouge_statistics
 from artemis_hf.metrics.statistics import Statistics
 from artemis_hf.metrics.tokenizer import Tokenizer
@@ -43,16 +43,16 @@ def ngram_statistics(
     _check_frequencies(document_frequencies, tokenizer)
 
     corpus = Corpus.build(predictions, references, tokenizer)
-    overlaps = find_overlaps(corpus) if "bleu" in names or "cider" in names else []
+    orders = list(count_ngrams(corpus)) if "bleu" in names or "cider" in names else []
     parts = []
     if "bleu" in names:
-        parts.append(bleu_statistics(corpus, overlaps))
+        parts.append(bleu_statistics(corpus, orders))
     if "meteor" in names:
         parts.append(meteor_statistics(corpus, meteor_average))
     if "rouge_l" in names:
         parts.append(rouge_statistics(corpus))
     if "cider" in names:
-        parts.append(cider_statistics(corpus, overlaps, document_frequencies))
+        parts.append(cider_statistics(corpus, orders, document_frequencies))
     return reduce(or_, parts)
 
 

@@ -2,8 +2,10 @@
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Literal
 
+from artemis_hf.metrics.encoding import Encoded
 from artemis_hf.metrics.treebank import SPANS_SPACE, scan
 from artemis_hf.metrics.validation import as_strings, check_choice
 
@@ -11,36 +13,23 @@ Tokenizer = Literal["ptb", "whitespace"]
 
 # COCO means to drop brackets too, but lists them in upper case and compares after lowering, so they stay.
 _DROPPED = frozenset(["''", "'", "``", "`", ".", "?", "!", ",", ":", "-", "--", "...", ";", ""])
-_BREAKING_SPACE = re.compile(r"[^\S\xa0]+")  # a PTB token may hold a no-break space
-_MAX_REMEMBERED = 500_000
+_UNBROKEN = re.compile(r"[\S\xa0]+")  # a PTB token may hold a no-break space
 
 
 def tokenize(captions: Sequence[str], tokenizer: Tokenizer = "ptb") -> list[str]:
     """Each caption's tokens joined by single spaces. `whitespace` is for text that is tokenised already."""
-    captions = as_strings(captions, "captions")
+    return list(encode_tokens(as_strings(captions, "captions"), tokenizer).texts())
+
+
+def encode_tokens(captions: list[str], tokenizer: Tokenizer) -> Encoded:
     check_choice(tokenizer, "tokenizer", ("ptb", "whitespace"))
     if tokenizer == "whitespace":
-        return [
-            _BREAKING_SPACE.sub(" ", text).strip() if "\xa0" in text else " ".join(text.split()) for text in captions
-        ]
-    # Nearly every token ends at a space, so each distinct run between spaces is scanned once and then looked up.
-    spans_space, look_up = SPANS_SPACE.search, _runs.__getitem__
-    return [
-        _coco_tokens(text) if spans_space(text) else " ".join(filter(None, map(look_up, text.split(" "))))
-        for text in captions
-    ]
+        return Encoded.of(_UNBROKEN.findall(text) if "\xa0" in text else text.split() for text in captions)
+    # Nearly every token ends at a space, so each distinct run between spaces is scanned once.
+    spans_space = SPANS_SPACE.search
+    return Encoded.of([text] if spans_space(text) else text.split(" ") for text in captions).rewrite(_coco_tokens)
 
 
-def _coco_tokens(text: str) -> str:
-    return " ".join(token for token in map(str.lower, scan(text)) if token not in _DROPPED)
-
-
-class _Runs(dict[str, str]):
-    def __missing__(self, run: str) -> str:
-        if len(self) >= _MAX_REMEMBERED:
-            self.clear()
-        tokens = self[run] = _coco_tokens(run)
-        return tokens
-
-
-_runs = _Runs()
+@lru_cache(maxsize=200_000)  # training scores the same words at every step
+def _coco_tokens(text: str) -> list[str]:
+    return [token for token in map(str.lower, scan(text)) if token not in _DROPPED]

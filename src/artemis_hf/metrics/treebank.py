@@ -22,7 +22,11 @@ SPANS_SPACE = re.compile(
 _Rule = tuple[re.Pattern[str], Callable[[str], str]]
 
 _FUSED = "can(?=not)|gon(?=na)|wan(?=na)|got(?=ta)|lem(?=me)|gim(?=me)"
-_PLAIN_WORD = re.compile(rf"(?!(?i:{_FUSED}))[A-Za-z]+(?=,? )")
+_ABBREVIATED = rf"(?:[A-Za-z]|{chars.TITLES}|{chars.ABBREVIATIONS}|{chars.BEFORE_NUMBER})\."
+# A shortcut past the rules for what most text is made of: a bare word, or the one mark that closes it.
+_PLAIN = re.compile(
+    rf"(?!(?i:{_FUSED}))(?:[A-Za-z]+(?=[,;:!?]? )|(?!{_ABBREVIATED})[A-Za-z]+(?=\. ))|[,;:!?](?= )|\.(?= [^.])"
+)
 _PARENTHESES = str.maketrans({"(": "-LRB-", ")": "-RRB-", " ": "\xa0"})
 _QUOTES = str.maketrans(chars.QUOTES)
 
@@ -33,9 +37,9 @@ def scan(text: str) -> Iterator[str]:
     while position < len(text):
         if text[position].isspace():
             position += 1
-        elif word := _PLAIN_WORD.match(text, position):
-            yield word[0]
-            position = word.end()
+        elif plain := _PLAIN.match(text, position):
+            yield plain[0]
+            position = plain.end()
         elif matches := [(match, spell) for pattern, spell in _rules() if (match := pattern.match(text, position))]:
             match, spell = max(matches, key=lambda candidate: candidate[0].end())
             token = match[match.lastindex or 0]
@@ -150,7 +154,7 @@ def _rules() -> list[_Rule]:
             compound,
             rf"{slashed}(?:\\?/{slashed}){{1,2}}",
             r"(?i:-(?:[lr][rcs]b)-|pro-|anti-|s&p-500|s&ls|c\.d\.s)",
-            rf"(?i:(?:canada|sino|korean|eu|japan|non)-u\.s\.|u\.s\.-u\.(?:k|s\.s\.r)\.)",
+            r"(?i:(?:canada|sino|korean|eu|japan|non)-u\.s\.|u\.s\.-u\.(?:k|s\.s\.r)\.)",
             r"&(?i:ht|tl|ur|lr|qc|ql|qr|odq|cdq|#[0-9]+);",
         ),
         *rules(lambda token: token.replace("&amp;", "&"), company),

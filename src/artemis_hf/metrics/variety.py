@@ -9,8 +9,7 @@ from rapidfuzz.distance import LCSseq
 from rapidfuzz.process import cdist
 
 from artemis_hf.errors import InputError
-from artemis_hf.metrics.corpus import encode
-from artemis_hf.metrics.rouge import spell
+from artemis_hf.metrics.encoding import Encoded
 from artemis_hf.metrics.tokenizer import tokenize
 from artemis_hf.metrics.validation import as_predictions, as_strings
 
@@ -30,11 +29,11 @@ def diversity(predictions: Sequence[str], training_captions: Sequence[str] | Non
     `mean_lcs`, the longest common word subsequence with a training caption at its most and on average.
     """
     captions = tokenize(as_predictions(predictions))
-    vocabulary, words = encode(map(str.split, captions))
+    encoded = Encoded.of(map(str.split, captions))
     scores = {
         "distinct": len(set(captions)) / len(captions),
-        "vocabulary": len(vocabulary),
-        "length": len(words.values) / len(captions),
+        "vocabulary": len(encoded.vocabulary),
+        "length": len(encoded.words.values) / len(captions),
         "similes": sum(_SIMILE.search(caption) is not None for caption in captions) / len(captions),
     }
     if training_captions is None:
@@ -47,7 +46,7 @@ def diversity(predictions: Sequence[str], training_captions: Sequence[str] | Non
 
 def _novelty(captions: list[str], training: set[str]) -> dict[str, float]:
     ours, theirs = _sample(sorted(captions), _SAMPLED_PREDICTIONS), _sample(sorted(training), _SAMPLED_TRAINING)
-    spelled = spell(encode(map(str.split, ours + theirs))[1])
+    spelled = Encoded.of(map(str.split, ours + theirs)).spelled()
     common = cdist(spelled[: len(ours)], spelled[len(ours) :], scorer=LCSseq.similarity, dtype=np.int32)
     return {
         "novel": sum(caption not in training for caption in captions) / len(captions),

@@ -4,7 +4,8 @@ from typing import Literal
 
 import numpy as np
 
-from artemis_hf.metrics.corpus import Corpus, encode
+from artemis_hf.metrics.corpus import Corpus
+from artemis_hf.metrics.encoding import Encoded
 from artemis_hf.metrics.meteor.lexicon import load_lexicon
 from artemis_hf.metrics.meteor.normalization import normalize
 from artemis_hf.metrics.meteor.paraphrases import load_paraphrases
@@ -25,13 +26,13 @@ def meteor_statistics(corpus: Corpus, average: MeteorAverage) -> Statistics:
     """Each item takes the statistics of its best reference, the first one on a tie."""
     references = corpus.pair_references
     pair = references.rows
-    counts = _count(corpus.sentences, np.column_stack([corpus.pair_prediction[pair], references.values]))
+    counts = _count(corpus.tokens, np.column_stack([corpus.pair_prediction[pair], references.values]))
     scores = _meteor(counts)["meteor"]
     best = np.lexsort((-scores, pair))[references.offsets[:-1]][corpus.item_pair]
     return Statistics.of(counts[best], _meteor) if average == "corpus" else Statistics.mean("meteor", scores[best])
 
 
-def _count(sentences: list[str], pairs: np.ndarray) -> np.ndarray:
+def _count(tokens: Encoded, pairs: np.ndarray) -> np.ndarray:
     """Columns: the weight of prediction and of reference, the weight matched in each, words matched, chunks."""
     sources = require_sources()
     # Importing Numba takes longer than most scoring does, so only METEOR pays for it.
@@ -39,7 +40,8 @@ def _count(sentences: list[str], pairs: np.ndarray) -> np.ndarray:
     from artemis_hf.metrics.meteor.matching import Relations
 
     lexicon = load_lexicon(sources.jar)
-    vocabulary, words = encode(normalize(sentence, lexicon.abbreviations) for sentence in sentences)
+    normalized = Encoded.of(normalize(sentence, lexicon.abbreviations) for sentence in tokens.texts())
+    vocabulary, words = normalized.vocabulary, normalized.words
     phrases, paraphrases = load_paraphrases(sources.paraphrases).find(vocabulary, words)
     synonyms = lexicon.synonyms(vocabulary)
     _, stems = number(map(stem, vocabulary))

@@ -1,0 +1,133 @@
+"""Times the n-gram metrics beside pycocoevalcap, from raw text, and prints a Markdown table.
+
+    ARTEMIS_REAL_DATA=DIR python benchmarks/metrics.py [--scale 0.1]
+
+Needs Java and the `meteor` extra. Every timing is taken in a new process, so no scorer profits from an earlier run.
+"""
+
+import argparse
+import csv
+import os
+import random
+import shutil
+import sys
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+from pathlib import Path
+
+from artemis_hf.metrics import meteor_available, ngram_statistics
+
+ITEMS, REFERENCES = 45_000, 5
+C40_PAINTINGS, C40_REFERENCES = 150, 47
+
+Painting = list[tuple[str, str]]
+"""The emotion and the caption of each annotation."""
+Items = tuple[list[str], list[list[str]]]
+Scorer = Callable[[list[str], list[list[str]], list[str]], dict[str, float]]
+
+
+def read_paintings(folder: Path) -> list[Painting]:
+    paintings = defaultdict(list)
+    with (folder / "artemis-sample/artemis_dataset_release_v0.csv").open(newline="", encoding="utf-8") as file:
+        for row in csv.DictReader(file):
+            paintings[row["art_style"], row["painting"]].append((row["emotion"], row["utterance"]))
+    return list(paintings.values())
+
+
+def splice(painting: Painting, paintings: list[Painting], rng: random.Random) -> str:
+    """The start of one of this painting's captions and the end of any other: real words, and hardly any repeats."""
+    head, tail = rng.choice(painting)[1].split(), rng.choice(rng.choice(paintings))[1].split()
+    share = rng.uniform(0.3, 0.7)
+    return " ".join(head[: round(share * len(head))] + tail[round(share * len(tail)) :])
+
+
+def five_references(paintings: list[Painting], scale: float) -> Items:
+    """Every item has a prediction and references of its own."""
+    rng = random.Random(0)
+    chosen = rng.choices(paintings, k=max(round(ITEMS * scale), 10))
+    rows = [[splice(painting, paintings, rng) for _ in range(1 + REFERENCES)] for painting in chosen]
+    return [row[0] for row in rows], [row[1:] for row in rows]
+
+
+def c40_shaped(paintings: list[Painting], scale: float) -> Items:
+    """One item per annotation, against all of its painting's captions, with one prediction per emotion."""
+    rng = random.Random(0)
+    crowded = [painting for painting in paintings if len(painting) > 40]
+    predictions, references = [], []
+    for painting in rng.choices(crowded, k=max(round(C40_PAINTINGS * scale), 10)):
+        captions = [splice(painting, paintings, rng) for _ in range(C40_REFERENCES)]
+        emotions = [emotion for emotion, _ in rng.choices(painting, k=C40_REFERENCES)]
+        spoken = {emotion: splice(painting, paintings, rng) for emotion in dict.fromkeys(emotions)}
+        predictions += [spoken[emotion] for emotion in emotions]
+        references += [list(captions) for _ in emotions]
+    return predictions, references
+
+
+def ours(predictions: list[str], references: list[list[str]], metrics: list[str]) -> dict[str, float]:
+    return ngram_statistics(predictions, references, metrics).scores()
+
+
+def coco(predictions: list[str], references: list[list[str]], metrics: list[str]) -> dict[str, float]:
+    from pycocoevalcap.bleu.bleu import Bleu
+    from pycocoevalcap.cider.cider import Cider
+    from pycocoevalcap.meteor.meteor import Meteor
+    from pycocoevalcap.rouge.rouge import Rouge
+    from pycocoevalcap.tokenizer.ptbtokenizer import PTBTokenizer
+
+    truth, said = (
+        PTBTokenizer().tokenize({item: [{"caption": text} for text in row] for item, row in enumerate(rows)})
+        for rows in (references, [[text] for text in predictions])
+    )
+    scores = {}
+    for name in metrics:
+        if name == "bleu":
+            bleu, _ = Bleu(4).compute_score(truth, said, verbose=0)
+            scores |= {f"bleu_{order}": score for order, score in enumerate(bleu, 1)}
+        else:
+            scores[name], _ = {"meteor": Meteor, "rouge_l": Rouge, "cider": Cider}[name]().compute_score(truth, said)
+    return scores
+
+
+def timed(scorer: Scorer, items: Items, metrics: list[str]) -> tuple[float, dict[str, float]]:
+    start = time.perf_counter()
+    scores = scorer(*items, metrics)
+    return time.perf_counter() - start, scores
+
+
+def timed_afresh(scorer: Scorer, items: Items, metrics: list[str]) -> tuple[float, dict[str, float]]:
+    with ProcessPoolExecutor(1, mp_context=get_context("spawn")) as pool:
+        return pool.submit(timed, scorer, items, metrics).result()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--scale", type=float, default=1.0, help="size of both sets, relative to the full benchmark")
+    scale = parser.parse_args().scale
+    if not os.environ.get("ARTEMIS_REAL_DATA"):
+        print("Skipped: ARTEMIS_REAL_DATA does not name a folder of real data.")
+        return
+    if not (shutil.which("java") and meteor_available()):
+        sys.exit("The comparison needs `java` on PATH and `pip install 'artemis-hf[meteor]'`.")
+
+    paintings = read_paintings(Path(os.environ["ARTEMIS_REAL_DATA"]))
+    timed_afresh(ours, (["warm the caches"], [["warm the caches"]]), ["meteor"])
+    print("| Set | Items | Distinct captions | Metrics | pycocoevalcap | artemis-hf | Ratio | Largest score gap |")
+    print("|---|--:|--:|---|--:|--:|--:|--:|")
+    for name, build in {"5 references": five_references, "C40-shaped": c40_shaped}.items():
+        predictions, references = items = build(paintings, scale)
+        captions = [*predictions, *(caption for row in references for caption in row)]
+        for label, metrics in {"BLEU, ROUGE-L, CIDEr": ["bleu", "rouge_l", "cider"], "METEOR": ["meteor"]}.items():
+            (slow, expected), (fast, scores) = (timed_afresh(scorer, items, metrics) for scorer in (coco, ours))
+            gap = max(abs(scores[key] - score) for key, score in expected.items())
+            print(
+                f"| {name} | {len(predictions):,} | {len(set(captions)):,} of {len(captions):,} | {label} "
+                f"| {slow:.1f} s | {fast:.2f} s | {slow / fast:.1f}x | {gap:.0e} |",
+                flush=True,
+            )
+
+
+if __name__ == "__main__":
+    main()
