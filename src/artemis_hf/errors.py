@@ -3,3 +3,9 @@
 
 class InputError(ValueError):
     """Bad input. The message is one line with the file, the cause and the fix; the CLI prints it as it is."""
+
+
+def one_line(error: BaseException, limit: int = 200) -> str:
+    """A library's message cut down to one sentence-like line, to be quoted in an `InputError`."""
+    text = " ".join(str(error).split()) or type(error).__name__
+    return f"{text[:limit]}..." if len(text) > limit else f"{text.rstrip('.')}."

@@ -1,0 +1,24 @@
+PYTHON ?= python3
+
+.PHONY: demo test lint
+
+demo: .venv/installed
+	.venv/bin/artemis-hf quickstart
+	@echo "To activate the environment: source .venv/bin/activate"
+
+test: .venv-dev/installed
+	.venv-dev/bin/python -m pytest
+
+lint: .venv-dev/installed
+	.venv-dev/bin/ruff check .
+	.venv-dev/bin/ruff format --check .
+	.venv-dev/bin/mypy
+	.venv-dev/bin/lint-imports
+
+.venv/installed: EXTRA = demo
+.venv-dev/installed: EXTRA = dev
+.venv/installed .venv-dev/installed: pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed: make PYTHON=python3.11")'
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m pip install -e '.[$(EXTRA)]'
+	touch $@

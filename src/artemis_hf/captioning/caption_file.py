@@ -1,0 +1,73 @@
+"""The CSV or JSON Lines file of captions that `caption --out` writes, and goes on with."""
+
+import csv
+import io
+import json
+from collections.abc import Sequence
+from dataclasses import asdict, astuple, dataclass
+from pathlib import Path
+
+from artemis_hf.errors import InputError
+
+_COLUMNS = ["image", "emotion", "caption"]
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
+
+@dataclass(frozen=True)
+class Row:
+    image: str
+    emotion: str | None
+    caption: str
+
+
+class CaptionFile:
+    """Rows are only ever added. A last line that an interruption cut short is dropped when the next row comes."""
+
+    def __init__(self, path: Path) -> None:
+        if path.suffix.lower() not in (".csv", ".jsonl", ".ndjson"):
+            raise InputError(f"Cannot tell the format of {path}. End its name in .csv or .jsonl.")
+        self.path, self._is_csv = path, path.suffix.lower() == ".csv"
+        content = path.read_bytes() if path.exists() else b""
+        self._whole = content.rfind(b"\n") + 1
+        try:
+            self.rows = self._parse(content[: self._whole].decode("utf-8-sig", "surrogateescape"))
+            if not self._whole and not self._could_begin(content):
+                raise ValueError
+        except (ValueError, TypeError, csv.Error):
+            raise InputError(f"{path} exists and is not a captions file of artemis-hf. Choose another --out.") from None
+
+    def append(self, rows: Sequence[Row]) -> None:
+        text = io.StringIO()
+        if self._is_csv:
+            csv.writer(text).writerows([_COLUMNS] * (not self._whole) + [_cells(row) for row in rows])
+        else:
+            text.writelines(json.dumps(asdict(row)) + "\n" for row in rows)
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        with self.path.open("ab") as file:
+            file.truncate(self._whole)
+            self._whole += file.write(text.getvalue().encode("utf-8", "surrogateescape"))
+
+    def _could_begin(self, content: bytes) -> bool:
+        start = ",".join(_COLUMNS).encode() + b"\r" if self._is_csv else b'{"image": '
+        return start.startswith(content) or (not self._is_csv and content.startswith(start))
+
+    def _parse(self, text: str) -> list[Row]:
+        if not self._is_csv:
+            return [Row(**json.loads(line)) for line in text.split("\n") if line.strip()]
+        header, *rows = [cells for cells in csv.reader(io.StringIO(text, newline=""), strict=True) if cells] or [
+            _COLUMNS
+        ]
+        if header != _COLUMNS:
+            raise ValueError
+        return [Row(image, emotion or None, _unguarded(caption)) for image, emotion, caption in rows]
+
+
+def _cells(row: Row) -> list[str]:
+    """A spreadsheet would run a cell that starts like a formula. "./" leaves a path what it was."""
+    image, emotion, caption = astuple(row)
+    guarded_image = f"./{image}" if image.startswith(_FORMULA_STARTS) else image
+    return [guarded_image, emotion or "", f"'{caption}" if caption.startswith(_FORMULA_STARTS) else caption]
+
+
+def _unguarded(caption: str) -> str:
+    return caption[1:] if caption.startswith("'") and caption[1:].startswith(_FORMULA_STARTS) else caption

@@ -1,0 +1,91 @@
+"""Captions for many files: broken ones are skipped, and an output file is resumed."""
+
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from PIL import Image
+from tqdm.auto import tqdm
+
+from artemis_hf.captioning.caption_file import CaptionFile, Row
+from artemis_hf.captioning.speaker import BATCH_IMAGES, Speaker
+from artemis_hf.data import find_images, open_image
+from artemis_hf.errors import InputError
+
+_BATCH_PIXELS = 100_000_000
+_CHECKED_ROWS = 3
+
+
+@dataclass
+class CaptionedFiles:
+    rows: list[Row] = field(default_factory=list)
+    """The new captions, each with `image`, `emotion` and `caption`."""
+    resumed: int = 0
+    """How many of the captions asked for were in the output file already."""
+    skipped: dict[Path, str] = field(default_factory=dict)
+    """Why each broken image could not be read."""
+
+
+def caption_files(
+    speaker: Speaker,
+    paths: str | Path | Sequence[str | Path],
+    emotions: str | Sequence[str] | None = None,
+    *,
+    out: str | Path | None = None,
+    on_row: Callable[[Row], None] | None = None,
+) -> CaptionedFiles:
+    """Caption image files and every image in folders. What `out`, a .csv or .jsonl file, holds is not done again."""
+    wanted = speaker.resolve(emotions)
+    files = find_images([paths] if isinstance(paths, str | Path) else paths)
+    output = None if out is None else CaptionFile(Path(out))
+    done = set()
+    if output is not None:
+        _require_same_speaker(speaker, output)
+        done = {(os.path.realpath(row.image), row.emotion) for row in output.rows}
+    result = CaptionedFiles()
+    batch: dict[Path, Image.Image] = {}
+
+    def flush() -> None:
+        captions = speaker.caption(list(batch.values()), [name for name in wanted if name])
+        rows = [
+            Row(str(path), caption.emotion, caption.text)
+            for path, caption in zip([path for path in batch for _ in wanted], captions, strict=True)
+            if (os.path.realpath(path), caption.emotion) not in done
+        ]
+        batch.clear()
+        if output is not None and rows:
+            output.append(rows)
+        result.rows += rows
+        if on_row is not None:
+            for row in rows:
+                on_row(row)
+
+    for path in tqdm(files, desc="Images", unit="image", leave=False, disable=None if output else True):
+        known = sum((os.path.realpath(path), emotion) in done for emotion in wanted)
+        result.resumed += known
+        if known < len(wanted):
+            try:
+                batch[path] = open_image(path)
+            except InputError as error:
+                result.skipped[path] = str(error)
+        if len(batch) == BATCH_IMAGES or sum(image.width * image.height for image in batch.values()) > _BATCH_PIXELS:
+            flush()
+    flush()
+    return result
+
+
+def _require_same_speaker(speaker: Speaker, output: CaptionFile) -> None:
+    """Going on with another speaker would mix two systems in one file. A few captions, written again, tell."""
+    if speaker.model.generation_config.do_sample:
+        return
+    same = []
+    for row in output.rows[:: max(1, len(output.rows) // _CHECKED_ROWS)][:_CHECKED_ROWS]:
+        try:
+            image = open_image(row.image)
+        except InputError:
+            continue
+        fits = (row.emotion is None) == (not speaker.emotions)
+        same.append(fits and speaker.caption(image, row.emotion)[0].text == row.caption)
+    if same and not any(same):
+        raise InputError(f"{output.path} holds another speaker's captions. Choose another --out, or delete it.")

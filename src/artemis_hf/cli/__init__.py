@@ -1,0 +1,51 @@
+"""The `artemis-hf` command. Each command imports its library function when it runs, so that `--help` is instant."""
+
+import sys
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+from artemis_hf import __version__
+from artemis_hf.cli import captioning, datasets, scoring, training
+from artemis_hf.cli.console import configure_output
+from artemis_hf.errors import InputError
+
+__all__ = ["main"]
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+for command in (
+    training.quickstart,
+    datasets.prepare,
+    training.train,
+    captioning.caption,
+    scoring.evaluate,
+    scoring.score,
+):
+    app.command()(command)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(__version__)
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Affective image captioning: given a painting and an emotion, say why it evokes that feeling."""
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Run a command line, by default the process's, and exit."""
+    configure_output()
+    try:
+        app(args=None if arguments is None else list(arguments), prog_name="artemis-hf")
+    except InputError as error:
+        sys.exit(f"Error: {error}")
+    except OSError as error:  # a full disk, or a folder that may not be written
+        sys.exit(f"Error: {error.filename}: {error.strerror}." if error.filename else f"Error: {error}")

@@ -1,0 +1,45 @@
+"""The `caption` command."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from artemis_hf.cli.console import note, print_json
+from artemis_hf.cli.options import AsJson, TrustRemoteCode
+from artemis_hf.errors import InputError
+
+
+def caption(
+    images: Annotated[list[Path], Argument(metavar="IMAGE|DIR...", help="Image files, and folders to search.")],
+    model: Annotated[str | None, Option(help="A speaker's folder or Hub id.")] = None,
+    emotion: Annotated[list[str] | None, Option(help="An emotion, or `all`. Repeatable.")] = None,
+    out: Annotated[Path | None, Option(help="A .csv or .jsonl file. What it already holds is not done again.")] = None,
+    as_json: AsJson = False,
+    trust_remote_code: TrustRemoteCode = False,
+) -> None:
+    """Say why images evoke an emotion."""
+    if model is None:
+        raise InputError("Name a speaker with --model, such as runs/sat. `artemis-hf quickstart` trains a small one.")
+    from artemis_hf.captioning import Speaker, caption_files
+
+    def show(row: Any) -> None:
+        if as_json:
+            print_json(asdict(row))
+        elif out is None:
+            print(row.image, *[row.emotion] * bool(row.emotion), row.caption, sep="\t", flush=True)
+
+    speaker = Speaker.load(model, trust_remote_code=trust_remote_code)
+    if speaker.synthetic:
+        note(f"{model} was trained on the synthetic gallery, and knows nothing of real paintings.")
+    result = caption_files(speaker, images, emotion, out=out, on_row=show)
+    problems = list(result.skipped.values())
+    if len(problems) == 1 and not result.rows and not result.resumed:
+        raise InputError(problems[0])
+    for problem in problems:
+        note(f"Skipped: {problem}")
+    if not result.rows and not result.resumed:
+        raise InputError(f"None of the {len(problems):,} images could be read.")
+    if out is not None:
+        note(f"{out}: {len(result.rows):,} new captions, {result.resumed:,} old, {len(problems):,} images skipped.")

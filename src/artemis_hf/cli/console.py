@@ -1,0 +1,57 @@
+"""What the commands print: results on stdout, everything else on stderr."""
+
+import json
+import logging
+import math
+import os
+import sys
+from collections.abc import Mapping
+from typing import Any
+
+from artemis_hf.experiments.columns import HEADLINE, LABELS, format_score, present
+
+
+def configure_output() -> None:
+    """Show our own messages, once however many processes run, and keep the libraries' loading bars out of logs."""
+    logger = logging.getLogger("artemis_hf")
+    logger.handlers, logger.propagate = [logging.StreamHandler(sys.stderr)], False
+    logger.setLevel(logging.INFO if os.environ.get("RANK", "0") == "0" else logging.ERROR)
+    if not sys.stderr.isatty():
+        os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
+    if hasattr(sys.stdout, "reconfigure"):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a file name need not fit the terminal's encoding
+
+
+def note(text: str) -> None:
+    print(text, file=sys.stderr)
+
+
+def print_json(content: Any) -> None:
+    print(json.dumps(_without_nan(content)), flush=True)
+
+
+def print_evaluation(summary: Mapping[str, Any]) -> None:
+    rows = summary["models"] + summary["controls"]
+    keys = present(HEADLINE, rows)
+    source = "the synthetic gallery" if summary["synthetic"] else summary["dataset"]
+    print(f"Protocol {summary['protocol']} on {source}, {summary['split']}: {summary['paintings']:,} paintings")
+    cells = [[row["name"], *(format_score(key, row["scores"].get(key)) for key in keys)] for row in rows]
+    print_table([["", *(LABELS[key] for key in keys)], *cells])
+    for pair in summary["comparisons"]:
+        tested = [f"{LABELS[key]} {pair['p_values'][key]:.3f}" for key in keys if key in pair["p_values"]]
+        print(f"p-values, {pair['first']} against {pair['second']}: {', '.join(tested)}")
+
+
+def print_table(rows: list[list[str]]) -> None:
+    """Never wrapped or cut, so that it can be pasted."""
+    first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
+    for name, *cells in rows:
+        print(name.ljust(first), *map(str.rjust, cells, widths), sep="  ")
+
+
+def _without_nan(content: Any) -> Any:
+    if isinstance(content, dict):
+        return {key: _without_nan(value) for key, value in content.items()}
+    if isinstance(content, list):
+        return [_without_nan(value) for value in content]
+    return None if isinstance(content, float) and math.isnan(content) else content

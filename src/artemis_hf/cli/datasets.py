@@ -1,0 +1,27 @@
+"""The `prepare` command."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+
+def prepare(
+    csvs: Annotated[
+        list[Path], Argument(metavar="CSV...", help="The v1 CSV, Contrastive.csv, a preprocessed CSV or your own.")
+    ],
+    images: Annotated[list[Path], Option(help="The folder of images. Repeat it for several.")],
+    splits: Annotated[Path | None, Option(help="A CSV with each painting's split, in place of a seeded draw.")] = None,
+    out: Annotated[Path, Option(help="The dataset folder to write.")] = Path("artemis_v2"),
+    seed: Annotated[int, Option(min=0, help="For the splits and the sample of v1 in `combined`.")] = 2021,
+    strict: Annotated[bool, Option("--strict", help="Fail on an unusable row or image rather than skip it.")] = False,
+    trim_combined: Annotated[
+        bool, Option("--trim-combined", help="Cut `combined` to the size of v1, as the paper does.")
+    ] = False,
+) -> None:
+    """Build a dataset folder from annotation files and images."""
+    from artemis_hf import data
+
+    print(
+        data.prepare(csvs, images, out, splits=splits, seed=seed, strict=strict, trim_combined=trim_combined).summary()
+    )

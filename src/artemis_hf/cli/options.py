@@ -1,0 +1,13 @@
+"""Options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+Dataset = Annotated[Path, Option(help="A folder made by `prepare`.")]
+AsJson = Annotated[bool, Option("--json", help="Print JSON, and nothing else, on stdout.")]
+TrustRemoteCode = Annotated[
+    bool,
+    Option("--trust-remote-code", help="Run the code in a model's folder. This package's speakers do not need it."),
+]

@@ -1,0 +1,73 @@
+"""The `evaluate` and `score` commands."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from artemis_hf.cli.console import note, print_evaluation, print_json, print_table
+from artemis_hf.cli.options import AsJson, Dataset, TrustRemoteCode
+from artemis_hf.experiments.columns import LABELS, format_score
+
+_PROTOCOLS = "default, paper-sat, paper-m2, paper-nn, table3-per-caption or table3-per-emotion."
+_METRICS = "Some of bleu, meteor, rouge_l, cider, diversity"
+
+
+def evaluate(
+    models: Annotated[list[str], Argument(metavar="MODEL...", help="Speakers' folders or Hub ids.")],
+    dataset: Dataset = Path("artemis_v2"),
+    subset: Annotated[str | None, Option(help="The rows that give the items. By default the protocol's: full.")] = None,
+    split: Annotated[str | None, Option(help="By default the protocol's: test, or c40 for Table 3.")] = None,
+    protocol: Annotated[str, Option(help=_PROTOCOLS)] = "default",
+    metrics: Annotated[str | None, Option(help=f"{_METRICS}, specificity, emotional_alignment, with commas.")] = None,
+    classifier: Annotated[
+        str | None, Option(help="A text classifier of the nine emotions, to judge alignment.")
+    ] = None,
+    out: Annotated[Path, Option(help="The folder for the scores, captions and report.")] = Path("runs/evaluation"),
+    as_json: AsJson = False,
+    trust_remote_code: TrustRemoteCode = False,
+) -> None:
+    """Score speakers on a split, beside two controls, and write a report."""
+    from artemis_hf import experiments
+
+    summary = experiments.evaluate(
+        models,
+        dataset,
+        subset=subset,
+        split=split,
+        protocol=protocol,
+        metrics=None if metrics is None else metrics.split(","),
+        classifier=classifier,
+        out=out,
+        trust_remote_code=trust_remote_code,
+    )
+    (print_json if as_json else print_evaluation)(summary)
+    for text in summary["notes"]:
+        note(f"Warning: {text}")
+    note(f"Report: {out / 'report.html'}")
+
+
+def score(
+    file: Annotated[Path, Argument(help="Captions, as JSON Lines, a COCO results file or CSV.")],
+    references: Annotated[Path | None, Option(help="The references, if FILE has none: COCO annotations, say.")] = None,
+    metrics: Annotated[str | None, Option(help=f"{_METRICS}, with commas.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Score any system's captions as the COCO scorer does."""
+    from artemis_hf import experiments
+
+    result = experiments.score_file(file, references, None if metrics is None else metrics.split(","))
+    for text in result["notes"]:
+        note(f"Warning: {text}")
+    if as_json:
+        print_json(result)
+        return
+    rows = [[f"{result['items']:,} items", "Score", "95% interval"]]
+    for key in (key for key in LABELS if key in result):
+        interval = " to ".join(format_score(key, bound) for bound in result["intervals"].get(key, ()))
+        rows.append([LABELS[key], format_score(key, result[key]), interval])
+    if cider := result.get("per_emotion", {}).get("cider"):
+        breakdown = cider["emotions"] | {"mean of emotions": cider["mean"]}
+        rows += [[f"CIDEr, {name}", format_score("cider", value), ""] for name, value in breakdown.items()]
+    print_table(rows)
+    print(result["signature"])

@@ -1,0 +1,81 @@
+"""The `train` and `quickstart` commands."""
+
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from artemis_hf.cli.console import note, print_evaluation
+from artemis_hf.cli.options import Dataset
+
+Assignments = Annotated[
+    list[str] | None, Option("--set", metavar="KEY=VALUE", help="Override a setting of the recipe. Repeatable.")
+]
+
+_NEXT = """
+The gallery is synthetic: it shows that everything works, and this speaker knows nothing of real paintings.
+{terms}
+
+With the environment active{where}, try:
+  artemis-hf caption {image} --model runs/quickstart --emotion all
+  python -c 'from datasets import load_dataset; print(load_dataset("artemis_v2"))'
+  python -c 'from transformers import AutoModel; AutoModel.from_pretrained("runs/quickstart", trust_remote_code=True)'
+  accelerate launch train.py    (in a clone; anywhere: artemis-hf train)
+With the real files:
+  artemis-hf prepare artemis_dataset_release_v0.csv Contrastive.csv --images wikiart"""
+
+
+def train(
+    model: Annotated[str | None, Option(help="The speaker: sat (the default).")] = None,
+    dataset: Dataset = Path("artemis_v2"),
+    subset: Annotated[
+        str | None, Option(help="combined, full, artemis or contrastive. By default the dataset's own.")
+    ] = None,
+    recipe: Annotated[str, Option(help="default, paper, or a YAML file.")] = "default",
+    encoder: Annotated[
+        str | None, Option(help="A timm or transformers vision model, in place of the recipe's.")
+    ] = None,
+    no_grounding: Annotated[
+        bool, Option("--no-grounding", help="Train a plain speaker, which takes no emotion.")
+    ] = False,
+    max_steps: Annotated[int | None, Option(help="Stop after this many steps; --resume can go on from there.")] = None,
+    seed: Annotated[int | None, Option(help="In place of the recipe's.")] = None,
+    assignments: Assignments = None,
+    init_from: Annotated[str | None, Option(help="A trained speaker to tune on this dataset.")] = None,
+    resume: Annotated[bool, Option("--resume", help="Go on from the checkpoint in --out.")] = False,
+    out: Annotated[Path | None, Option(help="The model folder to write. By default runs/MODEL.")] = None,
+) -> None:
+    """Train a speaker. `accelerate launch train.py` takes the same options."""
+    from artemis_hf import workflows
+    from artemis_hf.training.recipe import parse_assignments
+
+    flags = {"encoder.name": encoder, "grounded": False if no_grounding else None, "max_steps": max_steps, "seed": seed}
+    settings = parse_assignments(assignments or []) | {key: value for key, value in flags.items() if value is not None}
+    workflows.train(
+        model, dataset, subset=subset, recipe=recipe, settings=settings, init_from=init_from, resume=resume, out=out
+    )
+
+
+def quickstart(
+    out: Annotated[Path, Option(help="Where to leave artemis_v2 and runs/quickstart.")] = Path(),
+    no_serve: Annotated[
+        bool, Option("--no-serve", help="For scripts: a promise that the command ends by itself.")
+    ] = False,
+    paintings: Annotated[int | None, Option(min=24, help="The size of the gallery.")] = None,
+    assignments: Assignments = None,
+) -> None:
+    """Paint a synthetic gallery, then prepare, train, evaluate and caption. It needs no ArtEmis files."""
+    from artemis_hf import workflows
+    from artemis_hf.data.credits import TERMS
+    from artemis_hf.training.recipe import parse_assignments
+
+    result = workflows.quickstart(out, paintings=paintings, settings=parse_assignments(assignments or []))
+    for text in result.scores["notes"]:
+        note(text)
+    print_evaluation(result.scores)
+    print(f"Report: {result.evaluation / 'report.html'}\n\nCaptions for test paintings of the synthetic gallery:")
+    for row in result.captions:
+        print(f"  {row.image}\n    {row.emotion}: {row.caption}")
+    image = shlex.quote(str(Path(result.captions[0].image).relative_to(out)))
+    print(_NEXT.format(terms=TERMS, where="" if out == Path() else f" and from {out}", image=image))

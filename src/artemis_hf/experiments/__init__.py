@@ -1,0 +1,19 @@
+"""Evaluation runs with their protocols, control rows and report, and the scoring of any system's captions."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from artemis_hf.experiments.evaluation import evaluate
+    from artemis_hf.experiments.file_scores import score_file
+
+__all__ = ["evaluate", "score_file"]
+
+# Imported on first use: evaluating needs torch, and scoring a file should not wait for it.
+_MODULES = {"evaluate": "evaluation", "score_file": "file_scores"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)

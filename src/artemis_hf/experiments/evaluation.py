@@ -1,0 +1,166 @@
+"""An evaluation run: speakers caption a split, and are scored beside two controls."""
+
+import json
+import logging
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from itertools import combinations
+from pathlib import Path
+from typing import Any
+
+from accelerate import PartialState
+
+from artemis_hf.captioning import Speaker
+from artemis_hf.captioning.decoding import caption_paintings
+from artemis_hf.data import PreparedDataset
+from artemis_hf.emotions import EMOTIONS
+from artemis_hf.errors import InputError
+from artemis_hf.experiments.fixed_sentence import best_fixed_sentence
+from artemis_hf.experiments.panel import Panel
+from artemis_hf.experiments.protocols import PROTOCOLS, Task, build_task, find_protocol
+from artemis_hf.experiments.report import render_report
+from artemis_hf.experiments.scoring import Result, compare
+from artemis_hf.features.extraction import StoredImage, stored_images
+from artemis_hf.features.inputs import ImageInputs
+from artemis_hf.storage import atomic_folder, require_own_folder, write_json
+from artemis_hf.training.checkpoints import check_source, load_record
+
+logger = logging.getLogger(__name__)
+
+_SCORES, _CAPTIONS, _REPORT = "scores.json", "captions", "report.html"
+
+
+def evaluate(
+    models: str | Path | Sequence[str | Path],
+    dataset: str | Path = "artemis_v2",
+    *,
+    subset: str | None = None,
+    split: str | None = None,
+    protocol: str = "default",
+    metrics: Sequence[str] | None = None,
+    classifier: str | None = None,
+    out: str | Path | None = None,
+    trust_remote_code: bool = False,
+) -> dict[str, Any]:
+    """Score speakers on a split. `out` gets the returned scores as JSON, every caption, and an HTML report.
+
+    `subset` and `split` default to the protocol's. `classifier` is the judge of `emotional_alignment`.
+    """
+    sources = _name_models([models] if isinstance(models, str | Path) else models)
+    if out is not None:
+        require_own_folder(Path(out), _SCORES, "an evaluation")
+    data = PreparedDataset(dataset)
+    task = build_task(data, find_protocol(protocol), subset, split)
+    images = stored_images(data)
+    panel = Panel(data, task, metrics, classifier, PartialState().device)
+    notes = _task_notes(data, task)
+
+    speakers = []
+    for name, source in sources.items():
+        logger.info(f"Captioning {len(task.items):,} items of {task.split} with {name}.")
+        speaker = Speaker.load(source, trust_remote_code=trust_remote_code)
+        notes += _speaker_notes(name, source, speaker, task, images)
+        emotion_source = task.protocol.emotion_source if speaker.emotions else "none"
+        speakers.append(panel.score(name, task, caption_task(speaker, task, images), emotion_source))
+    controls = _controls(data, task, panel, notes)
+
+    summary = {
+        "protocol": task.protocol.name,
+        "approximate": task.approximate,
+        "dataset": data.folder.resolve().name,
+        "synthetic": data.synthetic,
+        "subset": task.subset,
+        "split": task.split,
+        "paintings": len(task.annotations),
+        "items": {name: count for name in EMOTIONS if (count := Counter(item.emotion for item in task.items)[name])},
+        "models": [result.summary() for result in speakers],
+        "controls": [result.summary() for result in controls],
+        "comparisons": [compare(*pair) for pair in combinations(speakers, 2)],
+        "notes": notes + panel.notes,
+    }
+    if out is not None:
+        with atomic_folder(Path(out), (_SCORES, _CAPTIONS, _REPORT)) as folder:
+            write_json(folder / _SCORES, summary)
+            for result in speakers + controls:
+                _write_captions(
+                    folder / _CAPTIONS / f"{result.name.replace('/', '--').replace(' ', '-')}.jsonl", result
+                )
+            (folder / _REPORT).write_text(render_report(summary, speakers, controls, images), encoding="utf-8")
+    return summary
+
+
+def caption_task(speaker: Speaker, task: Task, images: Mapping[str, StoredImage]) -> list[str]:
+    """The speaker's caption for each item: the very ones that `caption` would give."""
+    needed = [images[painting] for painting in task.annotations]
+    read = ImageInputs.of(speaker.model, speaker.processor, needed, device=speaker.model.device)
+    requests = [(images[item.painting], item.emotion) for item in task.items]
+    return caption_paintings(speaker.model, speaker.processor, read, requests)
+
+
+def _name_models(sources: Sequence[str | Path]) -> dict[str, str | Path]:
+    """The shortest ends of their paths that tell the models apart."""
+    if not sources:
+        raise InputError("No model was given. Name a folder made by `artemis-hf train`.")
+    for source in sources:
+        check_source(source)
+    parts = {Path(source).resolve().parts if Path(source).exists() else (str(source),): source for source in sources}
+    depth = next(n for n in range(1, max(map(len, parts)) + 1) if len({path[-n:] for path in parts}) == len(parts))
+    return {"/".join(path[-depth:]): source for path, source in parts.items()}
+
+
+def _task_notes(data: PreparedDataset, task: Task) -> list[str]:
+    notes = []
+    if data.synthetic:
+        notes.append("The dataset is the synthetic gallery: these scores show that things work, not how well.")
+    if task.approximate:
+        notes.append(
+            f"Approximate: {task.protocol.name} scores against spell-checked references, which this dataset lacks. "
+            "Prepare it from the authors' preprocessed CSV to have them."
+        )
+    return notes
+
+
+def _speaker_notes(
+    name: str, source: str | Path, speaker: Speaker, task: Task, images: Mapping[str, StoredImage]
+) -> list[str]:
+    notes = [f"{name} was trained on the synthetic gallery."] * speaker.synthetic
+    record = load_record(source)
+    if record is None or record.paintings is None:
+        return [*notes, f"The training paintings of {name} are unknown, so they may overlap with {task.split}."]
+    hashes = set(record.paintings.values())
+    if seen := sum(painting in record.paintings or images[painting].sha256 in hashes for painting in task.annotations):
+        notes.append(
+            f"Overlap: {name} was trained on {seen:,} of these {len(task.annotations):,} paintings (the same name or "
+            "the same image), so its scores are too high."
+        )
+    return notes
+
+
+def _controls(data: PreparedDataset, task: Task, panel: Panel, notes: list[str]) -> list[Result]:
+    controls = []
+    if {"train", "validation"} <= set(data.splits("full")):
+        validation = build_task(data, PROTOCOLS["default"], None, "validation")
+        sentence = best_fixed_sentence(data.rows("full", "train")["utterance"].to_pylist(), validation.items)
+        controls.append(panel.score("fixed sentence", task, [sentence] * len(task.items), "none"))
+    else:
+        notes.append("There is no fixed-sentence control: it needs a train and a validation split.")
+    annotator_task, captions = task.by_annotator()
+    if captions:
+        controls.append(panel.score("one annotator", annotator_task, captions, "annotated"))
+    else:
+        notes.append("There is no annotator control: it needs paintings with several captions.")
+    return controls
+
+
+def _write_captions(path: Path, result: Result) -> None:
+    path.parent.mkdir(exist_ok=True)
+    with path.open("w", encoding="utf-8") as file:
+        for item, caption in zip(result.task.items, result.captions, strict=True):
+            row = {
+                "painting_id": item.painting,
+                "emotion": item.emotion,
+                "prediction": result.task.protocol.written(caption),
+                "references": item.references,
+                "reference_emotions": item.reference_emotions,
+            }
+            file.write(json.dumps(row, ensure_ascii=False) + "\n")

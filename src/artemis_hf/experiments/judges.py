@@ -1,0 +1,118 @@
+"""The metrics that need a model: specificity among look-alike paintings, and the emotion heard in a caption."""
+
+import random
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+
+from artemis_hf import metrics
+from artemis_hf.data import PreparedDataset
+from artemis_hf.errors import InputError
+from artemis_hf.experiments.protocols import Task
+from artemis_hf.experiments.scoring import Measurement
+from artemis_hf.features.encoders import load_encoder
+from artemis_hf.features.extraction import cached_features, stored_images
+
+IMAGE_ENCODER, SENTENCE_ENCODER = "timm/resnet18.a1_in1k", "sentence-transformers/all-MiniLM-L6-v2"
+NEIGHBOURS = 24
+_MAX_JUDGE_CAPTIONS = 50_000
+
+
+@dataclass(frozen=True)
+class SpecificityJudge:
+    """Each painting's first caption is left out of its references, since it is the annotator control's."""
+
+    references: dict[Any, Sequence[str]]
+    neighbours: dict[Any, Sequence[str]]
+    sentence_encoder: Any
+
+    @classmethod
+    def of(cls, dataset: PreparedDataset, task: Task, device: torch.device) -> "SpecificityJudge":
+        references: dict[Any, Sequence[str]] = {
+            painting: notes.raw[1:] for painting, notes in task.annotations.items() if len(notes.raw) > 1
+        }
+        if len(references) < 2:
+            raise InputError("Specificity needs two or more paintings that have two or more captions each.")
+        sentence_encoder = _sentence_encoder()
+        stored = stored_images(dataset)
+        images = [stored[painting] for painting in references]
+        encoder = load_encoder(IMAGE_ENCODER, grid_size=0)
+        vectors = cached_features(encoder.module, encoder.image_processor, images, device=device)(images)[:, 0]
+        paintings = list(references)
+        nearest = _nearest(vectors, min(NEIGHBOURS, len(paintings) - 1)).tolist()
+        neighbours: Any = {
+            name: [paintings[other] for other in row] for name, row in zip(paintings, nearest, strict=True)
+        }
+        return cls(references, neighbours, sentence_encoder)
+
+    @property
+    def name(self) -> str:
+        rivals = len(next(iter(self.neighbours.values())))
+        return f"{Path(SENTENCE_ENCODER).name}+{Path(IMAGE_ENCODER).name}@{rivals}"
+
+    def __call__(self, task: Task, captions: Sequence[str]) -> Measurement:
+        pairs = [(item.painting, text) for item, text in zip(task.items, captions, strict=True)]
+        paintings, texts = zip(*(pair for pair in pairs if pair[0] in self.references), strict=True)
+        statistics = metrics.specificity_statistics(
+            texts, paintings, self.references, self.neighbours, model=self.sentence_encoder
+        )
+        return Measurement(statistics, paintings)
+
+
+@dataclass(frozen=True)
+class EmotionJudge:
+    name: str
+    classifier: Any
+
+    @classmethod
+    def of(cls, dataset: PreparedDataset, classifier: str | None) -> "EmotionJudge":
+        """The named text classifier, or else a TF-IDF logistic regression fitted on the training captions."""
+        if classifier is not None:
+            judge = cls(Path(classifier).name if Path(classifier).exists() else classifier, classifier)
+            metrics.alignment_statistics(["A trial, to fail early."], ["awe"], classifier=classifier)
+            return judge
+        table = dataset.rows("full", "train")
+        table = table.take(sorted(random.Random(0).sample(range(len(table)), min(len(table), _MAX_JUDGE_CAPTIONS))))
+        model = make_pipeline(TfidfVectorizer(sublinear_tf=True), LogisticRegression(C=2, max_iter=300, tol=1e-3))
+        try:
+            model.fit(table["utterance"].to_pylist(), table["emotion"].to_numpy())
+        except ValueError as error:
+            raise InputError("The training captions have too few words or emotions to fit a judge.") from error
+        return cls(f"tfidf-logistic@{dataset.fingerprint[:8]}", model.predict)
+
+    def __call__(self, task: Task, captions: Sequence[str]) -> Measurement:
+        emotions = [item.emotion for item in task.items]
+        # v1's majority rule is about one caption for each painting.
+        votes = [task.annotations[item.painting].emotions for item in task.items]
+        statistics = metrics.alignment_statistics(
+            captions, emotions, votes if task.protocol.item == "painting" else None, classifier=self.classifier
+        )
+        return Measurement(statistics, [item.painting for item in task.items])
+
+
+def _nearest(vectors: torch.Tensor, count: int) -> np.ndarray:
+    unit = torch.nn.functional.normalize(vectors.float(), dim=1)
+    rows = []
+    for indices in torch.arange(len(unit)).split(1024):
+        similarity = unit[indices] @ unit.T
+        similarity[torch.arange(len(indices)), indices] = -torch.inf
+        rows.append(similarity.topk(count).indices)
+    return torch.cat(rows).numpy()
+
+
+def _sentence_encoder() -> Any:
+    try:
+        from sentence_transformers import SentenceTransformer
+
+        return SentenceTransformer(SENTENCE_ENCODER)
+    except ImportError as error:
+        raise InputError("Specificity needs the `analysis` extra: pip install '.[analysis]'.") from error
+    except OSError as error:
+        raise InputError(f"Specificity needs {SENTENCE_ENCODER}, which cannot be downloaded. Go online.") from error

@@ -1,0 +1,81 @@
+"""An evaluation as one HTML file that needs nothing beside it."""
+
+import base64
+import io
+import random
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from artemis_hf.data import open_image
+from artemis_hf.experiments.charts import per_emotion_chart
+from artemis_hf.experiments.columns import HEADLINE, LABELS, format_score, present
+from artemis_hf.experiments.scoring import Result
+from artemis_hf.features.extraction import StoredImage
+
+_EXAMPLES, _THUMBNAIL = 12, 320
+
+
+def render_report(
+    summary: Mapping[str, Any],
+    speakers: Sequence[Result],
+    controls: Sequence[Result],
+    images: Mapping[str, StoredImage],
+) -> str:
+    rows = summary["models"] + summary["controls"]
+    breakdown = summary["models"][0]["per_emotion"]
+    charted = [key for key in ("cider", "meteor") if key in breakdown] or list(breakdown)[-1:]
+    templates = Environment(
+        loader=PackageLoader(__package__),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    return templates.get_template("report.html.jinja").render(
+        summary=summary,
+        rows=rows,
+        headline=present(HEADLINE, rows),
+        others=present([key for key in LABELS if key not in HEADLINE], rows),
+        labels=LABELS,
+        show=format_score,
+        charted=charted,
+        chart=_embedded(per_emotion_chart(summary, charted), "image/svg+xml") if charted else None,
+        fixed_sentence=next((result.captions[0] for result in controls if result.name == "fixed sentence"), None),
+        examples=_examples(speakers, images),
+    )
+
+
+def _examples(speakers: Sequence[Result], images: Mapping[str, StoredImage]) -> list[dict[str, Any]]:
+    """A seeded draw that takes the emotions in turn, so that it cannot flatter a speaker."""
+    task = speakers[0].task
+    order = random.Random(0).sample(range(len(task.items)), len(task.items))
+    turns: dict[str, list[int]] = {}
+    for index in {task.items[index].painting: index for index in order}.values():
+        turns.setdefault(task.items[index].emotion, []).append(index)
+    examples = []
+    for _, index in sorted(pair for indices in turns.values() for pair in enumerate(indices))[:_EXAMPLES]:
+        item = task.items[index]
+        notes = task.annotations[item.painting]
+        examples.append(
+            {
+                "painting": item.painting,
+                "emotion": item.emotion,
+                "image": _thumbnail(images[item.painting]),
+                "captions": {result.name: result.captions[index] for result in speakers},
+                "annotator": notes.raw[notes.emotions.index(item.emotion)],
+            }
+        )
+    return examples
+
+
+def _thumbnail(stored: StoredImage) -> str:
+    image, content = open_image(stored.path), io.BytesIO()
+    image.thumbnail((_THUMBNAIL, _THUMBNAIL))
+    image.save(content, "JPEG", quality=85)
+    return _embedded(content.getvalue(), "image/jpeg")
+
+
+def _embedded(content: bytes, media_type: str) -> str:
+    return f"data:{media_type};base64,{base64.b64encode(content).decode()}"

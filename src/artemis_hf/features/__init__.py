@@ -1,0 +1,1 @@
+"""Pretrained image encoders, and the on-disk cache of their outputs."""

@@ -1,0 +1,163 @@
+"""Turns the name of a timm or transformers vision model into an encoder with its image processor."""
+
+import inspect
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+import transformers
+from PIL.Image import Resampling
+from transformers import AutoConfig, AutoImageProcessor, AutoModel, TimmWrapperConfig, ViTImageProcessor
+
+from artemis_hf.errors import InputError, one_line
+from artemis_hf.models.modeling_encoder import build_encoder
+
+_UNUSED_SETTINGS = ("_name_or_path", "transformers_version", "architectures", "dtype", "id2label", "label2id")
+
+
+@dataclass(frozen=True)
+class Encoder:
+    description: dict[str, Any]
+    module: torch.nn.Module
+    image_processor: Any
+
+
+@dataclass(frozen=True)
+class _Backbone:
+    model: Any
+    size: int
+    mean: list[float]
+    std: list[float]
+    has_pooler: bool = True
+
+
+def load_encoder(
+    name: str,
+    *,
+    image_size: int | None = None,
+    grid_size: int | None = 4,
+    summary: bool = True,
+    resample: str = "bicubic",
+    pretrained: bool = True,
+) -> Encoder:
+    """`name` is a Hub id, a model folder or a timm name. Images are squashed to a square, never cropped."""
+    if grid_size == 0 and not summary:
+        raise InputError("An encoder with grid_size 0 and no summary gives no features. Keep one of them.")
+    backbone = _load_backbone(name, pretrained)
+    size = image_size or backbone.size
+    resized = size != getattr(backbone.model.config, "image_size", size)
+    stretch = resized and "interpolate_pos_encoding" in inspect.signature(backbone.model.forward).parameters
+    description = {
+        "kind": "grid",
+        "name": name,
+        "backbone": _settings(backbone.model.config),
+        "backbone_arguments": {"interpolate_pos_encoding": True} if stretch else {},
+        "summary": ("pooler" if backbone.has_pooler else "mean") if summary else None,
+        "grid_size": grid_size,
+    }
+    module = build_encoder(description).eval()
+    module.backbone.load_state_dict(backbone.model.state_dict())  # type: ignore[union-attr]
+    description["vectors"], description["size"] = _output_shape(module, description, size)
+    image_processor = ViTImageProcessor(
+        size={"height": size, "width": size},
+        image_mean=backbone.mean,
+        image_std=backbone.std,
+        resample=Resampling[resample.upper()],
+        do_convert_rgb=True,
+    )
+    return Encoder(description, module, image_processor)
+
+
+def _load_backbone(name: str, pretrained: bool) -> _Backbone:
+    import timm
+
+    timm_name = name.removeprefix("timm/")
+    try:
+        with _quiet():
+            if not Path(name).is_dir() and timm.is_model(timm_name):
+                return _timm_backbone(timm_name, pretrained)
+            return _transformers_backbone(name, pretrained)
+    except InputError:
+        raise
+    except (OSError, ValueError, RuntimeError) as error:
+        raise InputError(
+            f"Cannot load the encoder {name!r}: {one_line(error)} "
+            "Name a timm or transformers vision model that is on the Hub (while online) or in a folder."
+        ) from error
+
+
+def _timm_backbone(name: str, pretrained: bool) -> _Backbone:
+    import timm
+
+    known = timm.get_pretrained_cfg(name, allow_unregistered=False)
+    assert known is not None
+    model = AutoModel.from_config(TimmWrapperConfig(architecture=name))
+    if pretrained:
+        model.timm_model.load_state_dict(timm.create_model(name, pretrained=True, num_classes=0).state_dict())
+    return _Backbone(model, known.input_size[-1], list(known.mean), list(known.std))
+
+
+def _transformers_backbone(name: str, pretrained: bool) -> _Backbone:
+    config = AutoConfig.from_pretrained(name, trust_remote_code=False)
+    config = getattr(config, "vision_config", config)  # of an image-and-text model, only the image tower
+    missing: list[str] = []
+    if pretrained:
+        model, report = AutoModel.from_pretrained(name, config=config, dtype=torch.float32, output_loading_info=True)
+        missing = sorted(report["missing_keys"])
+    else:
+        model = AutoModel.from_config(config)
+    if "pixel_values" not in inspect.signature(model.forward).parameters:
+        raise ValueError("It does not read images.")
+    if lost := [key for key in missing if not key.startswith("pooler.")]:
+        raise ValueError(f"It has no weights for {lost[0]} and {len(lost) - 1} more.")
+    for key in missing:  # a classifier has no pooler: it stays unused, and must not make each load differ
+        model.get_parameter(key).data.zero_()
+
+    images = AutoImageProcessor.from_pretrained(name, trust_remote_code=False)
+    if timm_images := getattr(images, "data_config", None):
+        return _Backbone(model, timm_images["input_size"][-1], list(timm_images["mean"]), list(timm_images["std"]))
+    sides = images.crop_size if getattr(images, "do_center_crop", False) else images.size
+    size = sides.get("height") or sides.get("shortest_edge")
+    return _Backbone(model, size, list(images.image_mean), list(images.image_std), has_pooler=not missing)
+
+
+def _settings(config: Any) -> dict[str, Any]:
+    if isinstance(config, TimmWrapperConfig):  # without its thousand class names
+        return {"model_type": config.model_type, "architecture": config.architecture, "model_args": config.model_args}
+    settings = json.loads(config.to_json_string(use_diff=False))
+    return {key: value for key, value in settings.items() if key not in _UNUSED_SETTINGS}
+
+
+@torch.no_grad()
+def _output_shape(module: Any, description: dict[str, Any], size: int) -> tuple[int, int]:
+    blank = torch.zeros(1, 3, size, size)
+    try:
+        if description["summary"] == "pooler":
+            output = module.backbone(pixel_values=blank, **description["backbone_arguments"])
+            pooled = output.get("pooler_output")
+            fits = pooled is not None and (
+                description["grid_size"] == 0 or pooled.shape[1] in output.last_hidden_state.shape[1:]
+            )
+            description["summary"] = "pooler" if fits else "mean"
+        _, vectors, width = module(blank).shape
+    except (RuntimeError, ValueError, AssertionError, AttributeError) as error:
+        raise InputError(
+            f"The encoder {description['name']!r} cannot encode a {size} px image: {one_line(error)} "
+            "Choose another encoder or image size."
+        ) from error
+    return vectors, width
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """transformers reports every weight of the unused head or text tower; the ones that matter are checked here."""
+    verbosity = transformers.logging.get_verbosity()
+    transformers.logging.set_verbosity_error()
+    try:
+        yield
+    finally:
+        transformers.logging.set_verbosity(verbosity)

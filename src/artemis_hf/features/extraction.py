@@ -1,0 +1,131 @@
+"""Runs a frozen encoder over the images that its cache does not hold yet."""
+
+import copy
+import hashlib
+import json
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from accelerate import PartialState
+from torch.utils.data import DataLoader
+from tqdm.auto import tqdm
+
+from artemis_hf.data import PreparedDataset, open_image
+from artemis_hf.errors import InputError
+from artemis_hf.features.cache import FeatureCache
+from artemis_hf.storage import cache_dir
+
+_CACHE_VERSION = 1
+_SHARD_IMAGES = 1024  # what an interruption can cost; each shard also keeps a file open
+
+
+@dataclass(frozen=True)
+class StoredImage:
+    path: Path
+    sha256: str
+
+
+@dataclass(frozen=True)
+class PixelReader:
+    """Opens images and prepares them for one encoder. An object, so that data-loader workers can be sent it."""
+
+    image_processor: Any
+
+    def __call__(self, images: Sequence[StoredImage]) -> torch.Tensor:
+        return self.image_processor([open_image(image.path) for image in images], return_tensors="pt").pixel_values
+
+
+@dataclass(frozen=True)
+class FeatureReader:
+    cache: FeatureCache
+
+    def __call__(self, images: Sequence[StoredImage]) -> torch.Tensor:
+        return torch.from_numpy(self.cache.get([image.sha256 for image in images]))
+
+
+def stored_images(dataset: PreparedDataset) -> dict[str, StoredImage]:
+    """Each painting's image, by `painting_id`."""
+    table = dataset.paintings()
+    columns = (table[name].to_pylist() for name in ("painting_id", "file_name", "image_sha256"))
+    return {
+        painting: StoredImage(dataset.folder / name, digest) for painting, name, digest in zip(*columns, strict=True)
+    }
+
+
+def cached_features(
+    encoder: Any,
+    image_processor: Any,
+    images: Sequence[StoredImage],
+    *,
+    device: torch.device,
+    dtype: torch.dtype = torch.float32,
+    processes: PartialState | None = None,
+) -> FeatureReader:
+    """Make sure that the cache holds every image. With `processes`, all of them call this and share the work."""
+    cache = FeatureCache(cache_dir("features") / _cache_name(encoder, image_processor, dtype))
+    distinct = list({image.sha256: image for image in images}.values())
+    if processes is not None and processes.num_processes > 1:
+        share = distinct[processes.process_index :: processes.num_processes]
+        _extract(encoder, image_processor, share, cache, device, dtype)
+        processes.wait_for_everyone()
+        cache.refresh()
+    # After sharing, something is left only on machines that do not share a disk.
+    _extract(encoder, image_processor, distinct, cache, device, dtype)
+    return FeatureReader(cache)
+
+
+def loader_workers(device: torch.device) -> int:
+    """On a CPU, workers would only take cores from the model."""
+    return 0 if device.type == "cpu" else min(8, (os.cpu_count() or 1) // 2)
+
+
+def _cache_name(encoder: Any, image_processor: Any, dtype: torch.dtype) -> str:
+    """A hash of all that decides the features. The encoder's name does not: weights under a name can change."""
+    description = {key: value for key, value in encoder.description.items() if key != "name"}
+    pixels = json.loads(image_processor.to_json_string())
+    pixels = {key: value for key, value in pixels.items() if key not in ("auto_map", "processor_class")}
+    digest = hashlib.sha256(json.dumps([_CACHE_VERSION, description, pixels, str(dtype)], sort_keys=True).encode())
+    for _, tensor in sorted(encoder.state_dict().items()):
+        digest.update(tensor.detach().float().cpu().contiguous().numpy().data)
+    return digest.hexdigest()[:24]
+
+
+def _extract(
+    encoder: Any,
+    image_processor: Any,
+    images: Sequence[StoredImage],
+    cache: FeatureCache,
+    device: torch.device,
+    dtype: torch.dtype,
+) -> None:
+    if not (missing := [image for image in images if image.sha256 not in cache]):
+        return
+    encoder = copy.deepcopy(encoder).eval().to(device, dtype)
+    stored = torch.float32 if dtype == torch.float32 else torch.float16  # NumPy has no bfloat16
+    with tqdm(total=len(missing), desc="Features", unit="image", disable=None) as bar, torch.inference_mode():
+        for start in range(0, len(missing), _SHARD_IMAGES):
+            shard = missing[start : start + _SHARD_IMAGES]
+            loader: DataLoader[Any] = DataLoader(
+                shard,  # type: ignore[arg-type]
+                batch_size=16 if device.type == "cpu" else 64,
+                collate_fn=PixelReader(image_processor),
+                num_workers=loader_workers(device),
+                generator=torch.Generator(),  # or a cold cache would change the random numbers of training
+            )
+            parts = []
+            for pixels in loader:
+                pixels = pixels.to(device, dtype, memory_format=torch.channels_last)
+                parts.append(encoder(pixels).to("cpu", stored).numpy())
+                bar.update(len(pixels))
+            features = np.concatenate(parts)
+            if not np.isfinite(features).all():
+                raise InputError(
+                    f"The encoder {encoder.description['name']!r} gives values that are not finite in {dtype}. "
+                    "Use --set precision=float32, or another encoder."
+                )
+            cache.add([image.sha256 for image in shard], features)

@@ -1,0 +1,47 @@
+"""A speaker's image inputs for stored paintings: cached features where an encoder is frozen, else pixels."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from accelerate import PartialState
+
+from artemis_hf.features.extraction import PixelReader, StoredImage, cached_features
+
+
+@dataclass(frozen=True)
+class ImageInputs:
+    """Called with images, it gives the keyword arguments that the speaker's `forward` and `generate` take."""
+
+    readers: dict[str, Callable[[Sequence[StoredImage]], torch.Tensor]]
+
+    @classmethod
+    def of(
+        cls,
+        model: Any,
+        processor: Any,
+        images: Sequence[StoredImage],
+        *,
+        device: torch.device,
+        dtype: torch.dtype = torch.float32,
+        tuned: Sequence[str] = (),
+        processes: PartialState | None = None,
+    ) -> "ImageInputs":
+        """`tuned` lists the streams whose encoders are being trained, and so cannot be cached."""
+        readers: dict[str, Callable[[Sequence[StoredImage]], torch.Tensor]] = {}
+        for stream in model.streams:
+            encoder, image_processor = (
+                getattr(model, f"{stream}encoder"),
+                getattr(processor, f"{stream}image_processor"),
+            )
+            if stream in tuned:
+                readers[f"{stream}pixel_values"] = PixelReader(image_processor)
+            else:
+                readers[f"{stream}features"] = cached_features(
+                    encoder, image_processor, images, device=device, dtype=dtype, processes=processes
+                )
+        return cls(readers)
+
+    def __call__(self, images: Sequence[StoredImage]) -> dict[str, torch.Tensor]:
+        return {name: read(images) for name, read in self.readers.items()}

@@ -1,0 +1,59 @@
+"""A trained speaker's card, written from its record."""
+
+import inspect
+from pathlib import Path
+from typing import Any
+
+import yaml
+from huggingface_hub import EvalResult, ModelCardData
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from artemis_hf.data.credits import CITATION, TERMS
+from artemis_hf.experiments.columns import HEADLINE, LABELS, format_score
+from artemis_hf.training.checkpoints import Record
+
+_TASK = "image-text-to-text"
+
+
+def render_model_card(name: str, model: Any, record: Record) -> str:
+    scores = {key: value for key in HEADLINE if (value := record.validation.get("scores", {}).get(key)) is not None}
+    encoders = [record.recipe[f"{stream}encoder"] for stream in model.streams]
+    on_hub = [item["name"] for item in encoders if item["pretrained"] and not Path(item["name"]).exists()]
+    results = [
+        EvalResult(
+            task_type=_TASK,
+            dataset_type=record.dataset["name"],
+            dataset_name="Synthetic gallery" if record.dataset["synthetic"] else record.dataset["name"],
+            dataset_split="validation",
+            metric_type=key,
+            metric_name=LABELS[key],
+            metric_value=round(value, 4),
+        )
+        for key, value in scores.items()
+    ]
+    metadata = ModelCardData(
+        model_name=name,
+        library_name="transformers",
+        pipeline_tag=_TASK,
+        license="other",
+        base_model=[item for item in on_hub if "/" in item] or None,
+        tags=["artemis-hf", "image-captioning", "emotion", record.speaker] + ["synthetic"] * model.config.synthetic,
+        eval_results=results or None,
+    )
+    templates = Environment(
+        loader=PackageLoader(__package__), undefined=StrictUndefined, trim_blocks=True, keep_trailing_newline=True
+    )
+    return templates.get_template("model_card.md.jinja").render(
+        metadata=metadata.to_yaml(),
+        name=name,
+        description=inspect.cleandoc(type(model).__doc__ or ""),
+        config=model.config,
+        record=record,
+        encoders=encoders,
+        scores=scores,
+        labels=LABELS,
+        show=format_score,
+        recipe=yaml.safe_dump(record.recipe, sort_keys=False).strip(),
+        terms=TERMS,
+        citation=CITATION,
+    )

@@ -1,0 +1,54 @@
+"""Settings that every speaker shares."""
+
+from typing import Any
+
+from huggingface_hub.dataclasses import strict
+from transformers import PreTrainedConfig
+
+FORMAT_VERSION = 1
+
+
+@strict
+class SpeakerConfig(PreTrainedConfig):
+    """The base of a speaker's configuration.
+
+    Args:
+        encoder: The image encoder's description, as `modeling_encoder.build_encoder` reads it.
+        emotions: The emotions that the speaker is grounded on, in the order of their ids; `None` for a plain one.
+        standardize: Shift and scale features by their mean and spread over the training paintings.
+        feature_dropout: Dropout on the features.
+        label_smoothing: Used for the loss in training mode only.
+        beam_temperature: Divides the logits in beam search. The stock `temperature` acts on sampling alone.
+        and_token_id: The id of the word "and". With it, generation never writes "X and X".
+        synthetic: The speaker was trained on the generated gallery.
+    """
+
+    format_version: int = FORMAT_VERSION
+    encoder: dict[str, Any] | None = None
+    emotions: list[str] | None = None
+    vocab_size: int = 4
+    num_hidden_layers: int = 1
+    standardize: bool = False
+    feature_dropout: float | int = 0.0
+    label_smoothing: float | int = 0.0
+    beam_temperature: float | int = 1.0
+    pad_token_id: int | None = 0
+    bos_token_id: int | None = 1
+    eos_token_id: int | None = 2
+    and_token_id: int | None = None
+    synthetic: bool = False
+
+    def __post_init__(self, **kwargs: Any) -> None:
+        if self.format_version > FORMAT_VERSION:
+            raise ValueError(
+                f"This speaker has format version {self.format_version}, and this artemis-hf reads up to "
+                f"{FORMAT_VERSION}. Upgrade artemis-hf."
+            )
+        if self.beam_temperature <= 0:
+            raise ValueError(f"beam_temperature must be above 0, not {self.beam_temperature}.")
+        super().__post_init__(**kwargs)
+        # `save_pretrained` adds the entry for AutoModel alone, and the pipeline asks for this one.
+        if self.model_type:
+            module = type(self).__module__.rpartition(".")[2].replace("configuration_", "modeling_")
+            model = f"{module}.{type(self).__name__.removesuffix('Config')}Model"
+            self.auto_map = {"AutoModelForImageTextToText": model, **getattr(self, "auto_map", {})}

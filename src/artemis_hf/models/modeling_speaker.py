@@ -1,0 +1,195 @@
+"""The base of every speaker: encoders, the loss and `generate`, around a decoder that a subclass provides."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import torch
+from torch import Tensor, nn
+from transformers import GenerationConfig, GenerationMixin, LogitsProcessorList, PreTrainedModel
+from transformers import initialization as init
+from transformers.utils import ModelOutput
+
+from .configuration_speaker import SpeakerConfig
+from .generation_speaker import ImageMemory, NoEchoLogitsProcessor, StepCache
+from .modeling_encoder import Standardizer, build_encoder
+
+IGNORED_LABEL = -100
+
+
+@dataclass
+class SpeakerOutput(ModelOutput):
+    """`loss` is `token_loss`, a mean over words, plus `penalty`, a mean over captions.
+
+    `attentions` holds one tensor, [sequences, steps, vectors]: where the speaker looked to predict each next word.
+    """
+
+    loss: Tensor | None = None
+    logits: Tensor | None = None
+    cache: StepCache | None = None
+    attentions: tuple[Tensor, ...] | None = None
+    token_loss: Tensor | None = None
+    penalty: Tensor | None = None
+
+
+@dataclass
+class Decoded:
+    hidden: Tensor  # [sequences, steps, size]
+    state: tuple[Tensor, ...]
+    attention: Tensor | None = None  # [sequences, steps, vectors]
+
+
+class SpeakerModel(PreTrainedModel, GenerationMixin):
+    """A subclass builds `word_embedding`, `lm_head` and its decoder, and implements `remember` and `decode`."""
+
+    config: SpeakerConfig
+    input_modalities = ("image", "text")
+    word_embedding: nn.Embedding
+    lm_head: nn.Linear
+
+    streams: ClassVar[tuple[str, ...]] = ("",)
+    """One prefix per image encoder, put before `encoder`, `image_processor`, `pixel_values` and `features`."""
+
+    def __init__(self, config: SpeakerConfig) -> None:
+        super().__init__(config)
+        for stream in self.streams:
+            description = getattr(config, f"{stream}encoder")
+            self.add_module(f"{stream}encoder", build_encoder(description))
+            self.add_module(f"{stream}standardizer", Standardizer(description["vectors"], description["size"]))
+
+    def remember(self, features: list[Tensor], emotion: Tensor | None) -> tuple[Tensor, ...]:
+        """Everything that `decode` needs of the images, from each stream's features and the one-hot emotions."""
+        raise NotImplementedError
+
+    def decode(
+        self, input_ids: Tensor, memory: tuple[Tensor, ...], state: tuple[Tensor, ...] | None, attention: bool
+    ) -> Decoded:
+        """Read `input_ids` after `state`. Each image has the same number of sequences, in adjacent rows."""
+        raise NotImplementedError
+
+    def penalty(self, decoded: Decoded, predicted: Tensor) -> Tensor:
+        """An extra loss, averaged over captions; `predicted` marks the steps that have a target."""
+        return decoded.hidden.new_zeros((), dtype=torch.float32)
+
+    def fit_priors(self, features: dict[str, Tensor], word_counts: Tensor) -> None:
+        """Set what is counted rather than learnt, from a sample of training features and each word's frequency."""
+        if self.config.standardize:
+            for stream in self.streams:
+                getattr(self, f"{stream}standardizer").fit(features[f"{stream}features"])
+        if self.lm_head.bias is not None:
+            log_counts = word_counts.clamp(min=1).log()
+            self.lm_head.bias.data.copy_(log_counts - log_counts.max())
+
+    def get_input_embeddings(self) -> nn.Embedding:
+        return self.word_embedding
+
+    def set_input_embeddings(self, value: Any) -> None:
+        self.word_embedding = value
+
+    def forward(
+        self,
+        input_ids: Tensor,
+        pixel_values: Tensor | None = None,
+        features: Tensor | None = None,
+        emotion_ids: Tensor | None = None,
+        labels: Tensor | None = None,
+        loss_only: bool = False,
+        memory: ImageMemory | None = None,
+        cache: Any = None,
+        use_cache: bool | None = None,
+        output_attentions: bool | None = None,
+        **kwargs: Any,
+    ) -> SpeakerOutput:
+        """Predict each next word from `pixel_values`, or from the encoder's `features` computed earlier.
+
+        `labels` are `input_ids` with -100 on the padding, which is on the right. `loss_only` skips the logits of
+        steps that have no target, and returns none.
+        """
+        if memory is None:
+            memory = ImageMemory(
+                self._look({"pixel_values": pixel_values, "features": features, **kwargs}, emotion_ids)
+            )
+        if len(input_ids) % len(memory.tensors[0]):
+            raise ValueError(f"Got {len(input_ids)} sequences for {len(memory.tensors[0])} images.")
+        state = cache.tensors if isinstance(cache, StepCache) else None  # `generate` starts with its own, empty cache
+        decoded = self.decode(
+            input_ids[:, :-1] if loss_only else input_ids, memory.tensors, state, bool(output_attentions)
+        )
+        logits = None if loss_only else self.lm_head(decoded.hidden)
+        if logits is not None and memory.temperature != 1:
+            logits = logits / memory.temperature
+        return SpeakerOutput(
+            logits=logits,
+            cache=StepCache(decoded.state) if use_cache else None,
+            attentions=(decoded.attention,) if output_attentions and decoded.attention is not None else None,
+            **({} if labels is None else self._losses(decoded, logits, labels)),
+        )
+
+    @torch.no_grad()
+    def generate(  # type: ignore[override]
+        self,
+        input_ids: Tensor | None = None,
+        generation_config: GenerationConfig | None = None,
+        logits_processor: LogitsProcessorList | None = None,
+        *,
+        emotion_ids: Tensor | None = None,
+        beam_temperature: float | None = None,
+        **kwargs: Any,
+    ) -> Any:
+        """The stock `generate`, with the images encoded once. It takes `pixel_values` or `features`."""
+        names = [f"{stream}{kind}" for stream in self.streams for kind in ("pixel_values", "features")]
+        tensors = self._look({name: kwargs.pop(name, None) for name in names}, emotion_ids)
+        if input_ids is None:
+            input_ids = torch.full((len(tensors[0]), 1), self.config.bos_token_id or 0, device=self.device)
+
+        def setting(name: str) -> Any:
+            choices = (kwargs.get(name), getattr(generation_config, name, None), getattr(self.generation_config, name))
+            return next((choice for choice in choices if choice is not None), None)
+
+        beam_search = (setting("num_beams") or 1) > 1 and not setting("do_sample")
+        temperature = (beam_temperature or self.config.beam_temperature) if beam_search else 1.0
+        processors = LogitsProcessorList(logits_processor or [])
+        if self.config.and_token_id is not None:
+            processors.append(NoEchoLogitsProcessor(self.config.and_token_id))
+        memory = ImageMemory(tensors, temperature)
+        return super().generate(input_ids, generation_config, processors, memory=memory, **kwargs)  # type: ignore[misc]
+
+    def _look(self, images: dict[str, Any], emotion_ids: Tensor | None) -> tuple[Tensor, ...]:
+        emotion = self._one_hot(emotion_ids)
+        features = [self._features(stream, images) for stream in self.streams]
+        if emotion is not None and len(emotion) != len(features[0]):
+            raise ValueError(f"Got {len(emotion)} emotions for {len(features[0])} images. Give one for each.")
+        return self.remember(features, emotion)
+
+    def _features(self, stream: str, images: dict[str, Any]) -> Tensor:
+        features, pixels = images.get(f"{stream}features"), images.get(f"{stream}pixel_values")
+        if features is None:
+            if pixels is None:
+                raise ValueError(f"The speaker needs an image: pass `{stream}pixel_values` or `{stream}features`.")
+            features = getattr(self, f"{stream}encoder")(pixels.to(self.device, self.dtype))
+        return getattr(self, f"{stream}standardizer")(features.to(self.device))
+
+    def _one_hot(self, emotion_ids: Tensor | None) -> Tensor | None:
+        if not self.config.emotions:
+            return None
+        if emotion_ids is None:
+            raise ValueError(
+                f"This speaker needs an emotion. Give its processor one of these as `text`: "
+                f"{', '.join(self.config.emotions)}."
+            )
+        return nn.functional.one_hot(emotion_ids.to(self.device), len(self.config.emotions)).to(self.dtype)
+
+    def _losses(self, decoded: Decoded, logits: Tensor | None, labels: Tensor) -> dict[str, Any]:
+        targets = labels[:, 1:]
+        predicted, steps = targets != IGNORED_LABEL, targets.shape[1]
+        kept = self.lm_head(decoded.hidden[:, :steps][predicted]) if logits is None else logits[:, :steps][predicted]
+        smoothing = self.config.label_smoothing if self.training else 0.0
+        token_loss = nn.functional.cross_entropy(kept.float(), targets[predicted], label_smoothing=smoothing)
+        penalty = self.penalty(decoded, predicted)
+        return {"loss": token_loss + penalty, "token_loss": token_loss, "penalty": penalty}
+
+    def _init_weights(self, module: nn.Module) -> None:
+        if isinstance(module, Standardizer):
+            init.zeros_(module.mean)
+            init.ones_(module.spread)
+        else:
+            super()._init_weights(module)

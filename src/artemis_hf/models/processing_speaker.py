@@ -1,0 +1,88 @@
+"""Turns images, emotions and captions into a speaker's inputs."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from transformers import BatchFeature, ProcessorMixin
+from transformers.image_utils import ImageInput
+
+
+class SpeakerProcessor(ProcessorMixin):
+    """An image processor, a word-level tokenizer, and the emotions of a grounded speaker."""
+
+    image_processor: Any
+    tokenizer: Any
+
+    def __init__(self, image_processor: Any, tokenizer: Any, emotions: list[str] | None = None) -> None:
+        self.emotions = emotions
+        super().__init__(image_processor, tokenizer)
+
+    def __call__(  # type: ignore[override]
+        self,
+        images: ImageInput | None = None,
+        text: str | Sequence[str] | None = None,
+        text_target: str | Sequence[str] | None = None,
+        return_tensors: str | None = "pt",
+        padding: bool | str = True,
+    ) -> BatchFeature:
+        """Prepare `images` for `generate`, or with the captions `text_target`, for the loss.
+
+        `text` is the emotion: one for all images, one for each, or several for a single image. A plain speaker takes
+        none, or "". `padding` is there for pipelines; captions are always padded on the right.
+        """
+        if images is None:
+            raise ValueError("A speaker needs an image. Pass `images`.")
+        inputs = self.pixels(images)
+        names = [text] if text is None or isinstance(text, str) else list(text)
+        if (emotion_ids := self.emotion_ids(names)) is not None:
+            inputs["emotion_ids"] = emotion_ids
+        if text_target is None:
+            inputs["input_ids"] = torch.full((len(names), 1), self.tokenizer.bos_token_id)
+        else:
+            captions = [text_target] if isinstance(text_target, str) else list(text_target)
+            words = self.tokenizer(captions, padding=True, padding_side="right", return_tensors="pt")
+            inputs["input_ids"] = words["input_ids"]
+            inputs["labels"] = words["input_ids"].masked_fill(words["attention_mask"] == 0, -100)
+
+        rows = max(map(len, inputs.values()))
+        if any(len(tensor) not in (1, rows) for tensor in inputs.values()):
+            counts = ", ".join(f"{len(tensor)} {name}" for name, tensor in inputs.items())
+            raise ValueError(f"Give one emotion for all images, or one for each. These do not pair up: {counts}.")
+        paired = {name: tensor.expand(rows, *tensor.shape[1:]).contiguous() for name, tensor in inputs.items()}
+        return BatchFeature(paired, tensor_type=return_tensors)
+
+    def pixels(self, images: ImageInput) -> dict[str, torch.Tensor]:
+        """The pixel values for each of the speaker's encoders."""
+        return {
+            name.replace("image_processor", "pixel_values"): getattr(self, name)(
+                images, return_tensors="pt"
+            ).pixel_values
+            for name in self.get_attributes()
+            if name.endswith("image_processor")
+        }
+
+    def emotion_ids(self, names: Sequence[str | None]) -> torch.Tensor | None:
+        """The ids of emotions, whatever their case or separators; `None` for a plain speaker."""
+        if not self.emotions:
+            if any(names):
+                raise ValueError('This speaker is not grounded on emotions. Leave the emotion out, or pass "".')
+            return None
+        ids = {_letters(name): index for index, name in enumerate(self.emotions)}
+        for name in names or [None]:
+            if _letters(name) not in ids:
+                problem = f"Unknown emotion {name!r}" if name else "This speaker needs an emotion"
+                raise ValueError(f"{problem}. Choose one of: {', '.join(self.emotions)}.")
+        return torch.tensor([ids[_letters(name)] for name in names])
+
+    def post_process_image_text_to_text(
+        self, generated_outputs: Any, skip_special_tokens: bool = True, **kwargs: Any
+    ) -> list[str]:
+        """Captions for the pipeline, which puts the emotion right before each: hence the leading space."""
+        captions = self.tokenizer.batch_decode(generated_outputs, skip_special_tokens=skip_special_tokens, **kwargs)
+        return [f" {caption}" if caption and self.emotions else caption for caption in captions]
+
+
+def _letters(name: object) -> str:
+    return re.sub(r"[\s_-]+", "", str(name).lower())

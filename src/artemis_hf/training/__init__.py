@@ -1,0 +1,1 @@
+"""Recipes, batching, the Accelerate loop, objectives and checkpoints. `artemis_hf.workflows.train` runs them."""

@@ -1,0 +1,133 @@
+"""Builds the speaker that a run starts from: a new one from a recipe, or a trained one with a wider vocabulary."""
+
+import dataclasses
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+from huggingface_hub.errors import StrictDataclassError
+from transformers import GenerationConfig, PreTrainedConfig
+
+from artemis_hf.emotions import EMOTIONS
+from artemis_hf.errors import InputError, one_line
+from artemis_hf.features.encoders import load_encoder
+from artemis_hf.models import SpeakerModel, SpeakerProcessor, register_speaker
+from artemis_hf.training.checkpoints import RECORD, load_record, load_speaker
+from artemis_hf.training.recipe import Recipe, import_class, load_recipe
+from artemis_hf.training.vocabulary import build_tokenizer, extend_tokenizer
+
+_DERIVED = ("encoder", "emotions", "vocab_size", "token_id", "format_version", "synthetic")
+_INHERITED = ("model", "processor", "config", "generation", "grounded")
+
+
+def speaker_classes(recipe: Recipe) -> tuple[Any, Any]:
+    """The recipe's model and processor classes, once its `config` and `generation` are known to fit them."""
+    model, processor = import_class(recipe.model, SpeakerModel), import_class(recipe.processor, SpeakerProcessor)
+    choices = _settable(model.config_class)
+    if unknown := sorted(recipe.config.keys() - set(choices)):
+        raise InputError(f"Unknown setting 'config.{unknown[0]}'. Choose from: {', '.join(choices)}.")
+    if unknown := sorted(recipe.generation.keys() - vars(GenerationConfig()).keys()):
+        raise InputError(
+            f"Unknown setting 'generation.{unknown[0]}'. Choose a field of transformers' GenerationConfig."
+        )
+    try:
+        model.config_class(**recipe.config)
+        GenerationConfig(**recipe.generation).validate(strict=True)
+    except (StrictDataclassError, ValueError, TypeError) as error:
+        raise InputError(f"The recipe's `config` or `generation` is wrong: {one_line(error)}") from error
+    register_speaker(model, processor)
+    return model, processor
+
+
+def new_speaker(recipe: Recipe, words: Sequence[str]) -> tuple[Any, Any]:
+    model_class, processor_class = speaker_classes(recipe)
+    tokenizer = build_tokenizer(words)
+    emotions = list(EMOTIONS) if recipe.grounded else None
+    torch.manual_seed(recipe.seed)
+    encoders = {stream: load_encoder(**recipe.encoder_of(stream).loading) for stream in model_class.streams}
+    config = model_class.config_class(
+        **recipe.config,
+        **{f"{stream}encoder": encoder.description for stream, encoder in encoders.items()},
+        **token_settings(tokenizer),
+        emotions=emotions,
+    )
+    model = model_class(config)
+    for stream, encoder in encoders.items():
+        getattr(model, f"{stream}encoder").load_state_dict(encoder.module.state_dict())
+    model.generation_config = generation_defaults(tokenizer, recipe.generation)
+    image_processors = {f"{stream}image_processor": encoder.image_processor for stream, encoder in encoders.items()}
+    return model, processor_class(**image_processors, tokenizer=tokenizer, emotions=emotions)
+
+
+def continued_speaker(source: str | Path, recipe: Recipe, words: Sequence[str]) -> tuple[Any, Any]:
+    """A trained speaker that also knows `words`, with the recipe's `config` and `generation`."""
+    trained, processor = load_speaker(source)
+    processor.tokenizer = extend_tokenizer(processor.tokenizer, words)
+    config = trained.config
+    known = config.vocab_size
+    config.update(recipe.config | token_settings(processor.tokenizer))
+    torch.manual_seed(recipe.seed)
+    model = type(trained)(config)
+    weights = trained.state_dict()
+    for name, fresh in model.state_dict().items():
+        if name.startswith(("word_embedding.", "lm_head.")) and name in weights and len(fresh) > known:
+            weights[name] = _with_new_rows(weights[name], len(fresh))
+    try:
+        model.load_state_dict(weights)
+    except RuntimeError as error:
+        raise InputError(f"--init-from cannot change the sizes of {source}: {one_line(error)}") from error
+    model.generation_config = generation_defaults(processor.tokenizer, recipe.generation)
+    return model, processor
+
+
+def continued_recipe(
+    source: str | Path, speaker: str | None, recipe: str | Path, overrides: dict[str, Any]
+) -> tuple[str, Recipe]:
+    """The speaker's name and the recipe for tuning `source`, which decides what the model is."""
+    record = load_record(source)
+    if record is None:
+        load_speaker(source)  # says best what is wrong with it
+        raise InputError(
+            f"{source} has no {RECORD}, which --init-from needs. Give a folder made by `artemis-hf train`."
+        )
+    if speaker not in (None, record.speaker):
+        raise InputError(f"{source} is a {record.speaker} speaker, not {speaker}. Leave --model out.")
+    inherited = {key: value for key, value in record.recipe.items() if key in _INHERITED or key.endswith("encoder")}
+    model_class = import_class(inherited["model"], SpeakerModel)
+    config = model_class.config_class(**inherited["config"])
+    inherited["config"] = {name: getattr(config, name) for name in _settable(type(config))}
+    before, after = Recipe.model_validate(inherited), load_recipe(record.speaker, recipe, overrides, inherited)
+    changed = [key for key in ("model", "grounded") if getattr(before, key) != getattr(after, key)]
+    for stream in model_class.streams:
+        changed += [f"{stream}encoder"] * (before.encoder_of(stream).loading != after.encoder_of(stream).loading)
+    if changed:
+        raise InputError(f"--init-from keeps the `{changed[0]}` of {source}. Leave that setting out, or train anew.")
+    return record.speaker, after
+
+
+def token_settings(tokenizer: Any) -> dict[str, Any]:
+    """The fields of a speaker's config that follow from its tokenizer."""
+    return {"vocab_size": len(tokenizer), "and_token_id": tokenizer.get_vocab().get("and"), **_special_ids(tokenizer)}
+
+
+def generation_defaults(tokenizer: Any, settings: dict[str, Any]) -> GenerationConfig:
+    never = [tokenizer.pad_token_id, tokenizer.bos_token_id, tokenizer.unk_token_id]
+    defaults = {"suppress_tokens": never, "min_new_tokens": 1, "max_new_tokens": 40}
+    return GenerationConfig(**(defaults | _special_ids(tokenizer) | settings))
+
+
+def _settable(config_class: Any) -> list[str]:
+    stock = {field.name for field in dataclasses.fields(PreTrainedConfig)}
+    names = [field.name for field in dataclasses.fields(config_class)]
+    return [name for name in names if name not in stock and not name.endswith(_DERIVED)]
+
+
+def _special_ids(tokenizer: Any) -> dict[str, int]:
+    return {name: getattr(tokenizer, name) for name in ("pad_token_id", "bos_token_id", "eos_token_id")}
+
+
+def _with_new_rows(weight: torch.Tensor, rows: int) -> torch.Tensor:
+    """New words start as an average word, and as rare as the rarest, so that old captions barely move."""
+    new = weight.mean(0) if weight.ndim > 1 else weight.min()
+    return torch.cat([weight, new.expand(rows - len(weight), *weight.shape[1:])])

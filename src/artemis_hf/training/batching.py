@@ -1,0 +1,97 @@
+"""Which captions make up each step, and how a step is shared among processes and accumulation passes."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from accelerate import Accelerator
+from torch.utils.data import DataLoader, Dataset
+
+from artemis_hf.features.extraction import StoredImage, loader_workers
+from artemis_hf.features.inputs import ImageInputs
+from artemis_hf.training.examples import Examples
+
+_BUCKET_BATCHES = 50  # enough for even lengths, few enough that batches differ between epochs
+
+
+def bucketed_batches(lengths: np.ndarray, batch_size: int, seed: Sequence[int]) -> list[np.ndarray]:
+    """Every row once, in shuffled batches of similar length."""
+    rng = np.random.default_rng(seed)
+    order = rng.permutation(len(lengths))
+    buckets = _cut(order, batch_size * _BUCKET_BATCHES)
+    batches = [batch for rows in buckets for batch in _cut(rows[np.argsort(lengths[rows], kind="stable")], batch_size)]
+    return [batches[index] for index in rng.permutation(len(batches))]
+
+
+def sorted_batches(lengths: np.ndarray, batch_size: int) -> list[np.ndarray]:
+    return _cut(np.argsort(lengths, kind="stable"), batch_size)
+
+
+def _cut(rows: np.ndarray, size: int) -> list[np.ndarray]:
+    return [rows[start : start + size] for start in range(0, len(rows), size)]
+
+
+@dataclass(frozen=True)
+class Piece:
+    """The part of a step that one process runs in one pass.
+
+    Weighted by their shares, the pieces' mean losses add up to the step's, however the step was cut.
+    """
+
+    rows: np.ndarray
+    inputs: dict[str, torch.Tensor]
+    token_share: float
+    caption_share: float
+
+
+@dataclass(frozen=True)
+class Batches:
+    """Turns lists of rows into tensors on the device."""
+
+    examples: Examples
+    images: Mapping[str, StoredImage]
+    image_inputs: ImageInputs
+
+    def load(self, steps: Sequence[np.ndarray], accelerator: Accelerator) -> Iterator[list[Piece]]:
+        """For each step, this process's pieces: one per accumulation pass."""
+        passes, device = accelerator.gradient_accumulation_steps, accelerator.device
+        mine = slice(accelerator.process_index * passes, (accelerator.process_index + 1) * passes)
+        loader = DataLoader(
+            _Steps(self, steps, self.examples.targets, accelerator.num_processes * passes, mine),
+            batch_size=None,
+            num_workers=loader_workers(device),
+            pin_memory=device.type == "cuda",
+        )
+        for pieces in loader:
+            yield [
+                Piece(
+                    rows.numpy(), {name: value.to(device, non_blocking=True) for name, value in inputs.items()}, *shares
+                )
+                for rows, inputs, *shares in pieces
+            ]
+
+    def inputs(self, rows: np.ndarray) -> dict[str, torch.Tensor]:
+        images = [self.images[self.examples.captions.paintings[row]] for row in rows]
+        return self.examples.padded(rows) | self.image_inputs(images)
+
+
+@dataclass(frozen=True)
+class _Steps(Dataset):
+    batches: Batches
+    steps: Sequence[np.ndarray]
+    targets: np.ndarray
+    pieces: int
+    mine: slice
+
+    def __len__(self) -> int:
+        return len(self.steps)
+
+    def __getitem__(self, index: int) -> list[tuple[Any, ...]]:
+        step, pieces = self.steps[index], []
+        for rows in np.array_split(step, self.pieces)[self.mine]:
+            shares = float(self.targets[rows].sum() / self.targets[step].sum()), len(rows) / len(step)
+            rows = rows if len(rows) else step[:1]  # with no share: every process must take part in every pass
+            pieces.append((torch.from_numpy(rows), self.batches.inputs(rows), *shares))
+        return pieces

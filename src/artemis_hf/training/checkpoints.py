@@ -1,0 +1,108 @@
+"""The model folder: a speaker, and the record of how it was trained."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field, fields
+from pathlib import Path
+from typing import Any
+
+import torch
+from huggingface_hub.errors import StrictDataclassError
+from safetensors import SafetensorError
+from transformers import AutoConfig, AutoModel, AutoProcessor
+from transformers.utils import cached_file
+
+from artemis_hf import __version__
+from artemis_hf.errors import InputError, one_line
+from artemis_hf.models import SpeakerModel
+from artemis_hf.storage import atomic_folder, require_own_folder, write_json
+
+RECORD, UNFINISHED, LOGS = "training.json", "checkpoint", "logs"
+_FORMAT_VERSION = 1
+_OUR_FILES = ("model*.safetensors*", "configuration_*.py", "modeling_*.py", "processing_*.py", "generation_*.py")
+
+
+@dataclass
+class Record:
+    """`paintings` maps each painting that the speaker has learnt from to its image's hash; `None` is unknown."""
+
+    speaker: str
+    recipe: dict[str, Any] = field(default_factory=dict)
+    dataset: dict[str, Any] = field(default_factory=dict)
+    run: dict[str, Any] = field(default_factory=dict)
+    validation: dict[str, Any] = field(default_factory=dict)
+    paintings: dict[str, str] | None = None
+    version: str = __version__
+    format_version: int = _FORMAT_VERSION
+
+
+def load_speaker(source: str | Path, trust_remote_code: bool = False) -> tuple[Any, Any]:
+    """The model, in float32, and the processor from a folder or the Hub."""
+    check_source(source)
+    try:
+        config = AutoConfig.from_pretrained(source, trust_remote_code=trust_remote_code)
+        if not hasattr(config, "beam_temperature"):
+            raise ValueError(f"It is a {config.model_type} model, not an artemis-hf speaker.")
+        model, report = AutoModel.from_pretrained(
+            source, config=config, dtype=torch.float32, trust_remote_code=trust_remote_code, output_loading_info=True
+        )
+        if report["missing_keys"]:
+            raise ValueError(f"It has no weights for {min(report['missing_keys'])}.")
+        return model, AutoProcessor.from_pretrained(source, trust_remote_code=trust_remote_code)
+    except (OSError, ValueError, TypeError, RuntimeError, SafetensorError, StrictDataclassError) as error:
+        raise InputError(
+            f"Cannot load the speaker {str(source)!r}: {one_line(error)} "
+            "Give a folder made by `artemis-hf train`, or a Hub id while online."
+        ) from error
+
+
+def load_record(source: str | Path) -> Record | None:
+    try:
+        path = cached_file(source, RECORD)
+    except OSError:
+        return None
+    try:
+        content = json.loads(Path(str(path)).read_text(encoding="utf-8"))
+        newer = content["format_version"] > _FORMAT_VERSION
+        record = Record(**{item.name: content[item.name] for item in fields(Record)})
+    except (ValueError, KeyError, TypeError) as error:
+        raise InputError(f"{path} is damaged: {one_line(error)} Restore it, or delete it.") from error
+    if newer:
+        raise InputError(f"{path} was written by a newer artemis-hf. Upgrade artemis-hf.")
+    return record
+
+
+def require_model_folder(folder: Path) -> None:
+    """Refuse a folder that holds anything but a finished or unfinished run."""
+    if not (folder / UNFINISHED / RECORD).is_file():
+        require_own_folder(folder, RECORD, "a model folder")
+
+
+@contextmanager
+def saving_speaker(
+    folder: Path, model: SpeakerModel, processor: Any, record: Record, discard: tuple[str, ...] = ()
+) -> Iterator[Path]:
+    """Write the folder in one step. The block may add files; of the old folder, `discard` and the old speaker go."""
+    with atomic_folder(folder, (*_OUR_FILES, *discard)) as draft:
+        model.save_pretrained(draft)
+        processor.save_pretrained(draft)
+        write_json(draft / RECORD, asdict(record))
+        yield draft
+
+
+def check_source(source: str | Path) -> None:
+    """Refuse, without loading anything, a path that cannot be a speaker."""
+    folder = Path(source)
+    if folder.is_file():
+        raise InputError(f"{folder} is a file. Give the folder that holds the speaker.")
+    if folder.is_dir() and not (folder / "config.json").is_file():
+        if (folder / UNFINISHED).is_dir():
+            raise InputError(
+                f"{folder} is an unfinished run. Finish it with `artemis-hf train --resume`; "
+                f"its best epoch so far, if any, is {folder / UNFINISHED / 'best'}."
+            )
+        raise InputError(f"{folder} holds no speaker: it has no config.json. Train one with `artemis-hf train`.")
+    local = folder.is_absolute() or len(folder.parts) != 2 or folder.parent.is_dir()  # a Hub id is owner/name
+    if local and not folder.exists():
+        raise InputError(f"There is no folder {folder}. Check the path, or train a speaker with `artemis-hf train`.")

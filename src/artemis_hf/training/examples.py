@@ -1,0 +1,91 @@
+"""A split's annotations as arrays of token ids."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import torch
+
+from artemis_hf.models.modeling_speaker import IGNORED_LABEL
+from artemis_hf.training.recipe import TextRecipe
+from artemis_hf.training.vocabulary import split_words
+
+_CHUNK = 10_000
+
+
+@dataclass(frozen=True)
+class Captions:
+    """Annotations as text."""
+
+    paintings: list[str]
+    emotions: list[int]
+    texts: list[str]
+
+    @classmethod
+    def of(cls, rows: pa.Table, spelled: bool) -> "Captions":
+        texts = rows["utterance"]
+        if spelled and "utterance_spelled" in rows.column_names:
+            texts = pc.coalesce(rows["utterance_spelled"], texts)
+        return cls(rows["painting_id"].to_pylist(), rows["emotion"].to_pylist(), texts.to_pylist())
+
+    def keep(self, wanted: np.ndarray) -> "Captions":
+        rows = np.flatnonzero(wanted)
+        return Captions(*([column[row] for row in rows] for column in (self.paintings, self.emotions, self.texts)))
+
+    def lengths(self) -> np.ndarray:
+        return np.array([len(split_words(text)) for text in self.texts])
+
+    def __len__(self) -> int:
+        return len(self.texts)
+
+
+def filter_by_length(train: Captions, validation: Captions, recipe: TextRecipe) -> tuple[Captions, Captions]:
+    """Keep captions from `min_words` up to the training captions' `max_percentile`."""
+    lengths = train.lengths()
+    longest = np.percentile(lengths, recipe.max_percentile) if recipe.max_percentile < 100 else np.inf
+
+    def fits(lengths: np.ndarray) -> np.ndarray:
+        return (lengths >= recipe.min_words) & (lengths <= longest)
+
+    return train.keep(fits(lengths)), validation.keep(fits(validation.lengths()))
+
+
+@dataclass(frozen=True)
+class Examples:
+    captions: Captions
+    tokens: np.ndarray  # every caption's ids, end to end, each with its start and end token
+    starts: np.ndarray  # [captions + 1]
+    pad_id: int
+
+    @classmethod
+    def of(cls, captions: Captions, tokenizer: Any, truncate: int) -> "Examples":
+        """A caption longer than `truncate` words loses its end token too: the speaker must not learn to stop there."""
+        tokens, lengths = [np.empty(0, np.int32)], [0]
+        for start in range(0, len(captions), _CHUNK):
+            rows = tokenizer(captions.texts[start : start + _CHUNK])["input_ids"]
+            rows = [row if len(row) <= truncate + 2 else row[: truncate + 1] for row in rows]
+            tokens.append(np.concatenate(rows, dtype=np.int32))
+            lengths += map(len, rows)
+        return cls(captions, np.concatenate(tokens), np.cumsum(lengths), tokenizer.pad_token_id)
+
+    @property
+    def targets(self) -> np.ndarray:
+        """How many tokens each caption has to predict."""
+        return np.diff(self.starts) - 1
+
+    def padded(self, rows: np.ndarray) -> dict[str, torch.Tensor]:
+        """`input_ids`, `labels` and `emotion_ids` of those captions."""
+        starts, lengths = self.starts[rows], self.starts[rows + 1] - self.starts[rows]
+        steps = np.arange(lengths.max())
+        real = steps < lengths[:, None]
+        ids = self.tokens[np.where(real, starts[:, None] + steps, 0)].astype(np.int64)
+        return {
+            "input_ids": torch.from_numpy(np.where(real, ids, self.pad_id)),
+            "labels": torch.from_numpy(np.where(real, ids, IGNORED_LABEL)),
+            "emotion_ids": torch.tensor([self.captions.emotions[row] for row in rows]),
+        }
+
+    def __len__(self) -> int:
+        return len(self.captions)

@@ -1,0 +1,59 @@
+"""Starts Accelerate with the precision and the threads that suit the machine."""
+
+import os
+from pathlib import Path
+
+import torch
+from accelerate import Accelerator, DistributedDataParallelKwargs, PartialState
+from accelerate.utils import is_bf16_available
+
+from artemis_hf.errors import InputError, one_line
+from artemis_hf.training.recipe import EncoderRecipe, Recipe
+
+DTYPES = {"no": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
+
+
+def start_accelerator(recipe: Recipe, logs: Path) -> Accelerator:
+    processes = PartialState()
+    _set_threads(recipe.threads, processes.device)
+    # A tuned encoder can have parts, such as its pooler, that the features do not use.
+    tuned = any(section.tune for _, section in recipe if isinstance(section, EncoderRecipe))
+    try:
+        return Accelerator(
+            mixed_precision=choose_precision(recipe.precision, processes.device),
+            gradient_accumulation_steps=recipe.gradient_accumulation,
+            log_with=list(recipe.trackers),
+            project_dir=logs,
+            kwargs_handlers=[DistributedDataParallelKwargs(broadcast_buffers=False, find_unused_parameters=tuned)],
+        )
+    except ValueError as error:
+        raise InputError(f"Accelerate cannot start: {one_line(error)} Check `precision` and `trackers`.") from error
+
+
+def choose_precision(asked: str, device: torch.device) -> str:
+    """Accelerate's name for the precision. `accelerate launch` says "no" when it was told nothing, so that is auto."""
+    if asked != "auto":
+        return "no" if asked == "float32" else asked
+    if (launched := os.environ.get("ACCELERATE_MIXED_PRECISION", "no")) != "no":
+        return launched
+    return "bf16" if _has_fast_bf16(device) else "no"
+
+
+def _has_fast_bf16(device: torch.device) -> bool:
+    """Emulated bf16 is slower than float32."""
+    if device.type == "cpu":
+        capabilities = torch.cpu.get_capabilities()
+        return bool(capabilities.get("avx512_bf16") or capabilities.get("amx_bf16"))
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return device.type != "mps" and is_bf16_available()
+
+
+def _set_threads(threads: int | None, device: torch.device) -> None:
+    """A bare `accelerate launch` allows one thread, which would leave all other cores idle."""
+    launched = "ACCELERATE_MIXED_PRECISION" in os.environ and os.environ.get("OMP_NUM_THREADS") == "1"
+    if threads is None and launched and device.type == "cpu":
+        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        threads = max(1, min(cores, 16) // int(os.environ.get("LOCAL_WORLD_SIZE", 1)))
+    if threads is not None:
+        torch.set_num_threads(threads)

@@ -1,0 +1,147 @@
+"""The one training loop."""
+
+import copy
+import logging
+import math
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from accelerate import Accelerator
+from tqdm.auto import tqdm
+
+from artemis_hf.errors import InputError
+from artemis_hf.training.batching import Batches, Piece, bucketed_batches
+from artemis_hf.training.objectives import Objective
+from artemis_hf.training.recipe import Recipe
+from artemis_hf.training.resuming import ResumePoint, changing_weights
+from artemis_hf.training.schedule import Progress, planned_steps, rate_factor
+
+logger = logging.getLogger(__name__)
+
+_REPORT_STEPS = 20  # reading the loss waits for the device, so it is not done every step
+
+
+@dataclass
+class Loop:
+    """Trains `model` and leaves it with its best weights.
+
+    A step's batch and random numbers depend on the seed and the step's number alone, so a resumed run equals an
+    unbroken one.
+    """
+
+    model: Any
+    parameter_groups: list[dict[str, Any]]
+    objective: Objective
+    batches: Batches
+    validate: Callable[[Any], dict[str, float]]
+    keep_best: Callable[[], None]
+    resume_point: ResumePoint
+    recipe: Recipe
+    accelerator: Accelerator
+
+    def run(self, resume: bool) -> Progress:
+        recipe = self.recipe
+        self.steps_per_epoch = math.ceil(len(self.batches.examples) / recipe.batch_size)
+        self.total_steps = planned_steps(recipe, self.steps_per_epoch)
+        self.progress, self.best_weights = Progress(), {}
+        if not self.total_steps:
+            return self.progress
+        self.peak_rates = [group["lr"] for group in self.parameter_groups]
+        optimizer = torch.optim.AdamW(self.parameter_groups, betas=recipe.betas, fused=True)
+        self.wrapped, self.optimizer = self.accelerator.prepare(self.model, optimizer)
+        if resume:
+            self.progress, self.best_weights = self.resume_point.load(self.model, self.optimizer, self.accelerator)
+            logger.info(f"Resuming at step {self.progress.step:,}.")
+        self.saved_at = time.monotonic()
+
+        last_step = recipe.max_steps or self.total_steps
+        while self.progress.step < last_step and self.progress.stale_epochs < recipe.patience:
+            self._epoch(last_step)
+            if self.progress.step % self.steps_per_epoch == 0:
+                self._validate()
+            self._save()
+        if self.progress.step % self.steps_per_epoch:  # after the last save: a resumed run must not know of it
+            self._validate()
+        self.model.load_state_dict(self.best_weights, strict=False)
+        self.accelerator.unwrap_model(self.wrapped, keep_fp32_wrapper=False)
+        return self.progress
+
+    def _epoch(self, last_step: int) -> None:
+        epoch, done = divmod(self.progress.step, self.steps_per_epoch)
+        steps = bucketed_batches(self.batches.examples.targets, self.recipe.batch_size, (self.recipe.seed, epoch))
+        steps = steps[done : done + last_step - self.progress.step]
+        self.wrapped.train()
+        bar = tqdm(
+            self.batches.load(steps, self.accelerator),
+            desc=f"Epoch {epoch + 1}/{math.ceil(self.total_steps / self.steps_per_epoch)}",
+            initial=done,
+            total=done + len(steps),
+            leave=False,
+            disable=None if self.accelerator.is_main_process else True,
+        )
+        losses = []
+        for count, pieces in enumerate(bar, start=1):
+            losses.append(self._step(pieces))
+            if len(losses) == _REPORT_STEPS or count == len(steps):
+                bar.set_postfix(loss=f"{self._report(losses):.3f}")
+                losses = []
+                if count < len(steps) and time.monotonic() - self.saved_at >= 60 * self.recipe.checkpoint_minutes:
+                    self._save()
+
+    def _step(self, pieces: list[Piece]) -> torch.Tensor:
+        accelerator = self.accelerator
+        seeds = np.random.SeedSequence([self.recipe.seed, self.progress.step, accelerator.process_index])
+        torch.manual_seed(int(seeds.generate_state(1)[0]))
+        factor = rate_factor(self.recipe, self.progress, self.total_steps)
+        for group, peak in zip(self.optimizer.param_groups, self.peak_rates, strict=True):
+            group["lr"] = peak * factor
+        total = torch.zeros((), device=accelerator.device)
+        for piece in pieces:
+            with accelerator.accumulate(self.wrapped):
+                loss = self.objective(self.wrapped, piece)
+                accelerator.backward(loss * len(pieces) * accelerator.num_processes)  # undo Accelerate's averaging
+            total += loss.detach()
+        if self.recipe.clip_norm:
+            accelerator.clip_grad_norm_(self.wrapped.parameters(), self.recipe.clip_norm)
+        self.optimizer.step()
+        self.optimizer.zero_grad()
+        self.progress.step += 1
+        return total
+
+    def _report(self, losses: list[torch.Tensor]) -> float:
+        loss = self.accelerator.reduce(torch.stack(losses).mean(), "sum").item()
+        self._require_finite(loss)
+        values = {"train/loss": loss, "train/learning_rate": self.optimizer.param_groups[0]["lr"]}
+        self.accelerator.log(values, step=self.progress.step)
+        return loss
+
+    def _validate(self) -> None:
+        self.wrapped.eval()
+        scores = self.validate(self.wrapped)
+        self._require_finite(sum(scores.values()))
+        self.accelerator.log({f"validation/{name}": value for name, value in scores.items()}, step=self.progress.step)
+        if best := self.progress.record(scores, self.recipe.select_by):
+            self.best_weights = copy.deepcopy(changing_weights(self.model))
+            self.keep_best()
+        figures = "".join(f", validation {name} {value:.4f}" for name, value in scores.items())
+        epochs = self.progress.step / self.steps_per_epoch
+        logger.info(f"Epoch {epochs:.3g} (step {self.progress.step:,}){figures}{', best' if best and scores else ''}")
+
+    def _save(self) -> None:
+        now = time.monotonic()
+        self.progress.seconds += now - self.saved_at
+        self.saved_at = now
+        if self.accelerator.is_main_process:
+            self._require_finite(sum(weight.sum().item() for weight in changing_weights(self.model).values()))
+            self.resume_point.save(self.model, self.optimizer, self.accelerator, self.progress, self.best_weights)
+
+    def _require_finite(self, value: float) -> None:
+        if not math.isfinite(value):
+            raise InputError(
+                f"Training diverged by step {self.progress.step:,}: the loss is not finite. The last checkpoint is "
+                "untouched. Lower the learning rate (--set learning_rate=...) or use --set precision=float32."
+            )

@@ -1,0 +1,38 @@
+"""Teacher forcing: the training loss, and the validation NLL."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import torch
+from accelerate import Accelerator
+
+from artemis_hf.training.batching import Batches, Piece, sorted_batches
+
+Objective = Callable[[Any, Piece], torch.Tensor]
+"""From the model and a piece of a step, that piece's part of the step's loss."""
+
+
+def likelihood(model: Any, piece: Piece) -> torch.Tensor:
+    output = model(**piece.inputs, loss_only=True)
+    return output.token_loss * piece.token_share + output.penalty * piece.caption_share
+
+
+@torch.no_grad()
+def mean_nll(model: Any, batches: Batches, batch_size: int, accelerator: Accelerator) -> float:
+    """The negative log-likelihood per token, in nats, the end token included."""
+    targets = batches.examples.targets
+    steps = sorted_batches(targets, batch_size)
+    total = torch.zeros((), device=accelerator.device)
+    for rows, pieces in zip(steps, batches.load(steps, accelerator), strict=True):
+        for piece in pieces:
+            total += model(**piece.inputs, loss_only=True).token_loss * (piece.token_share * targets[rows].sum())
+    return accelerator.reduce(total, "sum").item() / float(targets.sum())
+
+
+def with_shuffled_images(batches: Batches, seed: int) -> Batches:
+    """Every painting's captions get another painting's image. The NLL rises as much as the speaker uses the image."""
+    paintings = sorted(set(batches.examples.captions.paintings))
+    ring = [paintings[index] for index in np.random.default_rng(seed).permutation(len(paintings))]
+    return replace(batches, images={painting: batches.images[ring[index - 1]] for index, painting in enumerate(ring)})

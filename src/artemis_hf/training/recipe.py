@@ -1,0 +1,173 @@
+"""A recipe: every setting of a training run, read from YAML and checked."""
+
+import copy
+import json
+import pkgutil
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, Literal
+
+import yaml
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import ValidationError as SettingError
+
+from artemis_hf.errors import InputError, one_line
+
+_FOLDER = Path(__file__).parent / "recipes"
+
+
+class _Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+
+class EncoderRecipe(_Section):
+    name: str
+    pretrained: bool = True
+    image_size: PositiveInt | None = None
+    resample: Literal["bilinear", "bicubic", "lanczos"] = "bicubic"
+    grid_size: NonNegativeInt | None = 4
+    summary: bool = True
+    tune: bool = False
+    frozen: list[str] = []
+    learning_rate: PositiveFloat = 1e-4
+
+    @property
+    def loading(self) -> dict[str, Any]:
+        """The arguments of `load_encoder`."""
+        return self.model_dump(exclude={"tune", "frozen", "learning_rate"})
+
+
+class TextRecipe(_Section):
+    min_count: PositiveInt = 3
+    min_words: PositiveInt = 1
+    max_percentile: float = Field(100, gt=0, le=100)
+    truncate: PositiveInt = 50
+    spelled: bool = False
+
+
+class Recipe(_Section):
+    """docs/training.md explains each setting."""
+
+    model: str
+    processor: str = "artemis_hf.models.SpeakerProcessor"
+    config: dict[str, Any] = {}
+    generation: dict[str, Any] = {}
+    encoder: EncoderRecipe
+    text: TextRecipe = TextRecipe()
+    grounded: bool = True
+
+    epochs: NonNegativeInt = 10
+    min_steps: NonNegativeInt = 0
+    max_steps: PositiveInt | None = None
+    batch_size: PositiveInt = 64
+    gradient_accumulation: PositiveInt = 1
+    learning_rate: PositiveFloat = 1e-3
+    betas: tuple[float, float] = (0.9, 0.999)
+    weight_decay: NonNegativeFloat = 0
+    clip_norm: PositiveFloat | None = 5
+    schedule: Literal["linear", "plateau", "noam", "constant"] = "linear"
+    warmup_steps: NonNegativeInt = 0
+    select_by: Literal["nll", "cider"] = "nll"
+    patience: PositiveInt = 5
+    seed: int = Field(2021, ge=0, lt=2**32)
+
+    precision: Literal["auto", "float32", "bf16", "fp16"] = "auto"
+    threads: PositiveInt | None = None
+    checkpoint_minutes: NonNegativeFloat = 5
+    trackers: list[str] = ["tensorboard"]
+
+    def encoder_of(self, stream: str) -> EncoderRecipe:
+        if (section := getattr(self, f"{stream}encoder", None)) is None:
+            raise InputError(f"The recipe has no `{stream}encoder` section, which {self.model} needs. Add one.")
+        return section
+
+
+def speaker_names() -> list[str]:
+    """The speakers that come with recipes."""
+    return sorted(path.parent.name for path in _FOLDER.glob("*/default.yaml"))
+
+
+def load_recipe(
+    speaker: str, recipe: str | Path, overrides: Mapping[str, Any], inherited: Mapping[str, Any] | None = None
+) -> Recipe:
+    """Later over earlier: the speaker's default, what is `inherited`, the named recipe or file, dotted `overrides`.
+
+    A recipe that names its own `model` takes nothing from the default.
+    """
+    if speaker not in speaker_names():
+        raise InputError(f"Unknown speaker {speaker!r}. Choose one of: {', '.join(speaker_names())}.")
+    named = {path.stem: path for path in (_FOLDER / speaker).glob("*.yaml")}
+    path = named.get(str(recipe), Path(recipe))
+    if not path.is_file():
+        raise InputError(f"There is no recipe {str(recipe)!r}. Give a YAML file or one of: {', '.join(sorted(named))}.")
+    chosen = {} if path == named["default"] else _read(path)
+    settings = _merge(_merge({} if "model" in chosen else _read(named["default"]), inherited or {}), chosen)
+    for key, value in overrides.items():
+        for part in reversed(key.split(".")):
+            value = {part: value}
+        settings = _merge(settings, value)
+    try:
+        return Recipe.model_validate(settings)
+    except SettingError as error:
+        raise InputError(_explain(error.errors()[0], recipe)) from None
+
+
+def parse_assignments(assignments: Sequence[str]) -> dict[str, Any]:
+    """`["config.dropout=0.2"]` as `{"config.dropout": 0.2}`."""
+    settings = {}
+    for assignment in assignments:
+        key, equals, text = assignment.partition("=")
+        if not equals or not key.strip():
+            raise InputError(f"--set {assignment!r} is not KEY=VALUE. Write it like --set learning_rate=1e-3.")
+        try:
+            settings[key.strip()] = _numbers(yaml.safe_load(text))
+        except yaml.YAMLError as error:
+            raise InputError(f"Cannot read the value in --set {assignment!r}: {one_line(error)}") from None
+    return settings
+
+
+def import_class(path: str, base: type) -> Any:
+    try:
+        found = pkgutil.resolve_name(path)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise InputError(f"Cannot import the recipe's {path!r}: {one_line(error)} Check the name.") from error
+    if not (isinstance(found, type) and issubclass(found, base)):
+        raise InputError(f"The recipe's {path!r} is not a {base.__name__}. Name a subclass of it.")
+    return found
+
+
+def _read(path: Path) -> dict[str, Any]:
+    try:
+        settings = yaml.safe_load(path.read_bytes())
+    except yaml.YAMLError as error:
+        raise InputError(f"{path} is not valid YAML: {one_line(error)}") from None
+    if not isinstance(settings, dict):
+        raise InputError(f"{path} is not a recipe. Write one setting a line, such as `epochs: 10`.")
+    return _numbers(settings)
+
+
+def _numbers(value: Any) -> Any:
+    """PyYAML reads 1e-3 as text."""
+    if isinstance(value, dict):
+        return {key: _numbers(item) for key, item in value.items()}
+    try:
+        return number if isinstance(value, str) and isinstance(number := json.loads(value), float) else value
+    except ValueError:
+        return value
+
+
+def _merge(under: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
+    merged = copy.deepcopy(dict(under))
+    for key, value in over.items():
+        both = isinstance(value, Mapping) and isinstance(merged.get(key), Mapping)
+        merged[key] = _merge(merged[key], value) if both else value
+    return merged
+
+
+def _explain(problem: Mapping[str, Any], recipe: str | Path) -> str:
+    *sections, _ = place = [str(part) for part in problem["loc"]]
+    if problem["type"] == "extra_forbidden":
+        section = Recipe if not sections else TextRecipe if sections == ["text"] else EncoderRecipe
+        return f"Unknown setting {'.'.join(place)!r}. Choose from: {', '.join(section.model_fields)}."
+    given = "missing" if problem["type"] == "missing" else repr(problem["input"])
+    return f"The setting {'.'.join(place)!r} of the recipe {recipe} is {given}: {problem['msg']}."

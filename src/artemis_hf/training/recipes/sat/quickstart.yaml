@@ -1,0 +1,14 @@
+# A small speaker that learns the synthetic gallery in under a minute.
+encoder:
+  name: timm/resnet18.a1_in1k
+  image_size: 128
+config:
+  word_size: 64
+  hidden_size: 192
+  attention_size: 96
+text:
+  min_count: 1
+epochs: 12
+min_steps: 0
+learning_rate: 4.0e-3
+warmup_steps: 30

@@ -1,0 +1,83 @@
+"""The file from which an interrupted run goes on."""
+
+import pickle
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from accelerate import Accelerator
+
+from artemis_hf.errors import InputError, one_line
+from artemis_hf.storage import atomic_file
+from artemis_hf.training.schedule import Progress
+
+Weights = dict[str, torch.Tensor]
+
+_FORMAT_VERSION = 1
+# These change where a run stops, or how it uses the machine, but not what it computes.
+_FREE_SETTINGS = {"max_steps", "epochs", "patience", "gradient_accumulation", "precision", "threads"}
+_FREE_SETTINGS |= {"checkpoint_minutes", "trackers"}
+
+
+def changing_weights(model: torch.nn.Module) -> Weights:
+    """All but the frozen parameters, which are most of a speaker and can be had again from their source."""
+    frozen = {name for name, parameter in model.named_parameters() if not parameter.requires_grad}
+    return {name: tensor for name, tensor in model.state_dict().items() if name not in frozen}
+
+
+@dataclass(frozen=True)
+class ResumePoint:
+    """One file, replaced whole, so that weights, optimiser and progress always belong together."""
+
+    path: Path
+    settings: Mapping[str, Any]
+
+    def save(self, model: Any, optimizer: Any, accelerator: Accelerator, progress: Progress, best: Weights) -> None:
+        state = {
+            "format_version": _FORMAT_VERSION,
+            "settings": dict(_flatten(self.settings)),
+            "weights": changing_weights(model),
+            "best_weights": best,
+            "optimizer": optimizer.state_dict(),
+            "scaler": accelerator.scaler.state_dict() if accelerator.scaler else None,
+            "progress": asdict(progress),
+        }
+        with atomic_file(self.path) as draft, draft.open("wb") as file:
+            torch.save(state, file)
+
+    def check(self) -> None:
+        """Refuse to go on with other settings than the run began with."""
+        then, now = self._read()["settings"], dict(_flatten(self.settings))
+        for key in sorted((then.keys() & now.keys()) - _FREE_SETTINGS):
+            if then[key] != now[key]:
+                raise InputError(
+                    f"Cannot resume {self.path}: it began with {key} = {then[key]!r}, and now that is {now[key]!r}. "
+                    "Repeat the first command with --resume, or leave --resume out to start again."
+                )
+
+    def load(self, model: Any, optimizer: Any, accelerator: Accelerator) -> tuple[Progress, Weights]:
+        state = self._read()
+        model.load_state_dict(state["weights"], strict=False)
+        optimizer.load_state_dict(state["optimizer"])
+        if accelerator.scaler and state["scaler"]:
+            accelerator.scaler.load_state_dict(state["scaler"])
+        return Progress(**state["progress"]), state["best_weights"]
+
+    def _read(self) -> dict[str, Any]:
+        try:
+            state = torch.load(self.path, map_location="cpu", weights_only=True)
+        except (RuntimeError, OSError, EOFError, pickle.UnpicklingError) as error:
+            raise InputError(f"{self.path} is damaged: {one_line(error)} Leave --resume out to start again.") from error
+        if state["format_version"] > _FORMAT_VERSION:
+            raise InputError(f"{self.path} was written by a newer artemis-hf. Upgrade to resume it.")
+        return state
+
+
+def _flatten(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in settings.items():
+        if isinstance(value, Mapping):
+            yield from _flatten(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", value

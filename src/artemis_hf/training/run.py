@@ -1,0 +1,221 @@
+"""One training run, from a recipe and a dataset to a speaker in memory."""
+
+import logging
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from accelerate import Accelerator
+
+from artemis_hf.data import PreparedDataset
+from artemis_hf.errors import InputError
+from artemis_hf.features.extraction import StoredImage, stored_images
+from artemis_hf.features.inputs import ImageInputs
+from artemis_hf.storage import write_json
+from artemis_hf.training.assembly import continued_speaker, new_speaker
+from artemis_hf.training.batching import Batches
+from artemis_hf.training.checkpoints import RECORD, UNFINISHED, Record, load_record, saving_speaker
+from artemis_hf.training.examples import Captions, Examples, filter_by_length
+from artemis_hf.training.hardware import DTYPES
+from artemis_hf.training.loop import Loop
+from artemis_hf.training.objectives import likelihood, mean_nll, with_shuffled_images
+from artemis_hf.training.recipe import Recipe
+from artemis_hf.training.resuming import ResumePoint
+from artemis_hf.training.vocabulary import frequent_words
+
+logger = logging.getLogger(__name__)
+
+Scorer = Callable[[Any, Any, ImageInputs], float]
+"""Validation CIDEr, from the model, its processor, and its inputs for the validation paintings."""
+
+_PRIOR_IMAGES, _PRIOR_IMAGES_TUNED = 2048, 128
+
+
+@dataclass
+class Run:
+    speaker: str
+    recipe: Recipe
+    dataset: PreparedDataset
+    subset: str
+    out: Path
+    init_from: str | Path | None
+    accelerator: Accelerator
+
+    def train(self, resume: bool, cider: Scorer) -> tuple[Any, Any, Record]:
+        """The model with its best weights, its processor, and the record."""
+        point = self._resume_point(resume)
+        train, validation = self._captions()
+        self.images = stored_images(self.dataset)
+        self.model, self.processor = self._speaker(train)
+        record = self._record(train)
+        groups = self._parameter_groups()
+
+        started = time.monotonic()
+        self.train_batches, self.validation_batches = self._batches(train, validation)
+        feature_seconds = time.monotonic() - started
+        if self.init_from is None:
+            self._fit_priors()
+        if self.accelerator.is_main_process:
+            write_json(self.out / UNFINISHED / RECORD, {"recipe": record.recipe})  # marks the folder as ours
+        self.accelerator.init_trackers(self.speaker)
+        progress = Loop(
+            model=self.model,
+            parameter_groups=groups,
+            objective=likelihood,
+            batches=self.train_batches,
+            validate=lambda wrapped: self._validate(wrapped, cider),
+            keep_best=lambda: self._keep_best(record),
+            resume_point=point,
+            recipe=self.recipe,
+            accelerator=self.accelerator,
+        ).run(resume and point.path.exists())
+
+        record.run |= {
+            "steps": progress.step,
+            "best_step": progress.best_step,
+            "feature_seconds": round(feature_seconds, 1),
+            "training_seconds": round(progress.seconds, 1),
+            "history": progress.history,
+        }
+        self.model.eval()
+        if progress.step and len(validation):
+            shuffled = with_shuffled_images(self.validation_batches, self.recipe.seed)
+            with self.accelerator.autocast():
+                for name, batches in (("nll", self.validation_batches), ("nll_shuffled_images", shuffled)):
+                    record.validation[name] = mean_nll(self.model, batches, self.recipe.batch_size, self.accelerator)
+        return self.model, self.processor, record
+
+    def _resume_point(self, resume: bool) -> ResumePoint:
+        source = {"dataset": self.dataset.fingerprint, "subset": self.subset, "init_from": str(self.init_from)}
+        point = ResumePoint(self.out / UNFINISHED / "state.pt", self.recipe.model_dump(mode="json") | source)
+        if resume and point.path.exists():
+            point.check()
+        elif resume:
+            logger.warning(f"{self.out} has no checkpoint to resume, so training starts at the first step.")
+        elif point.path.exists():
+            logger.warning(f"Starting again. To go on from the checkpoint in {self.out}, stop now and add --resume.")
+        return point
+
+    def _captions(self) -> tuple[Captions, Captions]:
+        text = self.recipe.text
+        everything = Captions.of(self.dataset.rows(self.subset, "train"), text.spelled)
+        validation = Captions([], [], [])
+        if "validation" in self.dataset.splits(self.subset):
+            validation = Captions.of(self.dataset.rows(self.subset, "validation"), text.spelled)
+        train, validation = filter_by_length(everything, validation, text)
+        if not len(train):
+            raise InputError(f"No training caption has {text.min_words} or more words. Lower text.min_words.")
+        dropped = f" ({len(everything) - len(train):,} more fail the length filter)" * (len(train) < len(everything))
+        logger.info(f"Training on {len(train):,} captions{dropped}, validating on {len(validation):,}.")
+        if not len(validation):
+            logger.warning("With no validation captions there is no early stopping: the last weights are kept.")
+        return train, validation
+
+    def _speaker(self, train: Captions) -> tuple[Any, Any]:
+        words = frequent_words(train.texts, self.recipe.text.min_count)
+        if self.init_from is not None:
+            model, processor = continued_speaker(self.init_from, self.recipe, words)
+        elif words:
+            model, processor = new_speaker(self.recipe, words)
+        else:
+            raise InputError(f"No training word occurs {self.recipe.text.min_count} times. Use --set text.min_count=1.")
+        model.config.synthetic = self.dataset.synthetic
+        return model.to(self.accelerator.device), processor
+
+    def _record(self, train: Captions) -> Record:
+        paintings: dict[str, str] | None = {name: self.images[name].sha256 for name in sorted(set(train.paintings))}
+        if self.init_from is not None and paintings is not None:
+            parent = load_record(self.init_from)
+            paintings = None if parent is None or parent.paintings is None else parent.paintings | paintings
+        dataset = {
+            "name": self.dataset.folder.resolve().name,
+            "subset": self.subset,
+            "fingerprint": self.dataset.fingerprint,
+            "synthetic": self.dataset.synthetic,
+            "captions": len(train),
+            "paintings": len(set(train.paintings)),
+        }
+        accelerator = self.accelerator
+        run = {
+            "init_from": self.init_from and Path(self.init_from).name,
+            "device": accelerator.device.type,
+            "processes": accelerator.num_processes,
+            "threads": torch.get_num_threads(),
+            "precision": str(DTYPES[accelerator.mixed_precision]).removeprefix("torch."),
+        }
+        logger.info(f"{self.model.config.vocab_size:,} words; {run['precision']} on {run['device']}.")
+        return Record(self.speaker, self.recipe.model_dump(mode="json"), dataset, run, paintings=paintings)
+
+    def _parameter_groups(self) -> list[dict[str, Any]]:
+        """Freezes what the recipe does not tune. Weight decay spares biases and gains."""
+        rates = {}
+        for stream in self.model.streams:
+            section, encoder = self.recipe.encoder_of(stream), getattr(self.model, f"{stream}encoder")
+            for name, parameter in encoder.named_parameters():
+                name = name.removeprefix("backbone.").removeprefix("timm_model.")
+                parameter.requires_grad_(section.tune and not name.startswith(tuple(section.frozen)))
+                rates[parameter] = section.learning_rate
+        groups: dict[tuple[float, float], list[torch.Tensor]] = {}
+        for parameter in reversed([parameter for parameter in self.model.parameters() if parameter.requires_grad]):
+            decay = self.recipe.weight_decay if parameter.ndim > 1 else 0.0
+            groups.setdefault((rates.get(parameter, self.recipe.learning_rate), decay), []).append(parameter)
+        return [{"params": members, "lr": rate, "weight_decay": decay} for (rate, decay), members in groups.items()]
+
+    def _batches(self, train: Captions, validation: Captions) -> tuple[Batches, Batches]:
+        inputs = ImageInputs.of(
+            self.model,
+            self.processor,
+            [self.images[name] for name in dict.fromkeys(train.paintings + self._validation_paintings())],
+            device=self.accelerator.device,
+            dtype=DTYPES[self.accelerator.mixed_precision],
+            tuned=[stream for stream in self.model.streams if self.recipe.encoder_of(stream).tune],
+            processes=self.accelerator.state,  # type: ignore[arg-type]
+        )
+
+        def batches(captions: Captions) -> Batches:
+            return Batches(
+                Examples.of(captions, self.processor.tokenizer, self.recipe.text.truncate), self.images, inputs
+            )
+
+        return batches(train), batches(validation)
+
+    def _validation_paintings(self) -> list[str]:
+        """All of them: CIDEr also covers those whose captions fail the length filter."""
+        if "validation" not in self.dataset.splits(self.subset):
+            return []
+        return self.dataset.rows(self.subset, "validation")["painting_id"].to_pylist()
+
+    @torch.no_grad()
+    def _fit_priors(self) -> None:
+        examples, read = self.train_batches.examples, self.train_batches.image_inputs
+        paintings = sorted(set(examples.captions.paintings))
+        limit = _PRIOR_IMAGES if all(name.endswith("features") for name in read.readers) else _PRIOR_IMAGES_TUNED
+        chosen = np.random.default_rng(self.recipe.seed).permutation(len(paintings))[:limit]
+        sample: list[StoredImage] = [self.images[paintings[index]] for index in chosen]
+        self.model.eval()
+        features = {}
+        for name, values in read(sample).items():
+            if name.endswith("pixel_values"):
+                encoder = getattr(self.model, name.replace("pixel_values", "encoder"))
+                values = torch.cat([encoder(part.to(self.model.device)) for part in values.split(16)])
+            features[name.replace("pixel_values", "features")] = values
+        counts = np.bincount(np.delete(examples.tokens, examples.starts[:-1]), minlength=self.model.config.vocab_size)
+        self.model.fit_priors(features, torch.from_numpy(counts).float())
+
+    def _validate(self, wrapped: Any, cider: Scorer) -> dict[str, float]:
+        batches = self.validation_batches
+        if not len(batches.examples):
+            return {}
+        scores = {"nll": mean_nll(wrapped, batches, self.recipe.batch_size, self.accelerator)}
+        if self.recipe.select_by == "cider":
+            scores["cider"] = cider(self.model, self.processor, batches.image_inputs)
+        return scores
+
+    def _keep_best(self, record: Record) -> None:
+        if self.accelerator.is_main_process:
+            with saving_speaker(self.out / UNFINISHED / "best", self.model, self.processor, record):
+                pass

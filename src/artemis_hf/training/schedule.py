@@ -1,0 +1,50 @@
+"""Where a run stands, and the learning rate that follows from it."""
+
+import math
+from dataclasses import dataclass, field
+
+from artemis_hf.training.recipe import Recipe
+
+_PLATEAU_PATIENCE, _PLATEAU_FACTOR, _PLATEAU_FLOOR = 2, 0.5, 1e-3  # the authors' settings for SAT
+
+
+@dataclass
+class Progress:
+    step: int = 0
+    seconds: float = 0.0
+    best_step: int | None = None
+    best_loss: float = math.inf
+    stale_epochs: int = 0
+    plateau_factor: float = 1.0
+    history: list[dict[str, float]] = field(default_factory=list)
+
+    def record(self, scores: dict[str, float], select_by: str) -> bool:
+        """Note a validation, and tell whether it is the best so far. With no scores, the latest is."""
+        self.history.append({"step": self.step, **scores})
+        loss = math.inf if not scores else scores["nll"] if select_by == "nll" else -scores[select_by]
+        if not scores or loss < self.best_loss:
+            self.best_step, self.best_loss, self.stale_epochs = self.step, loss, 0
+            return True
+        self.stale_epochs += 1
+        if self.stale_epochs % (_PLATEAU_PATIENCE + 1) == 0:
+            self.plateau_factor = max(self.plateau_factor * _PLATEAU_FACTOR, _PLATEAU_FLOOR)
+        return False
+
+
+def planned_steps(recipe: Recipe, steps_per_epoch: int) -> int:
+    """The length of the schedule. A smaller `max_steps` pauses the run on it, so that it can be resumed."""
+    epochs = max(recipe.epochs, math.ceil(recipe.min_steps / steps_per_epoch))
+    return max(epochs * steps_per_epoch, recipe.max_steps or 0) if recipe.epochs else 0
+
+
+def rate_factor(recipe: Recipe, progress: Progress, total_steps: int) -> float:
+    """The share of the peak learning rate for the next step."""
+    step = progress.step + 1
+    warmup = recipe.warmup_steps if recipe.schedule == "noam" else min(recipe.warmup_steps, total_steps // 4)
+    if step <= warmup:
+        return step / warmup
+    if recipe.schedule == "linear":
+        return (total_steps - progress.step) / (total_steps - warmup)
+    if recipe.schedule == "noam":
+        return math.sqrt(max(warmup, 1) / step)
+    return progress.plateau_factor if recipe.schedule == "plateau" else 1.0

@@ -1,0 +1,63 @@
+"""The whole job on a generated gallery, for those who have no ArtEmis files yet."""
+
+import logging
+import tempfile
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from artemis_hf.captioning import Speaker, caption_files
+from artemis_hf.captioning.caption_file import Row
+from artemis_hf.data import PreparedDataset, prepare, write_gallery
+from artemis_hf.emotions import EMOTIONS
+from artemis_hf.errors import InputError
+from artemis_hf.experiments import evaluate
+from artemis_hf.training.checkpoints import load_record, require_model_folder
+from artemis_hf.workflows.training import train
+
+logger = logging.getLogger(__name__)
+
+_SHOWN = 5
+
+
+@dataclass(frozen=True)
+class Quickstart:
+    dataset: Path
+    model: Path
+    evaluation: Path
+    scores: dict[str, Any]
+    captions: list[Row]
+
+
+def quickstart(
+    out: str | Path = ".", *, paintings: int | None = None, settings: Mapping[str, Any] | None = None
+) -> Quickstart:
+    """Paint, prepare, train, evaluate and caption, leaving `artemis_v2` and `runs/quickstart` in `out`.
+
+    It never replaces a real dataset, nor a speaker trained on one. `settings` override the `quickstart` recipe's.
+    """
+    dataset, model = Path(out) / "artemis_v2", Path(out) / "runs" / "quickstart"
+    require_model_folder(model)
+    if model.is_dir() and (record := load_record(model)) and not record.dataset.get("synthetic"):
+        raise InputError(f"{model} was trained on real data, and quickstart would replace it. Choose another --out.")
+
+    logger.info("Painting a synthetic gallery.")
+    with tempfile.TemporaryDirectory() as folder:
+        gallery = write_gallery(Path(folder), **({} if paintings is None else {"paintings": paintings}))
+        logger.info(prepare(gallery.csvs, gallery.images, dataset, synthetic=True).summary())
+    train("sat", dataset, subset="full", recipe="quickstart", settings=settings, out=model)
+    scores = evaluate(model, dataset, out=model / "evaluation")
+    return Quickstart(dataset, model, model / "evaluation", scores, _samples(PreparedDataset(dataset), model))
+
+
+def _samples(dataset: PreparedDataset, model: Path) -> list[Row]:
+    """Test paintings with different leading emotions, each explained with its own."""
+    by_emotion = {
+        EMOTIONS[row["emotion_counts"].index(max(row["emotion_counts"]))]: dataset.folder / row["file_name"]
+        for row in dataset.paintings("test").to_pylist()
+    }
+    speaker = Speaker.load(model)
+    return [
+        caption_files(speaker, image, emotion).rows[0] for emotion, image in sorted(by_emotion.items())[::2][:_SHOWN]
+    ]

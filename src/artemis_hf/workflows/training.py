@@ -1,0 +1,123 @@
+"""Train a speaker, score it on validation, and save it with its card."""
+
+import logging
+from collections.abc import Mapping
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from artemis_hf.captioning import Speaker
+from artemis_hf.captioning.decoding import caption_paintings
+from artemis_hf.data import PreparedDataset
+from artemis_hf.errors import InputError
+from artemis_hf.experiments.columns import HEADLINE, LABELS, format_score
+from artemis_hf.experiments.evaluation import caption_task
+from artemis_hf.experiments.panel import Panel
+from artemis_hf.experiments.protocols import PROTOCOLS, Task, build_task
+from artemis_hf.experiments.scoring import ngram_measurement
+from artemis_hf.features.extraction import stored_images
+from artemis_hf.features.inputs import ImageInputs
+from artemis_hf.hub.model_card import render_model_card
+from artemis_hf.training.assembly import continued_recipe, speaker_classes
+from artemis_hf.training.checkpoints import LOGS, UNFINISHED, Record, load_record, require_model_folder, saving_speaker
+from artemis_hf.training.hardware import start_accelerator
+from artemis_hf.training.recipe import load_recipe
+from artemis_hf.training.run import Run
+
+logger = logging.getLogger(__name__)
+
+_CARD_METRICS = ("bleu", "rouge_l", "cider", "diversity")
+
+
+def train(
+    model: str | None = None,
+    dataset: str | Path = "artemis_v2",
+    *,
+    subset: str | None = None,
+    recipe: str | Path = "default",
+    settings: Mapping[str, Any] | None = None,
+    init_from: str | Path | None = None,
+    resume: bool = False,
+    out: str | Path | None = None,
+) -> Path:
+    """Train the speaker `model`, by default SAT, and return its folder, by default `runs/MODEL`.
+
+    `settings` override the recipe's, by dotted name: `{"config.dropout": 0.2}`. A speaker that is already in the
+    folder stays there until this one is finished.
+    """
+    if init_from is None:
+        name = model or "sat"
+        plan = load_recipe(name, recipe, settings or {})
+    else:
+        name, plan = continued_recipe(init_from, model, recipe, dict(settings or {}))
+    speaker_classes(plan)
+    folder = Path(out or Path("runs") / name)
+    require_model_folder(folder)
+    if init_from is not None and Path(init_from).resolve() == folder.resolve():
+        raise InputError(f"The tuned speaker would replace {init_from}, which it starts from. Choose another --out.")
+    data = PreparedDataset(dataset)
+    subset = subset or data.default_subset
+    if resume and _is_finished(folder, data, subset, plan.model_dump(mode="json")):
+        logger.info(f"{folder} is finished: there is nothing to resume.")
+        return folder
+
+    accelerator = start_accelerator(plan, folder / LOGS)
+    logger.info(data.usage_note(subset) + " This is the synthetic gallery." * data.synthetic)
+    task = build_task(data, PROTOCOLS["default"], subset, "validation") if "validation" in data.splits(subset) else None
+    try:
+        run = Run(name, plan, data, subset, folder, init_from, accelerator)
+        trained, processor, record = run.train(resume, partial(_validation_cider, data, task))
+    finally:
+        for tracker in accelerator.trackers:
+            tracker.finish()
+    if accelerator.is_main_process:
+        _publish(folder, Speaker(trained, processor), record, data, task, resumable=plan.max_steps is not None)
+    return folder
+
+
+def _is_finished(folder: Path, data: PreparedDataset, subset: str, recipe: dict[str, Any]) -> bool:
+    record = load_record(folder) if folder.is_dir() and not (folder / UNFINISHED).exists() else None
+    if record is None:
+        return False
+    if (record.recipe, record.dataset.get("fingerprint"), record.dataset.get("subset")) != (
+        recipe,
+        data.fingerprint,
+        subset,
+    ):
+        raise InputError(
+            f"{folder} is a finished run with other settings or data, so it cannot be resumed. "
+            f"To train it further, use --init-from {folder} and another --out."
+        )
+    return True
+
+
+def _validation_cider(data: PreparedDataset, task: Task, model: Any, processor: Any, read: ImageInputs) -> float:
+    images = stored_images(data)
+    captions = caption_paintings(model, processor, read, [(images[item.painting], item.emotion) for item in task.items])
+    return ngram_measurement(task, captions, ["cider"]).statistics.scores()["cider"]
+
+
+def _publish(
+    folder: Path, speaker: Speaker, record: Record, data: PreparedDataset, task: Task | None, resumable: bool
+) -> None:
+    if task is not None:
+        panel = Panel(data, task, _CARD_METRICS, None, speaker.model.device)
+        captions = caption_task(speaker, task, stored_images(data))
+        summary = panel.score(record.speaker, task, captions, "annotated" if speaker.emotions else "none").summary()
+        record.validation |= {key: summary[key] for key in ("scores", "intervals", "signature")}
+        logger.info(f"Validation{' (synthetic gallery)' * data.synthetic}: {_figures(record.validation)}")
+    discard = () if resumable else (UNFINISHED,)
+    with saving_speaker(folder, speaker.model, speaker.processor, record, discard) as draft:
+        card = render_model_card(folder.resolve().name, speaker.model, record)
+        (draft / "README.md").write_text(card, encoding="utf-8")
+    logger.info(f"Saved the speaker in {folder}.")
+
+
+def _figures(validation: Mapping[str, Any]) -> str:
+    scores = validation["scores"]
+    figures = [f"{LABELS[key]} {format_score(key, scores[key])}" for key in HEADLINE if key in scores]
+    if "nll" in validation:
+        figures.append(
+            f"NLL {validation['nll']:.3f} ({validation['nll_shuffled_images']:.3f} with the images shuffled)"
+        )
+    return ", ".join(figures)

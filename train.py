@@ -1,0 +1,8 @@
+"""`accelerate launch train.py ARGS` is `artemis-hf train ARGS`."""
+
+import sys
+
+from artemis_hf.cli import main
+
+if __name__ == "__main__":
+    main(["train", *sys.argv[1:]])
