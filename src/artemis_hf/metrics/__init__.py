@@ -3,6 +3,7 @@
 from artemis_hf.metrics.alignment import alignment_statistics
 from artemis_hf.metrics.cider import DegenerateCiderWarning, DocumentFrequencies
 from artemis_hf.metrics.meteor import meteor_available
+from artemis_hf.metrics.modules import load, path
 from artemis_hf.metrics.per_emotion import per_emotion_scores, same_emotion_references
 from artemis_hf.metrics.resampling import bootstrap_intervals, paired_test
 from artemis_hf.metrics.scoring import NGRAM_METRICS, ngram_statistics
@@ -20,9 +21,11 @@ __all__ = [
     "alignment_statistics",
     "bootstrap_intervals",
     "diversity",
+    "load",
     "meteor_available",
     "ngram_statistics",
     "paired_test",
+    "path",
     "per_emotion_scores",
     "same_emotion_references",
     "signature",

@@ -3,17 +3,16 @@
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache, partial, reduce
-from numbers import Integral
 from operator import or_
 from typing import Any
 
 import numpy as np
 
-from artemis_hf.emotions import EMOTIONS, parse_emotion
+from artemis_hf.emotions import EMOTIONS
 from artemis_hf.errors import InputError
 from artemis_hf.metrics.ragged import number
 from artemis_hf.metrics.statistics import Statistics
-from artemis_hf.metrics.validation import as_predictions, as_string_lists, as_strings
+from artemis_hf.metrics.validation import as_emotion, as_emotion_lists, as_emotions, as_list, as_predictions
 
 Classifier = Callable[[list[str]], Any]
 """Returns one label per text: an emotion's name or id, or what a transformers pipeline returns."""
@@ -21,8 +20,8 @@ Classifier = Callable[[list[str]], Any]
 
 def alignment_statistics(
     predictions: Sequence[str],
-    emotions: Sequence[str] | None,
-    reference_emotions: Sequence[Sequence[str]] | None = None,
+    emotions: Sequence[str | int] | None,
+    reference_emotions: Sequence[Sequence[str | int]] | None = None,
     *,
     classifier: str | Classifier,
 ) -> Statistics:
@@ -33,11 +32,11 @@ def alignment_statistics(
     hears that one. Its key is absent when no item has such a majority.
     """
     predictions = as_predictions(predictions)
-    targets: dict[str, list[str | None]] = {}
+    targets: dict[str, Sequence[str | None]] = {}
     if emotions is not None:
-        targets["emotion_heard"] = [parse_emotion(name) for name in as_strings(emotions, "emotions", len(predictions))]
+        targets["emotion_heard"] = as_emotions(emotions, "emotions", len(predictions))
     if reference_emotions is not None:
-        votes = as_string_lists(reference_emotions, "reference_emotions", len(predictions))
+        votes = as_emotion_lists(reference_emotions, "reference_emotions", len(predictions))
         if any(majorities := [_majority(row) for row in votes]):
             targets["emotional_alignment"] = majorities
     if not targets:
@@ -55,7 +54,7 @@ def alignment_statistics(
 
 
 def _majority(votes: list[str]) -> str | None:
-    (name, count), *runner_up = Counter(map(parse_emotion, votes)).most_common(2)
+    (name, count), *runner_up = Counter(votes).most_common(2)
     tied = runner_up and runner_up[0][1] == count
     return name if 2 * count >= len(votes) and not tied else None
 
@@ -64,7 +63,7 @@ def _classify(captions: list[str], classifier: Classifier) -> list[str]:
     if not callable(classifier):
         raise InputError(f"`classifier` is {classifier!r}. Pass a model's Hub id or folder, or a function of texts.")
     distinct, index = number(captions)
-    labels = [_emotion_of(output) for output in classifier(distinct)]
+    labels = [_emotion_of(output) for output in as_list(classifier(distinct), "classifier(texts)")]
     if len(labels) != len(distinct):
         raise InputError(f"The classifier gave {len(labels)} labels for {len(distinct)} texts. It must give one each.")
     return [labels[position] for position in index]
@@ -74,10 +73,8 @@ def _emotion_of(output: Any) -> str:
     if isinstance(output, list) and output and isinstance(output[0], Mapping):  # a pipeline with `top_k`
         output = max(output, key=lambda candidate: candidate["score"])
     label = output.get("label", output) if isinstance(output, Mapping) else output
-    if isinstance(label, Integral) and 0 <= int(label) < len(EMOTIONS):
-        return EMOTIONS[int(label)]
     try:
-        return parse_emotion(label)
+        return as_emotion(label)
     except InputError:
         raise InputError(
             f"The classifier answered {label!r}, which is not an ArtEmis emotion. "

@@ -5,25 +5,33 @@ from collections.abc import Iterable, Sequence
 from statistics import fmean
 from typing import Any
 
-from artemis_hf.emotions import EMOTIONS, SENTIMENTS, parse_emotion, sentiment_of
+from artemis_hf.emotions import EMOTIONS, SENTIMENTS, sentiment_of
 from artemis_hf.errors import InputError
 from artemis_hf.metrics.meteor import MeteorAverage
 from artemis_hf.metrics.scoring import ngram_statistics
 from artemis_hf.metrics.tokenizer import Tokenizer
-from artemis_hf.metrics.validation import as_predictions, as_string_lists, as_strings
+from artemis_hf.metrics.validation import (
+    as_emotion,
+    as_emotion_lists,
+    as_emotions,
+    as_predictions,
+    as_string_lists,
+    as_strings,
+)
 
 DRAWN = 5
 
 
-def same_emotion_references(references: Sequence[str], reference_emotions: Sequence[str], emotion: str) -> list[str]:
+def same_emotion_references(
+    references: Sequence[str], reference_emotions: Sequence[str | int], emotion: str | int
+) -> list[str]:
     """The five references that the authors' protocol draws among those with `emotion`; none if none has it."""
     references = as_strings(references, "references")
-    labels = as_strings(reference_emotions, "reference_emotions")
+    labels = as_emotions(reference_emotions, "reference_emotions")
     if len(labels) != len(references):
         raise InputError(f"Got {len(references)} references but {len(labels)} reference emotions. Pass one for each.")
-    wanted = parse_emotion(emotion)
-    spellings = {label for label in set(labels) if parse_emotion(label) == wanted}
-    pool = [text for text, label in zip(references, labels, strict=True) if label in spellings]
+    wanted = as_emotion(emotion)
+    pool = [text for text, label in zip(references, labels, strict=True) if label == wanted]
     if not pool:
         return []
     # The repeat counts and the seed are the authors': any others would draw different references.
@@ -34,8 +42,8 @@ def same_emotion_references(references: Sequence[str], reference_emotions: Seque
 def per_emotion_scores(
     predictions: Sequence[str],
     references: Sequence[Sequence[str]],
-    emotions: Sequence[str],
-    reference_emotions: Sequence[Sequence[str]] | None = None,
+    emotions: Sequence[str | int],
+    reference_emotions: Sequence[Sequence[str | int]] | None = None,
     metrics: Sequence[str] = ("cider",),
     *,
     tokenizer: Tokenizer = "ptb",
@@ -49,9 +57,9 @@ def per_emotion_scores(
     """
     predictions = as_predictions(predictions)
     rows = as_string_lists(references, "references", len(predictions))
-    asked = [parse_emotion(name) for name in as_strings(emotions, "emotions", len(predictions))]
+    asked = as_emotions(emotions, "emotions", len(predictions))
     if reference_emotions is not None:
-        labels = as_string_lists(reference_emotions, "reference_emotions", len(predictions))
+        labels = as_emotion_lists(reference_emotions, "reference_emotions", len(predictions))
         rows = [_draw(index, *item) for index, item in enumerate(zip(rows, labels, asked, strict=True))]
 
     by_key: dict[str, dict[str, float | None]] = {}

@@ -10,7 +10,7 @@ import numpy as np
 from artemis_hf.errors import InputError
 from artemis_hf.metrics.ragged import number
 from artemis_hf.metrics.statistics import Statistics
-from artemis_hf.metrics.validation import as_list, as_predictions, as_strings
+from artemis_hf.metrics.validation import as_list, as_predictions, as_strings, check_mapping
 
 DEFAULT_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 
@@ -37,11 +37,15 @@ def specificity_statistics(
     """
     predictions = as_predictions(predictions)
     paintings = as_list(paintings, "paintings", len(predictions))
+    check_mapping(painting_references, "painting_references")
+    check_mapping(neighbours, "neighbours")
     rivals = {painting: _rivals(painting, neighbours) for painting in dict.fromkeys(paintings)}
     needed = dict.fromkeys(name for painting, others in rivals.items() for name in (painting, *others))
     references = {painting: _references(painting, painting_references) for painting in needed}
 
     encoder = _load(model) if isinstance(model, str) else model
+    if not hasattr(encoder, "encode"):
+        raise InputError(f"`model` is {model!r}. Pass a sentence-transformers model, or its Hub id or folder.")
     centroids = _centroids(encoder, list(references.values()))
     hits = np.empty(len(predictions))
     for index, (painting, vector) in enumerate(zip(paintings, _embed(encoder, predictions), strict=True)):

@@ -3,13 +3,17 @@
 import reprlib
 from collections.abc import Iterable, Mapping
 from itertools import chain
+from numbers import Integral
 from typing import Any
 
+from artemis_hf.emotions import EMOTIONS, parse_emotion
 from artemis_hf.errors import InputError
 
 
 def as_list(values: Any, name: str, length: int | None = None) -> list[Any]:
     """`values` as a list; `length` is the number of predictions when there must be one value for each."""
+    if hasattr(values, "tolist"):  # arrays and tensors, whose elements are not plain strings and ints
+        values = values.tolist()
     if isinstance(values, str):
         raise InputError(f"`{name}` must be a list, not the bare string {reprlib.repr(values)}. Wrap it in [ ].")
     if isinstance(values, bytes | Mapping) or not isinstance(values, Iterable):
@@ -41,13 +45,43 @@ def as_string_lists(values: Any, name: str, length: int | None = None) -> list[l
     # Well-formed input is recognised without a Python loop; only the rest is walked to find the culprit.
     if set(map(type, rows)) <= {list} and all(rows) and set(map(type, chain.from_iterable(rows))) <= {str}:
         return rows
-    rows = [as_strings(row, f"{name}[{index}]") for index, row in enumerate(rows)]
-    for index, row in enumerate(rows):
-        if not row:
-            raise InputError(f"Item {index} has no {name}. Give it at least one, or leave the item out.")
-    return rows
+    return [_filled(as_strings(row, f"{name}[{index}]"), name, index) for index, row in enumerate(rows)]
+
+
+def as_emotion(label: Any) -> str:
+    """The official name for a name or a label id, which is what the dataset's `emotion` column holds."""
+    if type(label) is str and label in EMOTIONS:
+        return label
+    if isinstance(label, Integral) and not isinstance(label, bool) and 0 <= int(label) < len(EMOTIONS):
+        return EMOTIONS[int(label)]
+    return parse_emotion(label)
+
+
+def as_emotions(values: Any, name: str, length: int | None = None) -> list[str]:
+    labels = as_list(values, name, length)
+    try:
+        return list(map(as_emotion, labels))
+    except InputError as error:
+        raise InputError(f"`{name}`: {error}") from None
+
+
+def as_emotion_lists(values: Any, name: str, length: int | None = None) -> list[list[str]]:
+    """One non-empty list of emotions per item."""
+    rows = as_list(values, name, length)
+    return [_filled(as_emotions(row, f"{name}[{index}]"), name, index) for index, row in enumerate(rows)]
 
 
 def check_choice(value: Any, name: str, choices: Iterable[str]) -> None:
     if value not in (options := tuple(choices)):
         raise InputError(f"Unknown {name} {value!r}. Choose from: {', '.join(options)}.")
+
+
+def check_mapping(value: Any, name: str) -> None:
+    if not isinstance(value, Mapping):
+        raise InputError(f"`{name}` must be a dict, not {type(value).__name__}. Map each painting to a list.")
+
+
+def _filled(row: list[str], name: str, index: int) -> list[str]:
+    if not row:
+        raise InputError(f"Item {index} has no {name}. Give it at least one, or leave the item out.")
+    return row

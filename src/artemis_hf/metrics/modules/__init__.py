@@ -1,0 +1,26 @@
+"""The metrics as Hugging Face `evaluate` modules: one folder each, with a script and a card."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from artemis_hf.metrics.validation import check_choice
+
+if TYPE_CHECKING:
+    import evaluate
+
+
+def path(name: str) -> str:
+    """The folder of a module, for `evaluate.load` or `evaluate.combine`."""
+    root = Path(__file__).parent
+    check_choice(name, "metric", sorted(card.parent.name for card in root.glob("*/README.md")))
+    return str(root / name)
+
+
+def load(name: str, **settings: Any) -> evaluate.EvaluationModule:
+    """`evaluate.load(path(name), **settings)`."""
+    folder = path(name)
+    import evaluate  # imports torch
+
+    return evaluate.load(folder, **settings)

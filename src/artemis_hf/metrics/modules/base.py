@@ -1,0 +1,114 @@
+"""What the `evaluate` modules share: checked columns, optional columns, and options that survive `combine`."""
+
+import inspect
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, ClassVar
+
+import evaluate
+from datasets import Features, List, Value
+
+from artemis_hf.errors import InputError
+from artemis_hf.metrics.modules import path
+from artemis_hf.metrics.statistics import Statistics
+from artemis_hf.metrics.validation import as_emotion_lists, as_emotions, as_list, as_string_lists, as_strings
+
+_TEXT = Value("string")
+
+
+def _as_ids(values: Any, name: str, length: int | None) -> list[str]:
+    return list(map(str, as_list(values, name, length)))
+
+
+_COLUMNS: dict[str, tuple[Value | List, Callable[[Any, str, int | None], list[Any]]]] = {
+    "predictions": (_TEXT, as_strings),
+    "references": (List(_TEXT), as_string_lists),
+    "emotions": (_TEXT, as_emotions),
+    "reference_emotions": (List(_TEXT), as_emotion_lists),
+    "paintings": (_TEXT, _as_ids),
+}
+# `evaluate.combine` hands every module all the arguments, so each must let the others' pass.
+_OPTIONS = (
+    *("tokenizer", "per_item", "meteor_average", "document_frequencies", "metrics"),
+    *("training_captions", "classifier", "neighbours", "model"),
+)
+
+
+class CaptionMetric(evaluate.Metric, ABC):
+    """Abstract, which also keeps `evaluate.load` from taking it for a script's main class."""
+
+    folder: ClassVar[str]
+    columns: ClassVar[tuple[str, ...]] = ("predictions", "references")
+    optional_columns: ClassVar[tuple[str, ...]] = ()
+
+    @property
+    @abstractmethod
+    def _score(self) -> Callable[..., dict[str, Any]]:
+        """A method that takes the columns in order, None for an absent one, and the options as keyword-only."""
+
+    def add(self, *, prediction: str | None = None, reference: list[str] | None = None, **columns: Any) -> None:
+        """Adds one item."""
+        item = {"predictions": prediction, "references": reference} | columns  # `combine` uses the plural names
+        self.add_batch(**{name: [value] for name, value in item.items() if value is not None})
+
+    def add_batch(self, *, predictions: Any = None, references: Any = None, **columns: Any) -> None:
+        """Adds several items. A refused batch leaves those added before as they are."""
+        if unknown := columns.keys() - _COLUMNS.keys():
+            raise InputError(
+                f"{self.folder} has no column `{min(unknown)}`. "
+                f"Add {', '.join(self.features)}, and pass options to `compute`."
+            )
+        given = {"predictions": predictions, "references": references} | columns
+        batch: dict[str, list[Any]] = {}
+        for name in self.features:
+            feature, check = _COLUMNS[name]
+            length = len(batch["predictions"]) if batch else None
+            if given.get(name) is not None:
+                batch[name] = check(given[name], name, length)
+            elif name in self.optional_columns:  # stored as an empty value, which no check lets through
+                batch[name] = ["" if feature == _TEXT else []] * len(batch["predictions"])
+            else:
+                raise InputError(f"{self.folder} needs `{name}`. Pass one entry per item.")
+        super().add_batch(**batch)
+
+    def compute(self, *, predictions: Any = None, references: Any = None, **arguments: Any) -> dict[str, Any] | None:
+        """Scores the items given here together with those added before."""
+        parameters = inspect.signature(self._score).parameters
+        options = {name: option for name, option in parameters.items() if option.kind is option.KEYWORD_ONLY}
+        if unknown := arguments.keys() - {*_COLUMNS, *_OPTIONS}:
+            raise InputError(f"{self.folder} has no option `{min(unknown)}`. Choose from: {', '.join(options)}.")
+        for name, option in options.items():
+            if option.default is option.empty and arguments.get(name) is None:
+                raise InputError(f"{self.folder} needs `{name}`. Pass it to `compute`.")
+        if predictions is None and self.num_process == 1 and not len(self):
+            raise InputError("There is nothing to score. Pass `predictions`, or call `add_batch` first.")
+        given = {"predictions": predictions, "references": references} | arguments
+        chosen = {name: given[name] for name in options if name in given}
+        return super().compute(**{name: given.get(name) for name in self.features}, **chosen)
+
+    def _info(self) -> evaluate.MetricInfo:
+        card = Path(path(self.folder), "README.md").read_text(encoding="utf-8").split("---\n", 2)[2]
+        description, _, usage = card.partition("\n## ")
+        return evaluate.MetricInfo(
+            description=description.strip(),
+            citation="",
+            inputs_description=f"\n\n## {usage}",
+            features=Features({name: _COLUMNS[name][0] for name in (*self.columns, *self.optional_columns)}),
+            license="MIT",
+        )
+
+    def _compute(self, **arguments: Any) -> dict[str, Any]:
+        columns = {name: arguments.pop(name) for name in self.features}
+        for name in self.optional_columns:
+            if not any(columns[name]):
+                columns[name] = None
+            elif not all(columns[name]):
+                raise InputError(f"Only some items came with `{name}`. Pass it with every batch, or with none.")
+        return self._score(*columns.values(), **arguments)
+
+
+def report(statistics: Statistics, per_item: bool) -> dict[str, Any]:
+    """Corpus scores, and with `per_item` a list of item scores beside each."""
+    items = statistics.item_scores() if per_item else {}
+    return statistics.scores() | {f"{key}_per_item": scores.tolist() for key, scores in items.items()}
