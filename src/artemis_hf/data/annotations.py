@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from artemis_hf.data.columns import map_distinct
-from artemis_hf.data.names import pack_names
+from artemis_hf.data.names import pack_names, readable
 from artemis_hf.data.tables import read_table
 from artemis_hf.emotions import EMOTIONS, parse_emotion
 from artemis_hf.errors import InputError
@@ -55,7 +55,7 @@ def _read_file(path: Path) -> pa.Table:
     is_contrastive = pc.or_(pc.is_valid(anchor), pc.equal(pc.utf8_lower(cells["version"]), "new"))
     length = pc.utf8_length(pc.utf8_trim_whitespace(cells["utterance"]))
     columns = {
-        "file": pa.DictionaryArray.from_arrays(pa.repeat(0, len(table)), [str(path)]),
+        "file": pa.DictionaryArray.from_arrays(pa.repeat(0, len(table)), [readable(str(path))]),
         "line": cells["line"],
         "name": name,
         "anchor": anchor,

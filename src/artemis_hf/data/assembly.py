@@ -12,7 +12,7 @@ from artemis_hf.data.columns import distinct, map_distinct
 from artemis_hf.data.corpus import Corpus, join_corpus
 from artemis_hf.data.image_store import store_images
 from artemis_hf.data.inputs import Inputs
-from artemis_hf.data.names import Name
+from artemis_hf.data.names import Name, readable
 from artemis_hf.data.splits import C40_ANNOTATIONS, read_splits, seeded_splits, stated_splits, statements_in
 from artemis_hf.errors import InputError
 
@@ -65,7 +65,8 @@ def assemble(inputs: Inputs, store: Path, *, seed: int, strict: bool, trim_combi
 
 def _mark(rows: pa.Table, column: str, key: str, problems: Mapping[str, str]) -> pa.Table:
     """Note problems by the value of the `key` column. A row keeps the first that it was given."""
-    marked = pc.coalesce(rows[column], map_distinct(rows[key], problems.get, pa.string()))
+    texts = {value: readable(problem) for value, problem in problems.items()}
+    marked = pc.coalesce(rows[column], map_distinct(rows[key], texts.get, pa.string()))
     return rows.set_column(rows.column_names.index(column), column, marked)
 
 

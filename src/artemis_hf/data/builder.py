@@ -20,6 +20,7 @@ from artemis_hf.emotions import EMOTIONS
 from artemis_hf.errors import InputError
 
 _IMAGE_COLUMNS = {"file_name": "image", "anchor_image_file_name": "anchor_image"}
+_DEFAULT = "default"
 _BATCH_ROWS = 10_000
 
 
@@ -48,14 +49,16 @@ class ArtemisConfig(datasets.BuilderConfig):
 class ArtemisBuilder(datasets.ArrowBasedBuilder):
     """ArtEmis v2 from its CSV files and a folder of paintings.
 
+    `config_name` is the subset: by default `combined`, or the one source that the files hold.
+
     >>> builder = ArtemisBuilder(config_name="full", csvs=["Contrastive.csv"], images="wikiart")
     >>> builder.download_and_prepare()
     >>> builder.as_dataset(split="train")
     """
 
     BUILDER_CONFIG_CLASS = ArtemisConfig
-    BUILDER_CONFIGS: ClassVar = [ArtemisConfig(name=name, version="1.0.0") for name in (*SUBSETS, PAINTINGS)]
-    DEFAULT_CONFIG_NAME = SUBSETS[0]
+    BUILDER_CONFIGS: ClassVar = [ArtemisConfig(name=name, version="1.0.0") for name in (_DEFAULT, *SUBSETS, PAINTINGS)]
+    DEFAULT_CONFIG_NAME = _DEFAULT
     config: ArtemisConfig
 
     def __init__(self, cache_dir: Location | None = None, dataset_name: str = "artemis_v2", **kwargs: Any) -> None:
@@ -85,7 +88,8 @@ class ArtemisBuilder(datasets.ArrowBasedBuilder):
         )
 
     def _split_generators(self, dl_manager: datasets.DownloadManager) -> list[datasets.SplitGenerator]:
-        subset, available = self.config.name, (*self.corpus.subsets, PAINTINGS)
+        available = (*self.corpus.subsets, PAINTINGS)
+        subset = available[0] if self.config.name == _DEFAULT else self.config.name
         if subset not in available:
             raise InputError(f"These files have no rows for {subset!r}. Set config_name to: {', '.join(available)}.")
         # Only now is it known whether the files have `utterance_spelled`.
@@ -96,10 +100,11 @@ class ArtemisBuilder(datasets.ArrowBasedBuilder):
                 for name, feature in _features(rows.schema).items()
             }
         )
-        return [datasets.SplitGenerator(split, {"split": split}) for split in self.corpus.splits(subset)]
+        splits = self.corpus.splits(subset)
+        return [datasets.SplitGenerator(split, {"subset": subset, "split": split}) for split in splits]
 
-    def _generate_tables(self, split: str) -> Iterator[tuple[Key, pa.Table]]:
-        table = self.corpus.table(self.config.name, split)
+    def _generate_tables(self, subset: str, split: str) -> Iterator[tuple[Key, pa.Table]]:
+        table = self.corpus.table(subset, split)
         for start in range(0, len(table), _BATCH_ROWS):
             batch = table.slice(start, _BATCH_ROWS)
             columns = {

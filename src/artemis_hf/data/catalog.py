@@ -50,7 +50,7 @@ class ImageCatalog:
         stem = Name("", last).without_extension().painting
         files = self._by_stem.get(match_key(last)) or self._by_stem.get(match_key(stem), [])
         wanted = tuple(map(match_key, folders))
-        inside = [file for file in files if not wanted or file.folders[-len(wanted) :] == wanted]
+        inside = [file for file in files if _end_alike(file.folders, wanted)]
         if not inside and "/" not in name.painting:  # A table with styles beside a flat folder.
             inside = [file for file in files if len(file.folders) == 1]
         preferences: tuple[Callable[[_File], bool], ...] = (
@@ -77,7 +77,7 @@ class ImageCatalog:
             elif paths:
                 problems[name] = f"Both {paths[0]} and {paths[1]} fit the name. Add its sub-folder or extension."
             else:
-                problems[name] = f"No image is named {name.id}. Add it, or give its folder with --images."
+                problems[name] = f"No image is named {name.id!r}. Add it, or give its folder with --images."
 
         for path, group in spellings.items():
             if len({match_key(name.style) for name in group if name.style}) > 1:
@@ -109,6 +109,11 @@ def _distinct_names(spellings: dict[Path, list[Name]]) -> dict[Path, Name]:
 def _short(name: Name, path: Path) -> Name:
     is_stem = match_key(name.painting.rpartition("/")[2]) == match_key(path.stem)
     return name if is_stem else name.without_extension()
+
+
+def _end_alike(first: Sequence[str], second: Sequence[str]) -> bool:
+    """A name may give fewer folders than lead to its file, or more: a path from above the image folder."""
+    return all(one == other for one, other in zip(reversed(first), reversed(second), strict=False))
 
 
 def _are_copies(files: Sequence[_File]) -> bool:

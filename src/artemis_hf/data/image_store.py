@@ -3,6 +3,7 @@
 import hashlib
 import io
 import os
+import re
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -18,6 +19,7 @@ from artemis_hf.storage import atomic_file
 
 IMAGE_FOLDER = "images"
 MAX_SIDE = 600
+STORED_NAME = re.compile(r"[0-9a-f]{2}/[0-9a-f]{24}\.jpg")
 
 _MAX_THREADS = 8
 _BATCH = 512

@@ -17,6 +17,7 @@ _CONTINUATIONS = {
     for byte in range(0x80, 0xC0)
     for character in chr(byte) + bytes([byte]).decode("cp1252", errors="ignore")
 }
+_UNDECODED = re.compile("[\udc80-\udcff]+")
 _GARBLED = re.compile("([\xe0-\xef])([{0}]{{2}})|([\xc2-\xde\xe2-\xfe])([{0}])".format("".join(_CONTINUATIONS)))
 
 
@@ -30,7 +31,7 @@ class Name(NamedTuple):
     def unpack(cls, packed: str) -> "Name":
         """Read one value of `pack_names`."""
         style, _, painting = unicodedata.normalize("NFC", packed).partition(_SEPARATOR)
-        return cls(style, painting.replace("\\", "/"))
+        return cls(style, painting.replace("\\", "/").removeprefix("./"))
 
     @property
     def id(self) -> str:
@@ -48,11 +49,26 @@ def pack_names(styles: pa.ChunkedArray, paintings: pa.ChunkedArray) -> pa.Chunke
     return pc.if_else(pc.equal(paintings, ""), None, pc.binary_join_element_wise(styles, paintings, _SEPARATOR))
 
 
+def readable(text: str) -> str:
+    """Text that holds a file name, with any bytes that the system could not decode read as UTF-8 or Latin-1."""
+    return text if text.isascii() else _UNDECODED.sub(_decode, text)
+
+
 def match_key(text: str) -> str:
     """Equal for spellings that differ in Unicode form, case, spaces for underscores, or garbled accents."""
     if not text.isascii():
-        text = _GARBLED.sub(_repair, unicodedata.normalize("NFC", text))
+        text = unicodedata.normalize("NFC", readable(text))
+        # To the end, since a sound name can look garbled too, and must meet its garbled form somewhere.
+        while (repaired := _GARBLED.sub(_repair, text)) != text:
+            text = repaired
     return unicodedata.normalize("NFC", text.casefold()).replace(" ", "_")
+
+
+def _decode(match: re.Match[str]) -> str:
+    raw = match[0].encode(errors="surrogateescape")
+    with suppress(UnicodeDecodeError):
+        return raw.decode()
+    return raw.decode("latin-1")
 
 
 def _repair(match: re.Match[str]) -> str:

@@ -11,7 +11,8 @@ import pyarrow.parquet as pq
 
 from artemis_hf.data.card import CARD, render_card
 from artemis_hf.data.corpus import Corpus
-from artemis_hf.data.image_store import IMAGE_FOLDER
+from artemis_hf.data.foreign_files import carry_over
+from artemis_hf.data.image_store import IMAGE_FOLDER, STORED_NAME
 from artemis_hf.data.inputs import Inputs
 from artemis_hf.data.manifest import MANIFEST, DamagedDatasetError, Manifest, Shard
 from artemis_hf.data.report import PROBLEMS_FILE, PrepareReport, write_problems
@@ -83,8 +84,11 @@ def prepare(
             (draft / CARD).write_text(render_card(out.resolve(), corpus, manifest), encoding="utf-8")
             if len(corpus.problems):
                 write_problems(draft, corpus.problems)
+            carry_over(out / IMAGE_FOLDER, draft / IMAGE_FOLDER, STORED_NAME)
     except OSError as error:
-        raise InputError(f"Cannot write {out}: {error.strerror or error}. Choose another --out.") from error
+        raise InputError(
+            f"Cannot write {out}: {error.strerror or error}. Mend that, or choose another --out."
+        ) from error
     return PrepareReport.of(out, corpus, manifest)
 
 
@@ -100,7 +104,7 @@ def _check_target(out: Path, inputs: Inputs, synthetic: bool) -> None:
     except DamagedDatasetError:  # Preparing again is the cure for damage, but the data may have been real.
         was_synthetic = False
     if synthetic and not was_synthetic:
-        raise InputError(f"{out} holds a real dataset, which a synthetic one never replaces. Choose another --out.")
+        raise InputError(f"{out} holds a real dataset; a synthetic one never replaces it. Choose another --out.")
 
 
 def _write_shard(folder: Path, name: str, table: pa.Table) -> Shard:

@@ -74,10 +74,8 @@ class PrepareReport:
         lines = [
             f"Prepared {self.folder}{kind}: {self.rows:,} rows on {self.paintings:,} paintings, "
             f"{self.rows_with_anchors:,} rows with anchors.",
-            *(
-                f"  {split:<10} {rows:>9,} rows {self.split_paintings[split]:>8,} paintings"
-                for split, rows in self.split_rows.items()
-            ),
+            f"  {'split':<10} {'rows':>9} {'paintings':>9}",
+            *(f"  {name:<10} {rows:>9,} {self.split_paintings[name]:>9,}" for name, rows in self.split_rows.items()),
         ]
         if self.skipped_rows:
             lines.append(f"Skipped rows: {self.skipped_rows:,}. Paintings left out: {self.skipped_paintings:,}.")

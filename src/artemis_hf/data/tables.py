@@ -46,7 +46,8 @@ def read_table(
     """Read a CSV file as a table of strings, with column names in `lower_snake_case` and no nulls.
 
     Args:
-        required: Columns that the file must have. The header is the first row that names them all.
+        required: Columns that the file must have. The header is the first row that names them all, so titles
+            may stand above it. With none given, it is the first row.
         optional: The other columns to keep where the file has them; by default, all that have a name.
         aliases: For a column, the names under which to look for it when its own is absent.
         line_column: Adds an integer column of this name: the line on which each row starts.
@@ -107,26 +108,19 @@ def _column_names(cells: Sequence[str], aliases: Mapping[str, Sequence[str]]) ->
 
 
 def _find_header(file: TextIO, path: Path, required: Sequence[str], aliases: Mapping[str, Sequence[str]]) -> _Header:
-    guesses: list[tuple[tuple[bool, int, int], _Header]] = []
+    """Try the first rows with every delimiter."""
+    rows: list[_Header] = []
     for delimiter in _DELIMITERS:
-        records: list[_Record] = []
         # The wrong delimiter can open a quote that never closes. The right one reports it when the rows are read.
         with suppress(InputError):
-            records.extend(islice(_records(file, path, delimiter, strict=False), _HEADER_SEARCH_ROWS))
-        headers = [_Header(delimiter, line, _column_names(cells, aliases)) for line, cells in records]
-        if required:
-            for header in headers:
-                found = len(set(required) & set(header.names))
-                guesses.append(((found == len(required), found, len(header.names)), header))
-        elif headers:
-            guesses.append(_header_by_shape(headers))
-    if not guesses:
+            for line, cells in islice(_records(file, path, delimiter, strict=False), _HEADER_SEARCH_ROWS):
+                rows.append(_Header(delimiter, line, _column_names(cells, aliases)))
+    if not rows:
         next(_records(file, path, ","), None)  # Raises if the cause is an overlong first row.
         raise InputError(f"{path} is empty. Give a CSV file with a header row.")
-    complete = [header for (is_complete, _, _), header in guesses if is_complete]
-    if required and complete:
-        return min(complete, key=lambda header: header.line)
-    best = max(guesses, key=lambda guess: guess[0][:2])[1]
+    if not required:
+        return _first_row(rows, path)
+    best = max(rows, key=lambda row: (len(set(required) & set(row.names)), -row.line, len(row.names)))
     if missing := [name for name in required if name not in best.names]:
         seen = ", ".join(filter(None, best.names))[:200]
         raise InputError(
@@ -136,14 +130,15 @@ def _find_header(file: TextIO, path: Path, required: Sequence[str], aliases: Map
     return best
 
 
-def _header_by_shape(rows: Sequence[_Header]) -> tuple[tuple[bool, int, int], _Header]:
-    """With no names to go by, a title is a row with one filled cell above a row with several."""
-    header = next((row for row in rows if sum(map(bool, row.names)) > 1), None)
-    if header is None:
-        return (False, len(rows[0].names), 0), rows[0]
-    below = [row for row in rows if row.line >= header.line]
-    alike = sum(len(row.names) == len(header.names) for row in below)
-    return (True, alike, 0), header
+def _first_row(rows: Sequence[_Header], path: Path) -> _Header:
+    """With no names to go by, the header is the first row, and a title cannot be told from a one-column header."""
+    first = max(rows, key=lambda row: (-row.line, len(row.names)))
+    wider = next((row for row in rows if sum(map(bool, row.names)) > 1), None)
+    if wider and sum(map(bool, first.names)) == 1:
+        raise InputError(
+            f"{path}, line {first.line}: one cell, but several on line {wider.line}. Make the header the first row."
+        )
+    return first
 
 
 def _rows(file: TextIO, path: Path, header: _Header) -> Iterator[_Record]:
@@ -161,7 +156,7 @@ def _rows(file: TextIO, path: Path, header: _Header) -> Iterator[_Record]:
                 f"{path}, line {line}: {len(cells)} cells where {expected} are expected. "
                 f"Complete the row, or put quotes around text that holds {header.delimiter!r} or a line break."
             )
-        if cells != header_cells:  # Files that were joined end to end repeat it.
+        if width == 1 or cells != header_cells:  # Files that were joined end to end repeat the header.
             yield line, cells
 
 

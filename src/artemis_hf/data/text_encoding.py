@@ -39,7 +39,7 @@ def detect_encoding(path: Path) -> str:
     even, odd = head[::2].count(0), head[1::2].count(0)
     if abs(even - odd) > len(head) / 4:
         return "utf-16-be" if even > odd else "utf-16-le"
-    raise InputError(f"{path} is not a text file. Save the table as CSV UTF-8.")
+    raise InputError(f"{path} holds NUL bytes, so it is not plain text. Save the table as CSV UTF-8.")
 
 
 def _single_byte_or_utf8(path: Path, marked: bool) -> str:

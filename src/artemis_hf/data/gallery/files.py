@@ -1,12 +1,14 @@
 """Write the gallery as the authors release ArtEmis: two CSV files, and a folder of images for each style."""
 
 import csv
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby, permutations
 from pathlib import Path
 from random import Random
 
+from artemis_hf.data.foreign_files import carry_over
 from artemis_hf.data.gallery.captions import first_reactions, write_captions
 from artemis_hf.data.gallery.scenes import Scene, plan_scenes
 from artemis_hf.data.splits import C40_ANNOTATIONS
@@ -26,6 +28,7 @@ _CONTRASTIVE_HEADER = (
     "anchor_painting",
     "repetition",
 )
+_PAINTED = re.compile(r"Synthetic_\w+/[a-z]+-[a-z]+_[a-z]+-\d+\.jpg")
 _VIEWERS, _PICKS = 5, 4
 
 _Row = tuple[str | int, ...]
@@ -55,6 +58,7 @@ def write_gallery(folder: str | Path, *, paintings: int = 360, size: int = 128, 
             style = draft / _IMAGES / scene.style
             style.mkdir(parents=True, exist_ok=True)
             scene.paint(size).save(style / f"{scene.name}.jpg", quality=92, subsampling=0)
+        carry_over(folder / _IMAGES, draft / _IMAGES, _PAINTED)
     return Gallery([folder / _V1, folder / _CONTRASTIVE], folder / _IMAGES)
 
 

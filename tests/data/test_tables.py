@@ -1,0 +1,126 @@
+import csv
+import io
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from artemis_hf.data import read_table
+from artemis_hf.errors import InputError
+
+HEADER = ["art_style", "painting", "utterance"]
+ROWS = [
+    ["Baroque", "café-1", 'It’s "alive", they say; I agree'],
+    ["Pop", "007", "NA"],
+    ["Pop", "null", "two\nlines"],
+]
+EXPECTED = [dict(zip(HEADER, row, strict=True)) for row in ROWS]
+
+
+def text(rows=(HEADER, *ROWS), **dialect):
+    stream = io.StringIO()
+    csv.writer(stream, **{"lineterminator": "\n", **dialect}).writerows(rows)
+    return stream.getvalue()
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content, required=("painting", "utterance"), **options):
+        (tmp_path / "t.csv").write_bytes(content if isinstance(content, bytes) else content.encode())
+        return read_table(tmp_path / "t.csv", required, **options).to_pylist()
+
+    return read
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"])
+@pytest.mark.parametrize("delimiter", ",;\t")
+@pytest.mark.parametrize("required", [(), HEADER])
+def test_encodings_and_delimiters(read, encoding, delimiter, required):
+    assert read(text(delimiter=delimiter).encode(encoding), required) == EXPECTED
+
+
+SAVED_AS = {
+    "crlf": text().replace("\n", "\r\n"),
+    "cr": text().replace("\n", "\r"),
+    "no final newline": text().rstrip(),
+    "all quoted": text(quoting=csv.QUOTE_ALL),
+    "header case and spaces": text([[" Art Style", "PAINTING ", "Utterance"], *ROWS]),
+    "index column": text([["", *HEADER], *([number, *row] for number, row in enumerate(ROWS))]),
+    "index read back": text([["Unnamed: 0", *HEADER], *([number, *row] for number, row in enumerate(ROWS))]),
+    "title rows": "My captions, second draft\npainting\n\n" + text(),
+    "padded title": "Captions,,\n,,\n" + text(),
+    "excel's delimiter line": "sep=;\n" + text(delimiter=";"),
+    "blank rows": text([[], HEADER, [], ROWS[0], ["", "", ""], [" "], *ROWS[1:], []]),
+    "trailing delimiter": text([*row, ""] for row in (HEADER, *ROWS)),
+    "trailing delimiter below the header": text([HEADER, *([*row, ""] for row in ROWS)]),
+    "padded cells": text([f" {cell} " for cell in row] for row in (HEADER, *ROWS)),
+    "two files joined": text([HEADER, ROWS[0], HEADER, *ROWS[1:]]),
+}
+
+
+@pytest.mark.parametrize("content", SAVED_AS.values(), ids=SAVED_AS)
+def test_layouts(read, content):
+    assert read(content) == EXPECTED
+
+
+REFUSED = {
+    "too many cells": ("painting,utterance\na,fine\nb,red, white\n", "line 3: 3 cells where 2"),
+    "too many in every row": ("painting,utterance\nb,red, white\n", "line 2: 3 cells where 2"),
+    "too few cells": ("painting,utterance,n\na,fine,1\nb,cut", "line 3: 2 cells where 3"),
+    "shifted into an empty cell": ("painting,utterance,note\na,fine,\nb,red, white,\n", "line 3: 4 cells where 3"),
+    "unclosed quote": ('painting,utterance\na,"open\nb,next\n', "line 2: a quote is not closed"),
+    "unclosed before another": ('painting,utterance\na,"open\nb,"next"\n', "line 2: a quote is not closed"),
+    "missing column": ("painting,words\na,b\n", "no column utterance .line 1 has: painting, words"),
+    "repeated column": ("painting,utterance,Painting\na,b,c\n", "more than one column named 'painting'"),
+    "empty": ("\n\n", "is empty"),
+    "long row": ("painting,utterance\na," + "x" * 100_000, "line 2: the row is over the limit"),
+    "long row of short lines": ('painting,utterance\na,"' + "x\n" * 60_000, "line 2: the row is over the limit"),
+    "long first row": ("x" * 200_000, "line 1: the row is over the limit"),
+    "mixed encodings": ("painting,utterance\na,café\n".encode() + b"b,caf\xe9\n", "line 3: this is not UTF-8"),
+    "cut utf-16": (text().encode("utf-16")[:-1], "cut short"),
+    "workbook": (b"PK\x03\x04rest", "Excel workbook"),
+    "binary": (bytes(range(256)), "not plain text"),
+}
+
+
+@pytest.mark.parametrize(("content", "cause"), REFUSED.values(), ids=REFUSED)
+def test_refusals_name_file_and_cause(read, content, cause):
+    with pytest.raises(InputError, match=rf"t\.csv.*{cause}") as refusal:
+        read(content)
+    assert "\n" not in str(refusal.value)
+
+
+def test_a_title_is_not_guessed_without_column_names(read):
+    assert read("caption\nred\ncaption\n", ()) == [{"caption": "red"}, {"caption": "caption"}]
+    with pytest.raises(InputError, match="Make the header the first row"):
+        read("My captions\n" + text(delimiter=";"), ())
+
+
+def test_missing_file_and_folder(tmp_path):
+    for path in (tmp_path / "absent.csv", tmp_path):
+        with pytest.raises(InputError, match="Cannot read"):
+            read_table(path)
+
+
+def test_aliases_optional_columns_and_lines(read):
+    content = 'Title\n\nimage,caption,utterance,n,other\na,x,"two\nlines",1,?\n\nb,y,one,2,?\n'
+    aliases = {"painting": ["image"], "utterance": ["caption"]}
+    assert read(content, optional=["n", "absent"], aliases=aliases, line_column="line") == [
+        {"painting": "a", "utterance": "two\nlines", "n": "1", "line": 4},
+        {"painting": "b", "utterance": "one", "n": "2", "line": 7},
+    ]
+
+
+def test_long_file_with_its_only_accent_at_the_end(read):
+    rows = read(("painting,utterance\n" + f"a,{'x' * 200}\n" * 6000 + "b,café\n").encode("cp1252"))
+    assert (len(rows), rows[-1]) == (6001, {"painting": "b", "utterance": "café"})
+
+
+CELLS = st.text(",;\t\"'\n |aé😀\\#", max_size=8).map(lambda cell: f"<{cell}>")
+
+
+@given(st.lists(st.tuples(CELLS, CELLS), max_size=5), st.sampled_from(",;\t"), st.sampled_from(["utf-8", "utf-16"]))
+def test_reads_what_the_csv_module_writes(tmp_path_factory, rows, delimiter, encoding):
+    path = tmp_path_factory.getbasetemp() / "round-trip.csv"
+    path.write_bytes(text([["a", "b"], *rows], delimiter=delimiter).encode(encoding))
+    assert read_table(path, ["a", "b"]).to_pylist() == [{"a": a, "b": b} for a, b in rows]
