@@ -42,7 +42,7 @@ class DocumentFrequencies:
         if not documents:
             raise InputError("Document frequencies need references, and the list is empty. Pass one list per image.")
         corpus = Corpus.build([""] * len(documents), documents, tokenizer)
-        _warn_if_degenerate(corpus)
+        _warn_if_degenerate(corpus, stacklevel=3)
         word_ids = {word: index for index, word in enumerate(corpus.encoded.vocabulary)}
         keys, frequencies = [], []
         for ngrams in count_ngrams(corpus):
@@ -64,7 +64,7 @@ class DocumentFrequencies:
 
 def cider_statistics(corpus: Corpus, orders: list[Ngrams], fixed: DocumentFrequencies | None = None) -> Statistics:
     if fixed is None:
-        _warn_if_degenerate(corpus)
+        _warn_if_degenerate(corpus, stacklevel=4)
         documents, frequencies = len(corpus.item_pair), [ngrams.document_frequency for ngrams in orders]
     else:
         documents, frequencies = fixed.documents, list(fixed._look_up(corpus.encoded.vocabulary, orders))
@@ -86,12 +86,12 @@ def cider_statistics(corpus: Corpus, orders: list[Ngrams], fixed: DocumentFreque
     return Statistics.mean("cider", scores[corpus.item_pair])
 
 
-def _warn_if_degenerate(corpus: Corpus) -> None:
+def _warn_if_degenerate(corpus: Corpus, stacklevel: int) -> None:
     if len(corpus.sets) < MIN_DOCUMENTS:
         warnings.warn(
             f"CIDEr is degenerate: its document frequencies come from {len(corpus.sets)} distinct reference set(s), "
             f"and with one every score is 0. Use {MIN_DOCUMENTS} or more, or fixed `document_frequencies` from a "
             "larger corpus.",
             DegenerateCiderWarning,
-            stacklevel=4,
+            stacklevel=stacklevel,
         )

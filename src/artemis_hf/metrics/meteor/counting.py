@@ -1,4 +1,7 @@
-"""Aligns many sentence pairs and counts what METEOR's formula needs. Compiled by Numba."""
+"""Aligns many sentence pairs and counts what METEOR's formula needs. Compiled by Numba.
+
+Numba's cache watches this file alone: after editing the two modules that it imports, delete `__pycache__`.
+"""
 
 import numpy as np
 from numba import njit
