@@ -91,9 +91,9 @@ SUBJECTS = (
     Subject("windmill", False, _windmill),
     Subject("balloon", False, _balloon),
 )
+# Only three, and far apart: frozen ImageNet features tell colours apart less well than shapes.
 COLOURS = (
     Colour("red", "#e8403a", "#bd2a2b"),
     Colour("yellow", "#fbcf33", "#e5ab17"),
     Colour("blue", "#2f74e8", "#1f55bd"),
-    Colour("pink", "#fb8fc7", "#ea68ad"),
 )
