@@ -13,15 +13,21 @@ import shutil
 import sys
 import time
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
 
-from artemis_hf.metrics import meteor_available, ngram_statistics
+from pycocoevalcap.bleu.bleu import Bleu
+from pycocoevalcap.cider.cider import Cider
+from pycocoevalcap.meteor.meteor import Meteor
+from pycocoevalcap.rouge.rouge import Rouge
+from pycocoevalcap.tokenizer.ptbtokenizer import PTBTokenizer
+
+from artemis_hf.metrics import ngram_statistics
 
 ITEMS, REFERENCES = 45_000, 5
-C40_PAINTINGS, C40_REFERENCES = 150, 47
+C40_PAINTINGS, C40_REFERENCES = 100, 47
 
 Painting = list[tuple[str, str]]
 """The emotion and the caption of each annotation."""
@@ -31,9 +37,10 @@ Scorer = Callable[[list[str], list[list[str]], list[str]], dict[str, float]]
 
 def read_paintings(folder: Path) -> list[Painting]:
     paintings = defaultdict(list)
-    with (folder / "artemis-sample/artemis_dataset_release_v0.csv").open(newline="", encoding="utf-8") as file:
-        for row in csv.DictReader(file):
-            paintings[row["art_style"], row["painting"]].append((row["emotion"], row["utterance"]))
+    for name in ("artemis_dataset_release_v0.csv", "Contrastive.csv"):
+        with (folder / "artemis-sample" / name).open(newline="", encoding="utf-8") as file:
+            for row in csv.DictReader(file):
+                paintings[row["art_style"], row["painting"]].append((row["emotion"], row["utterance"]))
     return list(paintings.values())
 
 
@@ -71,24 +78,36 @@ def ours(predictions: list[str], references: list[list[str]], metrics: list[str]
 
 
 def coco(predictions: list[str], references: list[list[str]], metrics: list[str]) -> dict[str, float]:
-    from pycocoevalcap.bleu.bleu import Bleu
-    from pycocoevalcap.cider.cider import Cider
-    from pycocoevalcap.meteor.meteor import Meteor
-    from pycocoevalcap.rouge.rouge import Rouge
-    from pycocoevalcap.tokenizer.ptbtokenizer import PTBTokenizer
+    scores = coco_scores(coco_tokens([[text] for text in predictions]), coco_tokens(references), metrics)
+    return {key: corpus for key, (corpus, _) in scores.items()}
 
-    truth, said = (
-        PTBTokenizer().tokenize({item: [{"caption": text} for text in row] for item, row in enumerate(rows)})
-        for rows in (references, [[text] for text in predictions])
-    )
+
+def coco_tokens(rows: list[list[str]]) -> dict[int, list[str]]:
+    return PTBTokenizer().tokenize({item: [{"caption": text} for text in row] for item, row in enumerate(rows)})
+
+
+def coco_scores(
+    predictions: dict[int, list[str]], references: dict[int, list[str]], metrics: Sequence[str]
+) -> dict[str, tuple[float, list[float]]]:
+    """The corpus score and the item scores under each key."""
     scores = {}
     for name in metrics:
         if name == "bleu":
-            bleu, _ = Bleu(4).compute_score(truth, said, verbose=0)
+            bleu = zip(*Bleu(4).compute_score(references, predictions, verbose=0), strict=True)
             scores |= {f"bleu_{order}": score for order, score in enumerate(bleu, 1)}
         else:
-            scores[name], _ = {"meteor": Meteor, "rouge_l": Rouge, "cider": Cider}[name]().compute_score(truth, said)
+            scorer = {"meteor": Meteor, "rouge_l": Rouge, "cider": Cider}[name]()
+            scores[name] = scorer.compute_score(references, predictions)
     return scores
+
+
+def real_data() -> Path:
+    if not os.environ.get("ARTEMIS_REAL_DATA"):
+        print("Skipped: ARTEMIS_REAL_DATA does not name a folder of real data.")
+        sys.exit()
+    if not shutil.which("java"):
+        sys.exit("pycocoevalcap, the other side of this comparison, needs `java` on PATH.")
+    return Path(os.environ["ARTEMIS_REAL_DATA"])
 
 
 def timed(scorer: Scorer, items: Items, metrics: list[str]) -> tuple[float, dict[str, float]]:
@@ -106,13 +125,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--scale", type=float, default=1.0, help="size of both sets, relative to the full benchmark")
     scale = parser.parse_args().scale
-    if not os.environ.get("ARTEMIS_REAL_DATA"):
-        print("Skipped: ARTEMIS_REAL_DATA does not name a folder of real data.")
-        return
-    if not (shutil.which("java") and meteor_available()):
-        sys.exit("The comparison needs `java` on PATH and `pip install 'artemis-hf[meteor]'`.")
-
-    paintings = read_paintings(Path(os.environ["ARTEMIS_REAL_DATA"]))
+    paintings = read_paintings(real_data())
     timed_afresh(ours, (["warm the caches"], [["warm the caches"]]), ["meteor"])
     print("| Set | Items | Distinct captions | Metrics | pycocoevalcap | artemis-hf | Ratio | Largest score gap |")
     print("|---|--:|--:|---|--:|--:|--:|--:|")
