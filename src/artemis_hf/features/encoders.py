@@ -11,7 +11,14 @@ from typing import Any
 import torch
 import transformers
 from PIL.Image import Resampling
-from transformers import AutoConfig, AutoImageProcessor, AutoModel, TimmWrapperConfig, ViTImageProcessor
+from transformers import (
+    AutoConfig,
+    AutoImageProcessor,
+    AutoModel,
+    AutoModelForObjectDetection,
+    TimmWrapperConfig,
+    ViTImageProcessor,
+)
 
 from artemis_hf.errors import InputError, one_line
 from artemis_hf.models.modeling_encoder import build_encoder
@@ -41,26 +48,32 @@ def load_encoder(
     image_size: int | None = None,
     grid_size: int | None = 4,
     summary: bool = True,
+    regions: int | None = None,
     resample: str = "bicubic",
     pretrained: bool = True,
 ) -> Encoder:
-    """`name` is a Hub id, a model folder or a timm name. Images are squashed to a square, never cropped."""
-    if grid_size == 0 and not summary:
+    """`name` is a Hub id, a model folder or a timm name. Images are squashed to a square, never cropped.
+
+    With `regions`, it must be a DETR detector, and gives that many boxes in place of a summary and a grid.
+    """
+    if grid_size == 0 and not summary and not regions:
         raise InputError("An encoder with grid_size 0 and no summary gives no features. Keep one of them.")
-    backbone = _load_backbone(name, pretrained)
+    backbone = _load_backbone(name, pretrained, detector=regions is not None)
     size = image_size or backbone.size
-    resized = size != getattr(backbone.model.config, "image_size", size)
-    stretch = resized and "interpolate_pos_encoding" in inspect.signature(backbone.model.forward).parameters
-    description = {
-        "kind": "grid",
-        "name": name,
-        "backbone": _settings(backbone.model.config),
-        "backbone_arguments": {"interpolate_pos_encoding": True} if stretch else {},
-        "summary": ("pooler" if backbone.has_pooler else "mean") if summary else None,
-        "grid_size": grid_size,
-    }
+    description: dict[str, Any] = {"name": name, "backbone": _settings(backbone.model.config)}
+    if regions is not None:
+        description |= {"kind": "regions", "vectors": regions}
+    else:
+        resized = size != getattr(backbone.model.config, "image_size", size)
+        stretch = resized and "interpolate_pos_encoding" in inspect.signature(backbone.model.forward).parameters
+        description |= {
+            "kind": "grid",
+            "backbone_arguments": {"interpolate_pos_encoding": True} if stretch else {},
+            "summary": ("pooler" if backbone.has_pooler else "mean") if summary else None,
+            "grid_size": grid_size,
+        }
     module = build_encoder(description).eval()
-    module.backbone.load_state_dict(backbone.model.state_dict())  # type: ignore[union-attr]
+    module.backbone.load_state_dict(backbone.model.state_dict())
     description["vectors"], description["size"] = _output_shape(module, description, size)
     image_processor = ViTImageProcessor(
         size={"height": size, "width": size},
@@ -72,15 +85,15 @@ def load_encoder(
     return Encoder(description, module, image_processor)
 
 
-def _load_backbone(name: str, pretrained: bool) -> _Backbone:
+def _load_backbone(name: str, pretrained: bool, detector: bool) -> _Backbone:
     import timm
 
     timm_name = name.removeprefix("timm/")
     try:
         with _quiet():
-            if not Path(name).is_dir() and timm.is_model(timm_name):
+            if not detector and not Path(name).is_dir() and timm.is_model(timm_name):
                 return _timm_backbone(timm_name, pretrained)
-            return _transformers_backbone(name, pretrained)
+            return _transformers_backbone(name, pretrained, detector)
     except InputError:
         raise
     except (OSError, ValueError, RuntimeError) as error:
@@ -101,15 +114,22 @@ def _timm_backbone(name: str, pretrained: bool) -> _Backbone:
     return _Backbone(model, known.input_size[-1], list(known.mean), list(known.std))
 
 
-def _transformers_backbone(name: str, pretrained: bool) -> _Backbone:
+def _transformers_backbone(name: str, pretrained: bool, detector: bool) -> _Backbone:
     config = AutoConfig.from_pretrained(name, trust_remote_code=False)
     config = getattr(config, "vision_config", config)  # of an image-and-text model, only the image tower
+    if detector != (config.model_type == "detr"):
+        raise InputError(
+            f"{name} is not a DETR detector, so it finds no regions. To use its grid, add --set encoder.regions=null."
+            if detector
+            else f"{name} is a detector. Say how many regions it should give: --set encoder.regions=10."
+        )
+    auto: Any = AutoModelForObjectDetection if detector else AutoModel
     missing: list[str] = []
     if pretrained:
-        model, report = AutoModel.from_pretrained(name, config=config, dtype=torch.float32, output_loading_info=True)
+        model, report = auto.from_pretrained(name, config=config, dtype=torch.float32, output_loading_info=True)
         missing = sorted(report["missing_keys"])
     else:
-        model = AutoModel.from_config(config)
+        model = auto.from_config(config)
     if "pixel_values" not in inspect.signature(model.forward).parameters:
         raise ValueError("It does not read images.")
     if lost := [key for key in missing if not key.startswith("pooler.")]:
@@ -129,14 +149,21 @@ def _settings(config: Any) -> dict[str, Any]:
     if isinstance(config, TimmWrapperConfig):  # without its thousand class names
         return {"model_type": config.model_type, "architecture": config.architecture, "model_args": config.model_args}
     settings = json.loads(config.to_json_string(use_diff=False))
-    return {key: value for key, value in settings.items() if key not in _UNUSED_SETTINGS}
+    classes = {"num_labels": config.num_labels} if config.model_type == "detr" else {}
+    return _lasting(settings) | classes
+
+
+def _lasting(settings: dict[str, Any]) -> dict[str, Any]:
+    """Without what differs between machines or versions, since the settings are part of the cache's key."""
+    kept = {key: value for key, value in settings.items() if key not in _UNUSED_SETTINGS}
+    return {key: _lasting(value) if isinstance(value, dict) else value for key, value in kept.items()}
 
 
 @torch.no_grad()
 def _output_shape(module: Any, description: dict[str, Any], size: int) -> tuple[int, int]:
     blank = torch.zeros(1, 3, size, size)
     try:
-        if description["summary"] == "pooler":
+        if description.get("summary") == "pooler":
             output = module.backbone(pixel_values=blank, **description["backbone_arguments"])
             pooled = output.get("pooler_output")
             fits = pooled is not None and (

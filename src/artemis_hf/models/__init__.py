@@ -5,13 +5,33 @@ The files of this folder are saved with every checkpoint, so they import only ea
 
 from transformers import AutoConfig, AutoModel, AutoModelForImageTextToText, AutoProcessor
 
+from .configuration_m2 import M2Config, PatchM2Config
+from .configuration_neighbour import NearestNeighbourConfig
 from .configuration_sat import SatConfig
 from .configuration_speaker import SpeakerConfig
+from .modeling_m2 import M2Model, PatchM2Model
+from .modeling_neighbour import NearestNeighbourModel
 from .modeling_sat import SatModel
 from .modeling_speaker import Decoded, SpeakerModel
+from .processing_m2 import PatchM2Processor
 from .processing_speaker import SpeakerProcessor
 
-__all__ = ["Decoded", "SatConfig", "SatModel", "SpeakerConfig", "SpeakerModel", "SpeakerProcessor", "register_speaker"]
+__all__ = [
+    "Decoded",
+    "M2Config",
+    "M2Model",
+    "NearestNeighbourConfig",
+    "NearestNeighbourModel",
+    "PatchM2Config",
+    "PatchM2Model",
+    "PatchM2Processor",
+    "SatConfig",
+    "SatModel",
+    "SpeakerConfig",
+    "SpeakerModel",
+    "SpeakerProcessor",
+    "register_speaker",
+]
 
 
 def register_speaker(model: type[SpeakerModel], processor: type[SpeakerProcessor] = SpeakerProcessor) -> None:
@@ -27,3 +47,6 @@ def register_speaker(model: type[SpeakerModel], processor: type[SpeakerProcessor
 
 
 register_speaker(SatModel)
+register_speaker(M2Model)
+register_speaker(PatchM2Model, PatchM2Processor)
+register_speaker(NearestNeighbourModel)

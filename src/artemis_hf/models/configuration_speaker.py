@@ -19,7 +19,7 @@ class SpeakerConfig(PreTrainedConfig):
         feature_dropout: Dropout on the features.
         label_smoothing: Used for the loss in training mode only.
         beam_temperature: Divides the logits in beam search. The stock `temperature` acts on sampling alone.
-        and_token_id: The id of the word "and". With it, generation never writes "X and X".
+        ban_echo: Never generate "X and X". It needs `and_token_id`, the id of that word.
         synthetic: The speaker was trained on the generated gallery.
     """
 
@@ -32,6 +32,7 @@ class SpeakerConfig(PreTrainedConfig):
     feature_dropout: float | int = 0.0
     label_smoothing: float | int = 0.0
     beam_temperature: float | int = 1.0
+    ban_echo: bool = True
     pad_token_id: int | None = 0
     bos_token_id: int | None = 1
     eos_token_id: int | None = 2

@@ -7,6 +7,8 @@ import torch
 from torch import Tensor, nn
 from transformers import AutoConfig, AutoModel
 
+from .modeling_detector import PrecomputedRegions, RegionEncoder
+
 
 class GridEncoder(nn.Module):
     """Any timm or transformers vision model. Its vectors are an optional summary, then a grid in reading order.
@@ -49,27 +51,37 @@ def _as_grid(states: Tensor) -> Tensor:
 
 
 class Standardizer(nn.Module):
-    """Gives each position and channel zero mean and unit spread; the identity until it is fitted."""
+    """Gives each channel zero mean and unit spread, in a grid for each position; the identity until it is fitted.
 
-    mean: Tensor
-    spread: Tensor
+    All-zero vectors are padding: they are not counted, and stay zero.
+    """
 
-    def __init__(self, vectors: int, size: int) -> None:
+    def __init__(self, description: dict[str, Any]) -> None:
         super().__init__()
-        self.register_buffer("mean", torch.zeros(vectors, size))
-        self.register_buffer("spread", torch.ones(vectors, size))
+        shape = description["vectors"] if description["kind"] == "grid" else 1, description["size"]
+        self.mean, self.spread = nn.Buffer(torch.zeros(shape)), nn.Buffer(torch.ones(shape))
 
     def fit(self, features: Tensor) -> None:
         """`features` is [images, vectors, size]."""
-        spread, mean = torch.std_mean(features.float(), dim=0, correction=0)
+        samples = features if len(self.mean) > 1 else features[features.any(-1)][:, None]
+        spread, mean = torch.std_mean(samples.float(), dim=0, correction=0)
         self.mean.copy_(mean)
         # A channel that barely moves in training must not explode on a new image.
         self.spread.copy_(spread.clamp(min=0.1 * spread.mean()) if spread.any() else torch.ones_like(spread))
 
     def forward(self, features: Tensor) -> Tensor:
-        return (features.to(self.mean.dtype) - self.mean) / self.spread
+        if (
+            features.ndim != 3
+            or features.shape[2] != self.mean.shape[1]
+            or len(self.mean) not in (1, features.shape[1])
+        ):
+            vectors = len(self.mean) if len(self.mean) > 1 else "regions"
+            raise ValueError(f"Features must be [images, {vectors}, {self.mean.shape[1]}], not {list(features.shape)}.")
+        features = features.to(self.mean.dtype)
+        return (features - self.mean) / self.spread * features.any(-1, keepdim=True)
 
 
-def build_encoder(description: dict[str, Any]) -> nn.Module:
+def build_encoder(description: dict[str, Any]) -> Any:
     """An encoder with fresh weights. Every description has `kind`, and `vectors` and `size`: its output's shape."""
-    return {"grid": GridEncoder}[description["kind"]](description)
+    kinds = {"grid": GridEncoder, "regions": RegionEncoder, "precomputed": PrecomputedRegions}
+    return kinds[description["kind"]](description)

@@ -2,10 +2,10 @@
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import dropout
 from transformers import initialization as init
 
 from .configuration_sat import SatConfig
+from .modeling_operations import dropout
 from .modeling_speaker import Decoded, SpeakerModel
 
 
@@ -36,7 +36,7 @@ class SatModel(SpeakerModel):
         self.post_init()
 
     def remember(self, features: list[Tensor], emotion: Tensor | None) -> tuple[Tensor, ...]:
-        values = dropout(features[0], self.config.feature_dropout, self.training)  # [images, vectors, size]
+        values = features[0]  # [images, vectors, size]
         keys, mean = self.attention_key(values), values.mean(1)
         mood = keys.new_zeros(len(keys), 1)
         if self.emotion_embedding is not None and self.lstm_emotion is not None:

@@ -12,6 +12,7 @@ from transformers.utils import ModelOutput
 from .configuration_speaker import SpeakerConfig
 from .generation_speaker import ImageMemory, NoEchoLogitsProcessor, StepCache
 from .modeling_encoder import Standardizer, build_encoder
+from .modeling_operations import dropout, mean_cross_entropy
 
 IGNORED_LABEL = -100
 
@@ -38,23 +39,35 @@ class Decoded:
     attention: Tensor | None = None  # [sequences, steps, vectors]
 
 
+@dataclass
+class TrainingCaptions:
+    paintings: Tensor  # [captions]: the row of each one's painting in the features, or -1 if it is not there
+    emotions: Tensor  # [captions]
+    tokens: Tensor  # all captions end to end, each with its start and end token
+    starts: Tensor  # [captions + 1]
+
+
 class SpeakerModel(PreTrainedModel, GenerationMixin):
     """A subclass builds `word_embedding`, `lm_head` and its decoder, and implements `remember` and `decode`."""
 
     config: SpeakerConfig
     input_modalities = ("image", "text")
     word_embedding: nn.Embedding
-    lm_head: nn.Linear
+    lm_head: Any
+    standardizer: Standardizer
 
     streams: ClassVar[tuple[str, ...]] = ("",)
     """One prefix per image encoder, put before `encoder`, `image_processor`, `pixel_values` and `features`."""
+
+    fit_paintings: ClassVar[int | None] = 2048
+    """`fit` gets the features of this many training paintings; `None` asks for all."""
 
     def __init__(self, config: SpeakerConfig) -> None:
         super().__init__(config)
         for stream in self.streams:
             description = getattr(config, f"{stream}encoder")
             self.add_module(f"{stream}encoder", build_encoder(description))
-            self.add_module(f"{stream}standardizer", Standardizer(description["vectors"], description["size"]))
+            self.add_module(f"{stream}standardizer", Standardizer(description))
 
     def remember(self, features: list[Tensor], emotion: Tensor | None) -> tuple[Tensor, ...]:
         """Everything that `decode` needs of the images, from each stream's features and the one-hot emotions."""
@@ -70,13 +83,16 @@ class SpeakerModel(PreTrainedModel, GenerationMixin):
         """An extra loss, averaged over captions; `predicted` marks the steps that have a target."""
         return decoded.hidden.new_zeros((), dtype=torch.float32)
 
-    def fit_priors(self, features: dict[str, Tensor], word_counts: Tensor) -> None:
-        """Set what is counted rather than learnt, from a sample of training features and each word's frequency."""
+    def fit(self, features: dict[str, Tensor], captions: TrainingCaptions) -> None:
+        """Before the first step, set what is counted rather than learnt: feature statistics and word frequencies."""
         if self.config.standardize:
             for stream in self.streams:
                 getattr(self, f"{stream}standardizer").fit(features[f"{stream}features"])
         if self.lm_head.bias is not None:
-            log_counts = word_counts.clamp(min=1).log()
+            counts = captions.tokens[captions.tokens != self.config.bos_token_id].bincount(
+                minlength=len(self.lm_head.bias)
+            )
+            log_counts = counts.clamp(min=1).log()
             self.lm_head.bias.data.copy_(log_counts - log_counts.max())
 
     def get_input_embeddings(self) -> nn.Embedding:
@@ -148,7 +164,7 @@ class SpeakerModel(PreTrainedModel, GenerationMixin):
         beam_search = (setting("num_beams") or 1) > 1 and not setting("do_sample")
         temperature = (beam_temperature or self.config.beam_temperature) if beam_search else 1.0
         processors = LogitsProcessorList(logits_processor or [])
-        if self.config.and_token_id is not None:
+        if self.config.ban_echo and self.config.and_token_id is not None:
             processors.append(NoEchoLogitsProcessor(self.config.and_token_id))
         memory = ImageMemory(tensors, temperature)
         return super().generate(input_ids, generation_config, processors, memory=memory, **kwargs)  # type: ignore[misc]
@@ -166,7 +182,8 @@ class SpeakerModel(PreTrainedModel, GenerationMixin):
             if pixels is None:
                 raise ValueError(f"The speaker needs an image: pass `{stream}pixel_values` or `{stream}features`.")
             features = getattr(self, f"{stream}encoder")(pixels.to(self.device, self.dtype))
-        return getattr(self, f"{stream}standardizer")(features.to(self.device))
+        features = getattr(self, f"{stream}standardizer")(features.to(self.device))
+        return dropout(features, self.config.feature_dropout, self.training)
 
     def _one_hot(self, emotion_ids: Tensor | None) -> Tensor | None:
         if not self.config.emotions:
@@ -183,7 +200,7 @@ class SpeakerModel(PreTrainedModel, GenerationMixin):
         predicted, steps = targets != IGNORED_LABEL, targets.shape[1]
         kept = self.lm_head(decoded.hidden[:, :steps][predicted]) if logits is None else logits[:, :steps][predicted]
         smoothing = self.config.label_smoothing if self.training else 0.0
-        token_loss = nn.functional.cross_entropy(kept.float(), targets[predicted], label_smoothing=smoothing)
+        token_loss = mean_cross_entropy(kept, targets[predicted], smoothing)
         penalty = self.penalty(decoded, predicted)
         return {"loss": token_loss + penalty, "token_loss": token_loss, "penalty": penalty}
 

@@ -1,6 +1,7 @@
 """Builds the speaker that a run starts from: a new one from a recipe, or a trained one with a wider vocabulary."""
 
 import dataclasses
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -17,8 +18,8 @@ from artemis_hf.training.checkpoints import RECORD, load_record, load_speaker
 from artemis_hf.training.recipe import Recipe, import_class, load_recipe
 from artemis_hf.training.vocabulary import build_tokenizer, extend_tokenizer
 
-_DERIVED = ("encoder", "emotions", "vocab_size", "token_id", "format_version", "synthetic")
-_INHERITED = ("model", "processor", "config", "generation", "grounded")
+_DERIVED = re.compile("^stored_|(encoder|emotions|vocab_size|token_id|format_version|synthetic)$")
+_INHERITED = ("model", "processor", "config", "generation", "grounded", "text")
 
 
 def speaker_classes(recipe: Recipe) -> tuple[Any, Any]:
@@ -98,6 +99,8 @@ def continued_recipe(
     config = model_class.config_class(**inherited["config"])
     inherited["config"] = {name: getattr(config, name) for name in _settable(type(config))}
     before, after = Recipe.model_validate(inherited), load_recipe(record.speaker, recipe, overrides, inherited)
+    if not after.epochs:
+        raise InputError(f"{source} has nothing to tune: its recipe takes no steps. Leave --init-from out.")
     changed = [key for key in ("model", "grounded") if getattr(before, key) != getattr(after, key)]
     for stream in model_class.streams:
         changed += [f"{stream}encoder"] * (before.encoder_of(stream).loading != after.encoder_of(stream).loading)
@@ -120,7 +123,7 @@ def generation_defaults(tokenizer: Any, settings: dict[str, Any]) -> GenerationC
 def _settable(config_class: Any) -> list[str]:
     stock = {field.name for field in dataclasses.fields(PreTrainedConfig)}
     names = [field.name for field in dataclasses.fields(config_class)]
-    return [name for name in names if name not in stock and not name.endswith(_DERIVED)]
+    return [name for name in names if name not in stock and not _DERIVED.search(name)]
 
 
 def _special_ids(tokenizer: Any) -> dict[str, int]:

@@ -27,6 +27,7 @@ class EncoderRecipe(_Section):
     resample: Literal["bilinear", "bicubic", "lanczos"] = "bicubic"
     grid_size: NonNegativeInt | None = 4
     summary: bool = True
+    regions: PositiveInt | None = None
     tune: bool = False
     frozen: list[str] = []
     learning_rate: PositiveFloat = 1e-4
@@ -45,6 +46,12 @@ class TextRecipe(_Section):
     spelled: bool = False
 
 
+class SelfCriticalRecipe(_Section):
+    candidates: int = Field(5, ge=2)
+    sample: bool = False
+    max_words: PositiveInt = 25
+
+
 class Recipe(_Section):
     """docs/training.md explains each setting."""
 
@@ -53,6 +60,8 @@ class Recipe(_Section):
     config: dict[str, Any] = {}
     generation: dict[str, Any] = {}
     encoder: EncoderRecipe
+    region_encoder: EncoderRecipe | None = None
+    self_critical: SelfCriticalRecipe | None = None
     text: TextRecipe = TextRecipe()
     grounded: bool = True
 
@@ -96,7 +105,7 @@ def load_recipe(
     """
     if speaker not in speaker_names():
         raise InputError(f"Unknown speaker {speaker!r}. Choose one of: {', '.join(speaker_names())}.")
-    named = {path.stem: path for path in (_FOLDER / speaker).glob("*.yaml")}
+    named = {path.stem: path for folder in (_FOLDER, _FOLDER / speaker) for path in folder.glob("*.yaml")}
     path = named.get(str(recipe), Path(recipe))
     if not path.is_file():
         raise InputError(f"There is no recipe {str(recipe)!r}. Give a YAML file or one of: {', '.join(sorted(named))}.")
@@ -167,7 +176,8 @@ def _merge(under: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
 def _explain(problem: Mapping[str, Any], recipe: str | Path) -> str:
     *sections, _ = place = [str(part) for part in problem["loc"]]
     if problem["type"] == "extra_forbidden":
-        section = Recipe if not sections else TextRecipe if sections == ["text"] else EncoderRecipe
+        kinds: dict[str, Any] = {"": Recipe, "text": TextRecipe, "self_critical": SelfCriticalRecipe}
+        section = kinds.get("".join(sections), EncoderRecipe)
         return f"Unknown setting {'.'.join(place)!r}. Choose from: {', '.join(section.model_fields)}."
     given = "missing" if problem["type"] == "missing" else repr(problem["input"])
     return f"The setting {'.'.join(place)!r} of the recipe {recipe} is {given}: {problem['msg']}."

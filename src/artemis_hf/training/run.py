@@ -7,32 +7,31 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 from accelerate import Accelerator
 
 from artemis_hf.data import PreparedDataset
 from artemis_hf.errors import InputError
-from artemis_hf.features.extraction import StoredImage, stored_images
+from artemis_hf.features.extraction import stored_images
 from artemis_hf.features.inputs import ImageInputs
 from artemis_hf.storage import write_json
 from artemis_hf.training.assembly import continued_speaker, new_speaker
 from artemis_hf.training.batching import Batches
 from artemis_hf.training.checkpoints import RECORD, UNFINISHED, Record, load_record, saving_speaker
 from artemis_hf.training.examples import Captions, Examples, filter_by_length
+from artemis_hf.training.fitting import fit_speaker
 from artemis_hf.training.hardware import DTYPES
 from artemis_hf.training.loop import Loop
-from artemis_hf.training.objectives import likelihood, mean_nll, with_shuffled_images
+from artemis_hf.training.objectives import Objective, likelihood, mean_nll, with_shuffled_images
 from artemis_hf.training.recipe import Recipe
 from artemis_hf.training.resuming import ResumePoint
+from artemis_hf.training.self_critical import SelfCritical
 from artemis_hf.training.vocabulary import frequent_words
 
 logger = logging.getLogger(__name__)
 
 Scorer = Callable[[Any, Any, ImageInputs], float]
 """Validation CIDEr, from the model, its processor, and its inputs for the validation paintings."""
-
-_PRIOR_IMAGES, _PRIOR_IMAGES_TUNED = 2048, 128
 
 
 @dataclass
@@ -53,19 +52,23 @@ class Run:
         self.model, self.processor = self._speaker(train)
         record = self._record(train)
         groups = self._parameter_groups()
+        objective: Objective = likelihood
+        if (settings := self.recipe.self_critical) is not None:
+            objective = SelfCritical(train, self.model, self.processor.tokenizer, settings, self.accelerator)
+            train = objective.prompts
 
         started = time.monotonic()
         self.train_batches, self.validation_batches = self._batches(train, validation)
         feature_seconds = time.monotonic() - started
         if self.init_from is None:
-            self._fit_priors()
+            fit_speaker(self.model, self.train_batches, self.recipe.seed)
         if self.accelerator.is_main_process:
             write_json(self.out / UNFINISHED / RECORD, {"recipe": record.recipe})  # marks the folder as ours
         self.accelerator.init_trackers(self.speaker)
         progress = Loop(
             model=self.model,
             parameter_groups=groups,
-            objective=likelihood,
+            objective=objective,
             batches=self.train_batches,
             validate=lambda wrapped: self._validate(wrapped, cider),
             keep_best=lambda: self._keep_best(record),
@@ -188,23 +191,6 @@ class Run:
         if "validation" not in self.dataset.splits(self.subset):
             return []
         return self.dataset.rows(self.subset, "validation")["painting_id"].to_pylist()
-
-    @torch.no_grad()
-    def _fit_priors(self) -> None:
-        examples, read = self.train_batches.examples, self.train_batches.image_inputs
-        paintings = sorted(set(examples.captions.paintings))
-        limit = _PRIOR_IMAGES if all(name.endswith("features") for name in read.readers) else _PRIOR_IMAGES_TUNED
-        chosen = np.random.default_rng(self.recipe.seed).permutation(len(paintings))[:limit]
-        sample: list[StoredImage] = [self.images[paintings[index]] for index in chosen]
-        self.model.eval()
-        features = {}
-        for name, values in read(sample).items():
-            if name.endswith("pixel_values"):
-                encoder = getattr(self.model, name.replace("pixel_values", "encoder"))
-                values = torch.cat([encoder(part.to(self.model.device)) for part in values.split(16)])
-            features[name.replace("pixel_values", "features")] = values
-        counts = np.bincount(np.delete(examples.tokens, examples.starts[:-1]), minlength=self.model.config.vocab_size)
-        self.model.fit_priors(features, torch.from_numpy(counts).float())
 
     def _validate(self, wrapped: Any, cider: Scorer) -> dict[str, float]:
         batches = self.validation_batches

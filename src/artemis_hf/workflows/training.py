@@ -51,6 +51,8 @@ def train(
     else:
         name, plan = continued_recipe(init_from, model, recipe, dict(settings or {}))
     speaker_classes(plan)
+    if plan.self_critical is not None and init_from is None:
+        raise InputError("Self-critical training is a second stage. Give a trained speaker with --init-from.")
     folder = Path(out or Path("runs") / name)
     require_model_folder(folder)
     if init_from is not None and Path(init_from).resolve() == folder.resolve():

@@ -1,0 +1,37 @@
+"""Gives a new speaker what it counts from the training set before the first step."""
+
+from typing import Any
+
+import numpy as np
+import torch
+
+from artemis_hf.models.modeling_speaker import TrainingCaptions
+from artemis_hf.training.batching import Batches
+
+_TUNED_PAINTINGS = 128  # a tuned encoder has no cache, and its features will move anyway
+
+
+@torch.no_grad()
+def fit_speaker(model: Any, batches: Batches, seed: int) -> None:
+    examples, read = batches.examples, batches.image_inputs
+    paintings = sorted(set(examples.captions.paintings))
+    cached = all(name.endswith("features") for name in read.readers)
+    if model.fit_paintings is not None:
+        order = np.random.default_rng(seed).permutation(len(paintings))
+        paintings = [paintings[index] for index in order[: model.fit_paintings if cached else _TUNED_PAINTINGS]]
+
+    model.eval()
+    features = {}
+    for name, values in read([batches.images[painting] for painting in paintings]).items():
+        if name.endswith("pixel_values"):
+            encoder = getattr(model, name.replace("pixel_values", "encoder"))
+            values = torch.cat([encoder(part.to(model.device)) for part in values.split(16)])
+        features[name.replace("pixel_values", "features")] = values
+    rows = {painting: row for row, painting in enumerate(paintings)}
+    captions = TrainingCaptions(
+        paintings=torch.tensor([rows.get(painting, -1) for painting in examples.captions.paintings]),
+        emotions=torch.tensor(examples.captions.emotions),
+        tokens=torch.from_numpy(examples.tokens),
+        starts=torch.from_numpy(examples.starts),
+    )
+    model.fit(features, captions)

@@ -1,0 +1,11 @@
+# A second stage for a trained speaker: give it with --init-from.
+self_critical:
+  candidates: 5
+epochs: 2
+min_steps: 0
+batch_size: 32
+learning_rate: 2.0e-4
+weight_decay: 0
+warmup_steps: 20
+schedule: linear
+select_by: cider

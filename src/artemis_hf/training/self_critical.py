@@ -1,0 +1,85 @@
+"""Self-critical training (Rennie et al., 2017): reward the speaker's own captions by their CIDEr."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from accelerate import Accelerator
+
+from artemis_hf.metrics import DocumentFrequencies, ngram_statistics
+from artemis_hf.training.batching import Piece
+from artemis_hf.training.examples import Captions
+from artemis_hf.training.recipe import SelfCriticalRecipe
+from artemis_hf.training.vocabulary import SPECIAL_TOKENS, split_words
+
+_END = SPECIAL_TOKENS["eos_token"]
+
+
+class CiderReward:
+    """CIDEr-D against all of a painting's training captions, with the frequencies of the whole training set.
+
+    The end token counts as a word. Without it, speakers learn to stop on "of the", which matches many references.
+    """
+
+    def __init__(self, captions: Captions) -> None:
+        self._references: dict[str, list[str]] = {}
+        for painting, text in zip(captions.paintings, captions.texts, strict=True):
+            self._references.setdefault(painting, []).append(" ".join([*split_words(text), _END]))
+        self._frequencies = DocumentFrequencies.from_references(list(self._references.values()), tokenizer="whitespace")
+
+    def __call__(self, paintings: list[str], captions: list[list[str]]) -> np.ndarray:
+        statistics = ngram_statistics(
+            [" ".join(words) for words in captions],
+            [self._references[painting] for painting in paintings],
+            ["cider"],
+            tokenizer="whitespace",
+            document_frequencies=self._frequencies,
+        )
+        return statistics.item_scores()["cider"]
+
+
+class SelfCritical:
+    """The objective. An epoch visits `prompts`: each painting once with each of its emotions."""
+
+    def __init__(
+        self, captions: Captions, model: Any, tokenizer: Any, recipe: SelfCriticalRecipe, accelerator: Accelerator
+    ) -> None:
+        emotions = captions.emotions if model.config.emotions else [0] * len(captions)
+        first = {prompt: row for row, prompt in enumerate(zip(captions.paintings, emotions, strict=True))}
+        self.prompts = captions.keep(np.isin(np.arange(len(captions)), list(first.values())))
+        self._reward = CiderReward(captions)
+        self._model, self._tokenizer, self._recipe, self._accelerator = model, tokenizer, recipe, accelerator
+
+    def __call__(self, wrapped: Any, piece: Piece) -> torch.Tensor:
+        inputs = {name: value for name, value in piece.inputs.items() if name not in ("input_ids", "labels")}
+        candidates = self._candidates(inputs)
+        targets = candidates[:, 1:]
+        ends = targets == self._tokenizer.eos_token_id
+        written = (ends.cumsum(1) - ends.long() == 0) & (targets != self._tokenizer.pad_token_id)  # with the first end
+
+        lengths = written.sum(1)
+        words = [
+            self._tokenizer.convert_ids_to_tokens(row[:n])
+            for row, n in zip(targets.tolist(), lengths.tolist(), strict=True)
+        ]
+        paintings = [self.prompts.paintings[row] for row in piece.rows.repeat(self._recipe.candidates)]
+        rewards = self._reward(paintings, words).reshape(len(piece.rows), -1)
+        advantages = torch.tensor((rewards - rewards.mean(1, keepdims=True)).ravel(), dtype=torch.float32)
+
+        logits = wrapped(input_ids=candidates[:, :-1], **inputs).logits
+        nll = torch.nn.functional.cross_entropy(logits.flatten(0, 1), targets.flatten(), reduction="none").view_as(
+            targets
+        )
+        return ((nll * written).sum(1) / lengths * advantages.to(nll.device)).mean() * piece.caption_share
+
+    def _candidates(self, inputs: dict[str, torch.Tensor]) -> torch.Tensor:
+        recipe = self._recipe
+        search = {"do_sample": True, "num_beams": 1, "top_k": 0, "length_penalty": 1.0}
+        search = search if recipe.sample else {"do_sample": False, "num_beams": recipe.candidates}
+        self._model.eval()
+        with self._accelerator.autocast():
+            ids = self._model.generate(
+                **inputs, **search, num_return_sequences=recipe.candidates, max_new_tokens=recipe.max_words
+            )
+        self._model.train()
+        return ids
