@@ -97,6 +97,11 @@ class Speaker:
         return captions
 
     def _encode(self, pictures: Sequence[Picture]) -> dict[str, torch.Tensor]:
+        if any(getattr(self.model.config, f"{name}encoder")["kind"] == "precomputed" for name in self.model.streams):
+            raise InputError(
+                "This speaker was trained on precomputed region features, so it cannot caption an image alone. "
+                "Use `evaluate --regions`, or train one with its own detector."
+            )
         # One at a time: a batch of full-size photographs can fill the memory.
         rgb = (upright_rgb(item.copy()) if isinstance(item, Image.Image) else open_image(item) for item in pictures)
         pixels = [self.processor.pixels(image) for image in rgb]

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from artemis_hf import __version__
-from artemis_hf.cli import captioning, datasets, scoring, training
+from artemis_hf.cli import captioning, datasets, models, scoring, training
 from artemis_hf.cli.console import configure_output
 from artemis_hf.errors import InputError
 
@@ -21,6 +21,7 @@ for command in (
     captioning.caption,
     scoring.evaluate,
     scoring.score,
+    models.import_official,
 ):
     app.command()(command)
 

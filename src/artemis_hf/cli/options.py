@@ -11,3 +11,7 @@ TrustRemoteCode = Annotated[
     bool,
     Option("--trust-remote-code", help="Run the code in a model's folder. This package's speakers do not need it."),
 ]
+Regions = Annotated[Path | None, Option(help="Precomputed region features for M²: the authors' TSV, or HDF5.")]
+RegionIds = Annotated[
+    Path | None, Option(help="The paintings behind the ids in --regions: wikiart_split.pkl or a CSV.")
+]

@@ -7,7 +7,7 @@ from typing import Annotated
 from typer import Option
 
 from artemis_hf.cli.console import note, print_evaluation
-from artemis_hf.cli.options import Dataset
+from artemis_hf.cli.options import Dataset, RegionIds, Regions
 
 Assignments = Annotated[
     list[str] | None, Option("--set", metavar="KEY=VALUE", help="Override a setting of the recipe. Repeatable.")
@@ -27,12 +27,12 @@ With the real files:
 
 
 def train(
-    model: Annotated[str | None, Option(help="The speaker: sat (the default).")] = None,
+    model: Annotated[str | None, Option(help="The speaker: sat (the default), m2, patch-m2 or nn.")] = None,
     dataset: Dataset = Path("artemis_v2"),
     subset: Annotated[
         str | None, Option(help="combined, full, artemis or contrastive. By default the dataset's own.")
     ] = None,
-    recipe: Annotated[str, Option(help="default, paper, or a YAML file.")] = "default",
+    recipe: Annotated[str, Option(help="default, paper, self-critical, or a YAML file.")] = "default",
     encoder: Annotated[
         str | None, Option(help="A timm or transformers vision model, in place of the recipe's.")
     ] = None,
@@ -43,6 +43,8 @@ def train(
     seed: Annotated[int | None, Option(help="In place of the recipe's.")] = None,
     assignments: Assignments = None,
     init_from: Annotated[str | None, Option(help="A trained speaker to tune on this dataset.")] = None,
+    regions: Regions = None,
+    region_ids: RegionIds = None,
     resume: Annotated[bool, Option("--resume", help="Go on from the checkpoint in --out.")] = False,
     out: Annotated[Path | None, Option(help="The model folder to write. By default runs/MODEL.")] = None,
 ) -> None:
@@ -53,7 +55,16 @@ def train(
     flags = {"encoder.name": encoder, "grounded": False if no_grounding else None, "max_steps": max_steps, "seed": seed}
     settings = parse_assignments(assignments or []) | {key: value for key, value in flags.items() if value is not None}
     workflows.train(
-        model, dataset, subset=subset, recipe=recipe, settings=settings, init_from=init_from, resume=resume, out=out
+        model,
+        dataset,
+        subset=subset,
+        recipe=recipe,
+        settings=settings,
+        init_from=init_from,
+        regions=regions,
+        region_ids=region_ids,
+        resume=resume,
+        out=out,
     )
 
 

@@ -22,6 +22,7 @@ from artemis_hf.experiments.report import render_report
 from artemis_hf.experiments.scoring import Result, compare
 from artemis_hf.features.extraction import StoredImage, stored_images
 from artemis_hf.features.inputs import ImageInputs
+from artemis_hf.features.region_files import RegionFile
 from artemis_hf.storage import atomic_folder, require_own_folder, write_json
 from artemis_hf.training.checkpoints import check_source, load_record
 
@@ -39,16 +40,20 @@ def evaluate(
     protocol: str = "default",
     metrics: Sequence[str] | None = None,
     classifier: str | None = None,
+    regions: str | Path | None = None,
+    region_ids: str | Path | None = None,
     out: str | Path | None = None,
     trust_remote_code: bool = False,
 ) -> dict[str, Any]:
     """Score speakers on a split. `out` gets the returned scores as JSON, every caption, and an HTML report.
 
-    `subset` and `split` default to the protocol's. `classifier` is the judge of `emotional_alignment`.
+    `subset` and `split` default to the protocol's. `classifier` is the judge of `emotional_alignment`. `regions` and
+    `region_ids` are for speakers that were trained on precomputed features.
     """
     sources = _name_models([models] if isinstance(models, str | Path) else models)
     if out is not None:
         require_own_folder(Path(out), _SCORES, "an evaluation")
+    region_file = RegionFile.of(regions, region_ids)
     data = PreparedDataset(dataset)
     task = build_task(data, find_protocol(protocol), subset, split)
     images = stored_images(data)
@@ -61,7 +66,7 @@ def evaluate(
         speaker = Speaker.load(source, trust_remote_code=trust_remote_code)
         notes += _speaker_notes(name, source, speaker, task, images)
         emotion_source = task.protocol.emotion_source if speaker.emotions else "none"
-        speakers.append(panel.score(name, task, caption_task(speaker, task, images), emotion_source))
+        speakers.append(panel.score(name, task, caption_task(speaker, task, images, region_file), emotion_source))
     controls = _controls(data, task, panel, notes)
 
     summary = {
@@ -89,10 +94,12 @@ def evaluate(
     return summary
 
 
-def caption_task(speaker: Speaker, task: Task, images: Mapping[str, StoredImage]) -> list[str]:
+def caption_task(
+    speaker: Speaker, task: Task, images: Mapping[str, StoredImage], regions: RegionFile | None
+) -> list[str]:
     """The speaker's caption for each item: the very ones that `caption` would give."""
     needed = [images[painting] for painting in task.annotations]
-    read = ImageInputs.of(speaker.model, speaker.processor, needed, device=speaker.model.device)
+    read = ImageInputs.of(speaker.model, speaker.processor, needed, device=speaker.model.device, regions=regions)
     requests = [(images[item.painting], item.emotion) for item in task.items]
     return caption_paintings(speaker.model, speaker.processor, read, requests)
 

@@ -85,6 +85,12 @@ def load_encoder(
     return Encoder(description, module, image_processor)
 
 
+def precomputed_encoder(regions: int, size: int) -> Encoder:
+    """In place of a detector, for features from a file. No pixels reach it, but a processor needs an image part."""
+    description = {"kind": "precomputed", "name": "precomputed regions", "vectors": regions, "size": size}
+    return Encoder(description, build_encoder(description), ViTImageProcessor())
+
+
 def _load_backbone(name: str, pretrained: bool, detector: bool) -> _Backbone:
     import timm
 

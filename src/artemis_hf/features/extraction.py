@@ -26,6 +26,7 @@ _SHARD_IMAGES = 1024  # what an interruption can cost; each shard also keeps a f
 
 @dataclass(frozen=True)
 class StoredImage:
+    painting: str
     path: Path
     sha256: str
 
@@ -53,7 +54,8 @@ def stored_images(dataset: PreparedDataset) -> dict[str, StoredImage]:
     table = dataset.paintings()
     columns = (table[name].to_pylist() for name in ("painting_id", "file_name", "image_sha256"))
     return {
-        painting: StoredImage(dataset.folder / name, digest) for painting, name, digest in zip(*columns, strict=True)
+        painting: StoredImage(painting, dataset.folder / name, digest)
+        for painting, name, digest in zip(*columns, strict=True)
     }
 
 

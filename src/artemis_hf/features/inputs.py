@@ -7,7 +7,9 @@ from typing import Any
 import torch
 from accelerate import PartialState
 
+from artemis_hf.errors import InputError
 from artemis_hf.features.extraction import PixelReader, StoredImage, cached_features
+from artemis_hf.features.region_files import RegionFile
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,7 @@ class ImageInputs:
         device: torch.device,
         dtype: torch.dtype = torch.float32,
         tuned: Sequence[str] = (),
+        regions: RegionFile | None = None,
         processes: PartialState | None = None,
     ) -> "ImageInputs":
         """`tuned` lists the streams whose encoders are being trained, and so cannot be cached."""
@@ -35,7 +38,14 @@ class ImageInputs:
                 getattr(model, f"{stream}encoder"),
                 getattr(processor, f"{stream}image_processor"),
             )
-            if stream in tuned:
+            if encoder.description["kind"] == "precomputed":
+                if regions is None:
+                    raise InputError(
+                        "This speaker was trained on precomputed region features. Give them with --regions."
+                    )
+                shape = encoder.description["vectors"], encoder.description["size"]
+                readers[f"{stream}features"] = regions.reader(images, *shape)
+            elif stream in tuned:
                 readers[f"{stream}pixel_values"] = PixelReader(image_processor)
             else:
                 readers[f"{stream}features"] = cached_features(

@@ -10,14 +10,20 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from artemis_hf.data.credits import CITATION, TERMS
 from artemis_hf.experiments.columns import HEADLINE, LABELS, format_score
-from artemis_hf.training.checkpoints import Record
+from artemis_hf.training.checkpoints import Record, saving_speaker
 
 _TASK = "image-text-to-text"
 
 
-def render_model_card(name: str, model: Any, record: Record) -> str:
+def save_with_card(folder: Path, model: Any, processor: Any, record: Record, discard: tuple[str, ...]) -> None:
+    with saving_speaker(folder, model, processor, record, discard) as draft:
+        (draft / "README.md").write_text(_render(folder.resolve().name, model, record), encoding="utf-8")
+
+
+def _render(name: str, model: Any, record: Record) -> str:
     scores = {key: value for key in HEADLINE if (value := record.validation.get("scores", {}).get(key)) is not None}
-    encoders = [record.recipe[f"{stream}encoder"] for stream in model.streams]
+    kinds = {stream: getattr(model.config, f"{stream}encoder")["kind"] for stream in model.streams}
+    encoders = [record.recipe[f"{stream}encoder"] for stream, kind in kinds.items() if kind != "precomputed"]
     on_hub = [item["name"] for item in encoders if item["pretrained"] and not Path(item["name"]).exists()]
     results = [
         EvalResult(
@@ -50,6 +56,7 @@ def render_model_card(name: str, model: Any, record: Record) -> str:
         config=model.config,
         record=record,
         encoders=encoders,
+        precomputed=len(encoders) < len(kinds),
         scores=scores,
         labels=LABELS,
         show=format_score,

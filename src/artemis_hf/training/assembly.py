@@ -12,7 +12,7 @@ from transformers import GenerationConfig, PreTrainedConfig
 
 from artemis_hf.emotions import EMOTIONS
 from artemis_hf.errors import InputError, one_line
-from artemis_hf.features.encoders import load_encoder
+from artemis_hf.features.encoders import load_encoder, precomputed_encoder
 from artemis_hf.models import SpeakerModel, SpeakerProcessor, register_speaker
 from artemis_hf.training.checkpoints import RECORD, load_record, load_speaker
 from artemis_hf.training.recipe import Recipe, import_class, load_recipe
@@ -41,12 +41,21 @@ def speaker_classes(recipe: Recipe) -> tuple[Any, Any]:
     return model, processor
 
 
-def new_speaker(recipe: Recipe, words: Sequence[str]) -> tuple[Any, Any]:
+def new_speaker(recipe: Recipe, words: Sequence[str], region_size: int | None = None) -> tuple[Any, Any]:
+    """With `region_size`, the speaker takes precomputed regions of that size in place of the recipe's detector."""
     model_class, processor_class = speaker_classes(recipe)
     tokenizer = build_tokenizer(words)
     emotions = list(EMOTIONS) if recipe.grounded else None
+    sections = {stream: recipe.encoder_of(stream) for stream in model_class.streams}
+    if region_size and not any(section.regions for section in sections.values()):
+        raise InputError("This recipe has no regions. Use --regions with --model m2 or patch-m2.")
     torch.manual_seed(recipe.seed)
-    encoders = {stream: load_encoder(**recipe.encoder_of(stream).loading) for stream in model_class.streams}
+    encoders = {
+        stream: precomputed_encoder(section.regions, region_size)
+        if section.regions and region_size
+        else load_encoder(**section.loading)
+        for stream, section in sections.items()
+    }
     config = model_class.config_class(
         **recipe.config,
         **{f"{stream}encoder": encoder.description for stream, encoder in encoders.items()},

@@ -14,6 +14,7 @@ from artemis_hf.data import PreparedDataset
 from artemis_hf.errors import InputError
 from artemis_hf.features.extraction import stored_images
 from artemis_hf.features.inputs import ImageInputs
+from artemis_hf.features.region_files import RegionFile
 from artemis_hf.storage import write_json
 from artemis_hf.training.assembly import continued_speaker, new_speaker
 from artemis_hf.training.batching import Batches
@@ -42,6 +43,7 @@ class Run:
     subset: str
     out: Path
     init_from: str | Path | None
+    regions: RegionFile | None
     accelerator: Accelerator
 
     def train(self, resume: bool, cider: Scorer) -> tuple[Any, Any, Record]:
@@ -94,6 +96,7 @@ class Run:
 
     def _resume_point(self, resume: bool) -> ResumePoint:
         source = {"dataset": self.dataset.fingerprint, "subset": self.subset, "init_from": str(self.init_from)}
+        source["regions"] = self.regions.path.name if self.regions else "none"
         point = ResumePoint(self.out / UNFINISHED / "state.pt", self.recipe.model_dump(mode="json") | source)
         if resume and point.path.exists():
             point.check()
@@ -123,7 +126,7 @@ class Run:
         if self.init_from is not None:
             model, processor = continued_speaker(self.init_from, self.recipe, words)
         elif words:
-            model, processor = new_speaker(self.recipe, words)
+            model, processor = new_speaker(self.recipe, words, self.regions.feature_size() if self.regions else None)
         else:
             raise InputError(f"No training word occurs {self.recipe.text.min_count} times. Use --set text.min_count=1.")
         model.config.synthetic = self.dataset.synthetic
@@ -176,6 +179,7 @@ class Run:
             device=self.accelerator.device,
             dtype=DTYPES[self.accelerator.mixed_precision],
             tuned=[stream for stream in self.model.streams if self.recipe.encoder_of(stream).tune],
+            regions=self.regions,
             processes=self.accelerator.state,  # type: ignore[arg-type]
         )
 

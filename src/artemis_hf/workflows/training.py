@@ -17,9 +17,10 @@ from artemis_hf.experiments.protocols import PROTOCOLS, Task, build_task
 from artemis_hf.experiments.scoring import ngram_measurement
 from artemis_hf.features.extraction import stored_images
 from artemis_hf.features.inputs import ImageInputs
-from artemis_hf.hub.model_card import render_model_card
+from artemis_hf.features.region_files import RegionFile
+from artemis_hf.hub.model_card import save_with_card
 from artemis_hf.training.assembly import continued_recipe, speaker_classes
-from artemis_hf.training.checkpoints import LOGS, UNFINISHED, Record, load_record, require_model_folder, saving_speaker
+from artemis_hf.training.checkpoints import LOGS, UNFINISHED, load_record, require_model_folder
 from artemis_hf.training.hardware import start_accelerator
 from artemis_hf.training.recipe import load_recipe
 from artemis_hf.training.run import Run
@@ -37,6 +38,8 @@ def train(
     recipe: str | Path = "default",
     settings: Mapping[str, Any] | None = None,
     init_from: str | Path | None = None,
+    regions: str | Path | None = None,
+    region_ids: str | Path | None = None,
     resume: bool = False,
     out: str | Path | None = None,
 ) -> Path:
@@ -57,6 +60,7 @@ def train(
     require_model_folder(folder)
     if init_from is not None and Path(init_from).resolve() == folder.resolve():
         raise InputError(f"The tuned speaker would replace {init_from}, which it starts from. Choose another --out.")
+    region_file = RegionFile.of(regions, region_ids)
     data = PreparedDataset(dataset)
     subset = subset or data.default_subset
     if resume and _is_finished(folder, data, subset, plan.model_dump(mode="json")):
@@ -67,13 +71,19 @@ def train(
     logger.info(data.usage_note(subset) + " This is the synthetic gallery." * data.synthetic)
     task = build_task(data, PROTOCOLS["default"], subset, "validation") if "validation" in data.splits(subset) else None
     try:
-        run = Run(name, plan, data, subset, folder, init_from, accelerator)
+        run = Run(name, plan, data, subset, folder, init_from, region_file, accelerator)
         trained, processor, record = run.train(resume, partial(_validation_cider, data, task))
     finally:
         for tracker in accelerator.trackers:
             tracker.finish()
-    if accelerator.is_main_process:
-        _publish(folder, Speaker(trained, processor), record, data, task, resumable=plan.max_steps is not None)
+    if not accelerator.is_main_process:
+        return folder
+    if task is not None:
+        record.validation |= _score(Speaker(trained, processor), data, task, region_file)
+        logger.info(f"Validation{' (synthetic gallery)' * data.synthetic}: {_figures(record.validation)}")
+    discard = (UNFINISHED,) if plan.max_steps is None else ()  # a run that was told where to stop can go on
+    save_with_card(folder, trained, processor, record, discard)
+    logger.info(f"Saved the speaker in {folder}.")
     return folder
 
 
@@ -99,20 +109,11 @@ def _validation_cider(data: PreparedDataset, task: Task, model: Any, processor: 
     return ngram_measurement(task, captions, ["cider"]).statistics.scores()["cider"]
 
 
-def _publish(
-    folder: Path, speaker: Speaker, record: Record, data: PreparedDataset, task: Task | None, resumable: bool
-) -> None:
-    if task is not None:
-        panel = Panel(data, task, _CARD_METRICS, None, speaker.model.device)
-        captions = caption_task(speaker, task, stored_images(data))
-        summary = panel.score(record.speaker, task, captions, "annotated" if speaker.emotions else "none").summary()
-        record.validation |= {key: summary[key] for key in ("scores", "intervals", "signature")}
-        logger.info(f"Validation{' (synthetic gallery)' * data.synthetic}: {_figures(record.validation)}")
-    discard = () if resumable else (UNFINISHED,)
-    with saving_speaker(folder, speaker.model, speaker.processor, record, discard) as draft:
-        card = render_model_card(folder.resolve().name, speaker.model, record)
-        (draft / "README.md").write_text(card, encoding="utf-8")
-    logger.info(f"Saved the speaker in {folder}.")
+def _score(speaker: Speaker, data: PreparedDataset, task: Task, regions: RegionFile | None) -> dict[str, Any]:
+    captions = caption_task(speaker, task, stored_images(data), regions)
+    panel = Panel(data, task, _CARD_METRICS, None, speaker.model.device)
+    summary = panel.score("speaker", task, captions, "annotated" if speaker.emotions else "none").summary()
+    return {key: summary[key] for key in ("scores", "intervals", "signature")}
 
 
 def _figures(validation: Mapping[str, Any]) -> str:

@@ -1,0 +1,158 @@
+"""Region features that were computed elsewhere: the authors' base64 TSV, or HDF5 in the style of COCO's M²."""
+
+import base64
+import hashlib
+import json
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from functools import partial
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+import torch
+from tqdm.auto import tqdm
+
+from artemis_hf.data import read_table
+from artemis_hf.data.images import EXTENSIONS
+from artemis_hf.data.names import match_key
+from artemis_hf.errors import InputError, one_line
+from artemis_hf.features.cache import FeatureCache
+from artemis_hf.features.extraction import StoredImage
+from artemis_hf.features.pickles import read_pickle
+from artemis_hf.storage import cache_dir
+
+_MAX_LINE_BYTES = 32 * 2**20  # about 3,000 regions of 2,048 values
+_SHARD_IMAGES = 512
+
+_Entry = tuple[str, Callable[[], np.ndarray]]
+"""An image's id, and a function that decodes its features, [regions, size]."""
+
+
+@dataclass(frozen=True)
+class RegionReader:
+    cache: FeatureCache
+
+    def __call__(self, images: Sequence[StoredImage]) -> torch.Tensor:
+        return torch.from_numpy(self.cache.get([_key(image.painting) for image in images]))
+
+
+@dataclass(frozen=True)
+class RegionFile:
+    """`ids` maps the file's image ids to paintings: the authors' wikiart_split.pkl, or a CSV with `image_id` and
+    `painting_id`. Without it, the ids are the paintings' own.
+    """
+
+    path: Path
+    ids: Path | None = None
+
+    @classmethod
+    def of(cls, path: str | Path | None, ids: str | Path | None) -> "RegionFile | None":
+        if path is None and ids is not None:
+            raise InputError("--region-ids names the images of a feature file. Give that file with --regions.")
+        for file in filter(None, (path, ids)):
+            if not Path(file).is_file():
+                raise InputError(f"There is no file {file}. Check the path.")
+        return None if path is None else cls(Path(path), None if ids is None else Path(ids))
+
+    def feature_size(self) -> int:
+        for _, decode in self._entries():
+            if len(features := decode()):
+                return features.shape[1]
+        raise InputError(f"{self.path} holds no region features. Give the authors' TSV, or HDF5 with <id>_features.")
+
+    def reader(self, images: Sequence[StoredImage], regions: int, size: int) -> RegionReader:
+        """Copies the paintings' features into the cache, once, cut or zero-padded to `regions`."""
+        files = [
+            (str(file.resolve()), file.stat().st_size, file.stat().st_mtime_ns)
+            for file in (self.path, self.ids)
+            if file
+        ]
+        cache = FeatureCache(cache_dir("features") / _hash(json.dumps([files, regions, size])))
+        missing = {_key(image.painting): image.painting for image in images if _key(image.painting) not in cache}
+        with closing(self._take(missing, regions, size)) as found:  # type: ignore[type-var]
+            while missing and (shard := dict(islice(found, _SHARD_IMAGES))):
+                cache.add(list(shard), np.stack(list(shard.values())))
+        if missing:
+            raise InputError(
+                f"{self.path} has no features for {len(missing):,} paintings, such as {next(iter(missing.values()))}. "
+                "Give the whole file, and its ids with --region-ids."
+            )
+        return RegionReader(cache)
+
+    def _take(self, missing: dict[str, str], regions: int, size: int) -> Iterator[tuple[str, np.ndarray]]:
+        """Yields the features of the paintings in `missing`, and takes them off it."""
+        names = self._names()
+        for image_id, decode in tqdm(self._entries(), desc="Regions", unit="image", leave=False, disable=None):
+            if missing.pop(key := _key(names.get(image_id, image_id)), None) is None:
+                continue
+            features, padded = decode()[:regions], np.zeros((regions, size), np.float16)
+            if len(features) and (features.shape[1] != size or not (abs(features) <= np.finfo(np.float16).max).all()):
+                raise InputError(f"{self.path}: image {image_id} does not have {size} finite values for each region.")
+            padded[: len(features)] = features.reshape(-1, size)
+            yield key, padded
+            if not missing:
+                return
+
+    def _names(self) -> dict[str, str]:
+        if self.ids is None:
+            return {}
+        if self.ids.suffix.lower() not in (".pkl", ".pickle"):
+            table = read_table(self.ids, ["image_id", "painting_id"])
+            return dict(zip(table["image_id"].to_pylist(), table["painting_id"].to_pylist(), strict=True))
+        pairs = read_pickle(self.ids)
+        try:
+            return {str(image_id): str(name) for name, image_id in pairs}
+        except (TypeError, ValueError) as error:
+            raise InputError(f"{self.ids} is not a list of (painting, id) pairs. Give wikiart_split.pkl.") from error
+
+    def _entries(self) -> Iterator[_Entry]:
+        return _hdf5_entries(self.path) if self.path.suffix.lower() in (".h5", ".hdf5") else _tsv_entries(self.path)
+
+
+def _tsv_entries(path: Path) -> Iterator[_Entry]:
+    def decode(place: str, boxes: bytes, text: bytes) -> np.ndarray:
+        try:
+            values = np.frombuffer(base64.b64decode(text.removeprefix(b"b'").removesuffix(b"'"), validate=True), "<f4")
+            return values.reshape(int(boxes), -1) if int(boxes) else values.reshape(0, 0)
+        except ValueError as error:
+            raise InputError(
+                f"{place}: the features are cut short or not base64 float32 ({one_line(error)})"
+            ) from error
+
+    with path.open("rb") as file:
+        for number, line in enumerate(iter(partial(file.readline, _MAX_LINE_BYTES), b""), start=1):
+            cells = [cell.strip(b'" \r\n') for cell in line.removeprefix(b"\xef\xbb\xbf").split(b"\t")]
+            if not any(cells) or cells[0].lower() == b"image_id":
+                continue
+            if len(cells) != 6 or len(line) == _MAX_LINE_BYTES:
+                raise InputError(
+                    f"{path}, line {number} is not image_id, image_w, image_h, num_boxes, boxes and features, with "
+                    f"tabs between them and within {_MAX_LINE_BYTES // 2**20} MB."
+                )
+            yield cells[0].decode(errors="replace"), partial(decode, f"{path}, line {number}", cells[3], cells[5])
+
+
+def _hdf5_entries(path: Path) -> Iterator[_Entry]:
+    import h5py
+
+    try:
+        with h5py.File(path) as file:
+            names: list[str] = []
+            file.visit(names.append)  # an id with a slash, as in style/painting, makes groups
+            for name in (name for name in names if name.endswith("_features")):
+                if getattr(file[name], "ndim", 0) != 2:
+                    raise InputError(f"{path}: {name} is not a table with one row for each region.")
+                yield name.removesuffix("_features"), partial(np.asarray, file[name])
+    except OSError as error:
+        raise InputError(f"Cannot read {path} as HDF5: {one_line(error)}") from error
+
+
+def _key(painting: str) -> str:
+    name = painting.strip("/")
+    return _hash(match_key(name.rpartition(".")[0] if name.lower().endswith(EXTENSIONS) else name))
+
+
+def _hash(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:32]

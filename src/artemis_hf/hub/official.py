@@ -1,0 +1,99 @@
+"""Turns a checkpoint of the ArtEmis authors into a speaker folder."""
+
+import pickle
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from artemis_hf.errors import InputError, one_line
+from artemis_hf.features.pickles import read_pickle
+from artemis_hf.hub.model_card import save_with_card
+from artemis_hf.hub.official_weights import Weights, m2_settings, m2_weights, sat_settings, sat_weights
+from artemis_hf.training.assembly import new_speaker
+from artemis_hf.training.checkpoints import UNFINISHED, Record, require_model_folder
+from artemis_hf.training.recipe import load_recipe
+from artemis_hf.training.vocabulary import SPECIAL_TOKENS
+
+_M2_FEATURE_SIZE, _M2_EMOTION_SIZE = 2048, 10
+
+
+def import_official(
+    checkpoint: str | Path, vocabulary: str | Path, out: str | Path, *, emotion_encoder: str | Path | None = None
+) -> Path:
+    """Convert SAT's `best_model.pt` and `vocabulary.pkl`, or M²'s `NAME_best.pth` and `vocab_NAME.pkl`.
+
+    A grounded M² also needs `emotion_encoder`, its `NAME_emo_best.pth`.
+    """
+    folder = Path(out)
+    require_model_folder(folder)
+    official, words = _read_weights(Path(checkpoint)), _read_words(Path(vocabulary))
+    emotion = None if emotion_encoder is None else _read_weights(Path(emotion_encoder))
+    name = "sat" if "decoder.decode_step.weight_ih" in official else "m2"
+    if name == "sat" and emotion is not None:
+        raise InputError(f"{checkpoint} is a SAT, which holds its own emotion layer. Leave --emotion-encoder out.")
+    try:
+        weights = sat_weights(official) if name == "sat" else m2_weights(official, emotion)
+        settings = _sat_recipe(official) if name == "sat" else {"config": m2_settings(official)}
+        known_words = len(weights["word_embedding.weight"])
+        feature_size = weights["projections.0.weight"].shape[1] if name == "m2" else None
+    except (KeyError, ValueError) as error:
+        raise InputError(f"{checkpoint} does not have the layout of the authors' SAT or M² (at {error}).") from error
+    if known_words != len(words):
+        raise InputError(
+            f"{vocabulary} has {len(words):,} words and {checkpoint} has {known_words:,}. "
+            "Give the vocabulary that the model was trained with: one that is built again can differ."
+        )
+    if emotion is None and feature_size == _M2_FEATURE_SIZE + _M2_EMOTION_SIZE:
+        raise InputError(f"{checkpoint} is a grounded M². Give its NAME_emo_best.pth with --emotion-encoder.")
+
+    recipe = load_recipe(name, "paper", settings | {"grounded": "emotion_embedding.weight" in weights})
+    model, processor = new_speaker(recipe, words, feature_size)
+    _load(model, weights, Path(checkpoint))
+    save_with_card(folder, model, processor, Record(name, recipe.model_dump(mode="json")), (UNFINISHED,))
+    return folder
+
+
+def _sat_recipe(official: Weights) -> dict[str, Any]:
+    depth = 34 if "encoder.resnet.4.2.conv1.weight" in official else 18
+    # The checkpoint holds the encoder, so nothing is downloaded.
+    return {"config": sat_settings(official), "encoder": {"name": f"timm/resnet{depth}.tv_in1k", "pretrained": False}}
+
+
+def _load(model: Any, weights: Weights, checkpoint: Path) -> None:
+    try:
+        missing, unexpected = model.load_state_dict(weights, strict=False)
+    except RuntimeError as error:
+        raise InputError(f"{checkpoint} has other sizes than the authors' models: {one_line(error)}") from error
+    if odd := [key for key in missing if not key.startswith("standardizer.")] + unexpected:
+        raise InputError(f"{checkpoint} lacks or adds {len(odd)} weights, such as {odd[0]}. Give a whole checkpoint.")
+
+
+def _read_weights(path: Path) -> Weights:
+    # The scores and random state saved beside the weights are NumPy values, under NumPy 1's names.
+    rebuild_array, rebuild_scalar = np.empty(0).__reduce__()[0], np.float64(0).__reduce__()[0]
+    allowed: list[Any] = [np.ndarray, np.dtype, np.dtypes.Float64DType, np.dtypes.Float32DType, np.dtypes.UInt32DType]
+    for function, name in ((rebuild_array, "_reconstruct"), (rebuild_scalar, "scalar")):
+        allowed += [function, (function, f"numpy.core.multiarray.{name}")]
+    try:
+        with torch.serialization.safe_globals(allowed):
+            content = torch.load(path, map_location="cpu", weights_only=True)
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
+    except (pickle.UnpicklingError, RuntimeError, EOFError, KeyError, IndexError, ValueError) as error:
+        raise InputError(f"{path} is damaged, or holds more than weights and numbers, so it is not loaded.") from error
+    weights = content.get("model", content.get("state_dict", content)) if isinstance(content, dict) else None
+    if not isinstance(weights, dict) or not weights:
+        raise InputError(f"{path} holds no state dict. Give best_model.pt or NAME_best.pth.")
+    return {key: tensor for key, tensor in weights.items() if isinstance(tensor, torch.Tensor)}
+
+
+def _read_words(path: Path) -> list[str]:
+    content = read_pickle(path, stand_ins=("Vocabulary", "Vocab", "_default_unk_index"))
+    ids = getattr(content, "word2idx", None)
+    words = sorted(ids, key=ids.__getitem__) if isinstance(ids, dict) else getattr(content, "itos", None)
+    words = ["<sos>" if word == "<bos>" else word for word in words] if isinstance(words, list) else []
+    if not all(isinstance(word, str) for word in words) or not set(SPECIAL_TOKENS.values()) <= set(words):
+        raise InputError(f"{path} is not one of the authors' vocabularies. Give vocabulary.pkl or vocab_NAME.pkl.")
+    return words
