@@ -1,3 +1,4 @@
+import logging
 import os
 import tempfile
 from pathlib import Path
@@ -25,3 +26,28 @@ def real_data():
     if not os.environ.get("ARTEMIS_REAL_DATA"):
         pytest.skip("ARTEMIS_REAL_DATA does not name a folder of real data")
     return Path(os.environ["ARTEMIS_REAL_DATA"])
+
+
+@pytest.fixture(scope="session")
+def tiny(tmp_path_factory):
+    from tiny_world import TinyWorld
+
+    return TinyWorld(tmp_path_factory.mktemp("tiny"))
+
+
+@pytest.fixture
+def cli(capsys):
+    """Runs a command line in this process, and gives its exit status, stdout and stderr."""
+    from artemis_hf.cli import main
+
+    def run(*arguments):
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as stop:
+            main([str(argument) for argument in arguments])
+        out, err = capsys.readouterr()
+        status = stop.value.code
+        return (1, out, err + status) if isinstance(status, str) else (status, out, err)
+
+    yield run
+    logger = logging.getLogger("artemis_hf")
+    logger.handlers, logger.propagate = [], True

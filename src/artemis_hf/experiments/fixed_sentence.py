@@ -1,6 +1,7 @@
 """The control that ignores the painting: the one training caption that scores best when given for every item."""
 
 import random
+import warnings
 from collections.abc import Sequence
 
 import numpy as np
@@ -27,7 +28,9 @@ def best_fixed_sentence(candidates: Sequence[str], items: Sequence[Item]) -> str
         return statistics.scores()["cider"]
 
     rough = _rough_cider(tokens, [text for texts in references for text in texts])
-    return pool[max(np.argsort(-rough, kind="stable")[:_SHORTLIST], key=cider)]
+    # With too few items for CIDEr, the tie goes to the rough score.
+    with warnings.catch_warnings(action="ignore", category=metrics.DegenerateCiderWarning):
+        return pool[max(np.argsort(-rough, kind="stable")[:_SHORTLIST], key=cider)]
 
 
 def _rough_cider(candidates: list[str], references: list[str]) -> np.ndarray:

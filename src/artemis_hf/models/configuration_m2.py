@@ -39,9 +39,9 @@ class M2Config(SpeakerConfig):
     output_bias: bool = False
 
     def __post_init__(self, **kwargs: Any) -> None:
+        super().__post_init__(**kwargs)
         if self.hidden_size % self.num_attention_heads:
             raise ValueError(f"hidden_size {self.hidden_size} does not divide into {self.num_attention_heads} heads.")
-        super().__post_init__(**kwargs)
 
 
 @strict

@@ -45,8 +45,11 @@ class SpeakerConfig(PreTrainedConfig):
                 f"This speaker has format version {self.format_version}, and this artemis-hf reads up to "
                 f"{FORMAT_VERSION}. Upgrade artemis-hf."
             )
-        if self.beam_temperature <= 0:
-            raise ValueError(f"beam_temperature must be above 0, not {self.beam_temperature}.")
+        for name, value in vars(self).items():
+            if name.endswith(("dropout", "smoothing")) and not isinstance(value, bool) and not 0 <= value < 1:
+                raise ValueError(f"{name} must be at least 0 and below 1, not {value}.")
+            if name.endswith(("_size", "_layers", "_heads", "_positions", "_temperature")) and value <= 0:
+                raise ValueError(f"{name} must be above 0, not {value}.")
         super().__post_init__(**kwargs)
         # `save_pretrained` adds the entry for AutoModel alone, and the pipeline asks for this one.
         if self.model_type:

@@ -22,7 +22,7 @@ def start_accelerator(recipe: Recipe, logs: Path) -> Accelerator:
         return Accelerator(
             mixed_precision=choose_precision(recipe.precision, processes.device),
             gradient_accumulation_steps=recipe.gradient_accumulation,
-            log_with=list(recipe.trackers),
+            log_with=list(recipe.trackers) or None,
             project_dir=logs,
             kwargs_handlers=[DistributedDataParallelKwargs(broadcast_buffers=False, find_unused_parameters=tuned)],
         )

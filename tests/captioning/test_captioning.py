@@ -1,0 +1,108 @@
+import csv
+import json
+import shutil
+
+import numpy as np
+import pytest
+from transformers import AutoModel, AutoProcessor
+
+from artemis_hf.captioning import Speaker, caption_files
+from artemis_hf.captioning.caption_file import CaptionFile, Row
+from artemis_hf.emotions import EMOTIONS
+from artemis_hf.errors import InputError
+
+
+@pytest.fixture(scope="module")
+def speaker(tiny):
+    return Speaker.load(tiny.speaker("sat"))
+
+
+@pytest.fixture
+def photos(tiny, tmp_path):
+    (tmp_path / "photos" / "more").mkdir(parents=True)
+    for name, file in zip(["a.jpg", 'b, "é".JPG', "more/c.jpg"], tiny.files(), strict=False):
+        shutil.copy(file, tmp_path / "photos" / name)
+    (tmp_path / "photos" / "broken.jpg").write_bytes(tiny.files()[0].read_bytes()[:300])
+    return tmp_path / "photos"
+
+
+def test_captions_are_those_of_stock_transformers(tiny, speaker):
+    model, processor = (
+        AutoModel.from_pretrained(tiny.speaker("sat")),
+        AutoProcessor.from_pretrained(tiny.speaker("sat")),
+    )
+    images = tiny.images(18)  # more than a batch
+    expected = [
+        (
+            emotion,
+            processor.decode(model.generate(**processor(images=image, text=emotion))[0], skip_special_tokens=True),
+        )
+        for image in images
+        for emotion in ("fear", "awe")
+    ]
+    assert [(caption.emotion, caption.text) for caption in speaker.caption(images, ["Fear", "awe"])] == expected
+    assert [caption.emotion for caption in speaker.caption(tiny.files()[0], "all")] == list(EMOTIONS)
+
+
+@pytest.mark.parametrize(("name", "parts"), [("sat", 5), ("m2", 4), ("patch-m2", 9)])
+def test_attention_has_a_row_for_each_word_and_a_box_for_each_part(tiny, name, parts):
+    speaker = Speaker.load(tiny.speaker(name))
+    together = speaker.caption(tiny.images(2), ["awe", "fear"], attention=True)
+    for caption in together:
+        assert " ".join(caption.attention.words).replace(" 's", "'s") == caption.text
+        assert caption.attention.weights.shape == (len(caption.attention.words), parts)
+        np.testing.assert_allclose(caption.attention.weights.sum(1), 1, atol=1e-5)
+    (alone,) = speaker.caption(tiny.images(2)[1], "awe", attention=True)
+    np.testing.assert_allclose(together[2].attention.weights, alone.attention.weights, atol=1e-4)
+    np.testing.assert_allclose(together[2].attention.boxes, alone.attention.boxes, atol=1e-4)
+
+
+@pytest.mark.parametrize("suffix", ["csv", "jsonl"])
+def test_an_output_cut_anywhere_is_resumed_to_the_same_file(speaker, photos, tmp_path, suffix):
+    out = tmp_path / f"captions.{suffix}"
+    result = caption_files(speaker, photos, ["awe", "fear"], out=out)
+    assert (len(result.rows), list(result.skipped)) == (6, [photos / "broken.jpg"])
+    whole = out.read_bytes()
+    with out.open(encoding="utf-8", newline="") as file:
+        rows = list(csv.DictReader(file) if suffix == "csv" else map(json.loads, file))
+    assert rows == [vars(row) for row in result.rows]
+    for size in (0, 5, 30, len(whole) // 2, len(whole) - 1, len(whole)):
+        out.write_bytes(whole[:size])
+        again = caption_files(speaker, photos, ["awe", "fear"], out=out)
+        assert out.read_bytes() == whole and len(again.rows) + again.resumed == 6
+    assert again.resumed == 6
+
+
+def test_other_files_and_other_speakers_are_not_mixed_in(tiny, speaker, photos, tmp_path):
+    for name, content in [
+        ("a.csv", "name,price\nlamp,3\n"),
+        ("b.csv", "my notes"),
+        ("c.jsonl", '{"id": 1}\n'),
+        ("d.jsonl", "[1]"),
+    ]:
+        (tmp_path / name).write_text(content)
+        with pytest.raises(InputError, match="not a captions file"):
+            caption_files(speaker, photos, "awe", out=tmp_path / name)
+        assert (tmp_path / name).read_text() == content
+    caption_files(Speaker.load(tiny.speaker("nn")), photos, "anger", out=tmp_path / "nn.csv")
+    with pytest.raises(InputError, match="another speaker's captions"):
+        caption_files(speaker, photos, "anger", out=tmp_path / "nn.csv")
+
+
+def test_no_cell_starts_a_formula(tmp_path):
+    CaptionFile(tmp_path / "out.csv").append([Row("=1+1.jpg", None, "@home")])
+    assert (tmp_path / "out.csv").read_text().splitlines()[1] == "./=1+1.jpg,,'@home"
+    assert CaptionFile(tmp_path / "out.csv").rows == [Row("./=1+1.jpg", None, "@home")]
+
+
+def test_the_command(tiny, cli, speaker, photos):
+    status, out, error = cli("caption", photos, "--model", tiny.speaker("sat"), "--emotion", "something_else", "--json")
+    rows = [json.loads(line) for line in out.splitlines()]
+    assert (status, len(rows)) == (0, 3)
+    caption = speaker.caption(photos / "a.jpg", "something else")[0].text
+    assert rows[0] == {"image": str(photos / "a.jpg"), "emotion": "something else", "caption": caption}
+    assert "Skipped" in error and "broken.jpg" in error and "synthetic" in error
+    assert (
+        json.loads(cli("caption", photos / "a.jpg", "--model", tiny.speaker("sat-plain"), "--json")[1])["emotion"]
+        is None
+    )

@@ -1,0 +1,65 @@
+import subprocess
+import sys
+
+import pytest
+
+
+def test_help_and_scoring_import_no_torch(tmp_path):
+    (tmp_path / "a.jsonl").write_text('{"prediction": "a", "references": ["a"]}')
+    program = """
+import sys
+sys.modules["torch"] = None
+from artemis_hf.cli import main
+main(sys.argv[1:])
+"""
+    for arguments, expected in [
+        (["--help"], "quickstart"),
+        (["train", "--help"], "Train a speaker"),
+        (["score", "a.jsonl", "--metrics", "bleu"], "BLEU-4"),
+    ]:
+        run = subprocess.run([sys.executable, "-c", program, *arguments], cwd=tmp_path, capture_output=True, text=True)
+        assert (run.returncode, run.stderr) == (0, "") and expected in run.stdout
+
+
+def test_prepare(tiny, cli, tmp_path):
+    status, out, _ = cli("prepare", *tiny.gallery.csvs, "--images", tiny.gallery.images, "--out", tmp_path / "data")
+    assert status == 0 and "on 24 paintings" in out and "--subset full" in out
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("prepare missing.csv --images .", "missing.csv"),
+        ("train", "artemis_v2"),
+        ("train --model gpt", "Choose one of: m2, nn, patch-m2, sat"),
+        ("train --recipe best", "default, paper"),
+        ("train --dataset DATA --subset all", "combined, full"),
+        ("train --max-steps 0", "max_steps"),
+        ("train --init-from runs/none/sat", "There is no folder"),
+        ("train --init-from SAT --model m2", "is a sat speaker"),
+        ("train --init-from SAT --out SAT", "would replace"),
+        ("train --region-ids ids.pkl", "--regions"),
+        ("caption IMAGE", "--model"),
+        ("caption IMAGE --model .", "holds no speaker"),
+        ("caption IMAGE --model nobody/nothing", "Cannot load the speaker"),
+        ("caption IMAGE --model ENCODER", "not an artemis-hf speaker"),
+        ("caption IMAGE --model SAT", "amusement, awe"),
+        ("caption IMAGE --model SAT --emotion joy", "amusement, awe"),
+        ("caption IMAGE --model PLAIN --emotion awe", "not grounded"),
+        ("caption missing.jpg --model PLAIN", "missing.jpg does not exist"),
+        ("caption CSV --model PLAIN", "not an image"),
+        ("caption IMAGE --model PLAIN --out a.xlsx", ".csv or .jsonl"),
+        ("evaluate SAT --dataset DATA --split dev", "train, validation, test"),
+        ("evaluate SAT --dataset DATA --protocol v3", "paper-sat"),
+        ("evaluate SAT --dataset DATA --metrics spice", "bleu, meteor"),
+        ("score missing.jsonl", "Cannot read missing.jsonl"),
+    ],
+)
+def test_a_mistake_is_one_line_and_leaves_nothing(tiny, cli, tmp_path, monkeypatch, line, cause):
+    names = {"DATA": tiny.dataset, "IMAGE": tiny.files()[0], "CSV": tiny.gallery.csvs[0], "ENCODER": tiny.vit}
+    names |= {"SAT": tiny.speaker("sat"), "PLAIN": tiny.speaker("sat-plain")}
+    monkeypatch.chdir(tmp_path)
+    status, out, error = cli(*(names.get(word, word) for word in line.split()))
+    last = error.splitlines()[-1]
+    assert (status, out) == (1, "") and last.startswith("Error: ") and cause in last
+    assert not list(tmp_path.iterdir())

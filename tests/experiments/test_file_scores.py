@@ -1,0 +1,104 @@
+import json
+
+import pytest
+
+from artemis_hf.errors import InputError
+from artemis_hf.experiments import metric_names, score_file
+
+ITEMS = [
+    {"prediction": "A calm lake.", "references": ["a calm blue lake", "Still water"]},
+    {"prediction": "", "references": ["dark, stormy night"]},
+    {"prediction": "null", "references": ["null", "café ❤"]},
+]
+# ROUGE-L: precision 1 and recall 3/4 with beta 1.2, then nothing, then everything.
+ROUGE = ((1 + 1.2**2) * 0.75 / (0.75 + 1.2**2) + 0 + 1) / 3
+
+
+def json_lines(items):
+    return "".join(json.dumps(item, ensure_ascii=False) + "\n" for item in items)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("a.jsonl", json_lines(ITEMS).replace("\n", "\r\n\r\n")),
+        ("a.json", json.dumps(ITEMS, indent=2)),
+        (
+            "a.csv",
+            "Prediction;Reference 1;Reference 2\nA calm lake.;a calm blue lake;Still water\n;dark, stormy night;\nnull;null;café ❤",
+        ),
+    ],
+)
+def test_every_format_gives_the_same_score(tmp_path, name, text, encoding):
+    (tmp_path / name).write_text(text, encoding, newline="")
+    assert score_file(tmp_path / name, metrics=["rouge_l"])["rouge_l"] == pytest.approx(ROUGE)
+
+
+def test_coco_results_are_matched_to_their_annotations(tmp_path, cli):
+    results = [{"image_id": index, "caption": item["prediction"]} for index, item in enumerate(ITEMS)]
+    notes = [
+        {"id": 9, "image_id": index, "caption": text} for index, item in enumerate(ITEMS) for text in item["references"]
+    ]
+    (tmp_path / "results.json").write_text(json.dumps(results))
+    (tmp_path / "notes.json").write_text(
+        json.dumps({"images": [], "annotations": [*notes[::-1], {"image_id": 7, "caption": "x"}]})
+    )
+    status, out, error = cli("score", tmp_path / "results.json", "--references", tmp_path / "notes.json", "--json")
+    scores = json.loads(out)
+    assert (status, scores["rouge_l"]) == (0, pytest.approx(ROUGE))
+    assert {"bleu_1", "bleu_2", "bleu_3", "bleu_4", "meteor", "cider", "signature"} <= scores.keys()
+    assert "degenerate" in error
+    (tmp_path / "notes.json").write_text(json.dumps({"annotations": notes[:2]}))
+    with pytest.raises(InputError, match="item 2: .* no references for the image '1'"):
+        score_file(tmp_path / "results.json", tmp_path / "notes.json")
+
+
+def test_emotions_give_a_breakdown(tmp_path, cli):
+    labels = [("Awe", ["awe", "fear"]), ("fear", ["fear"]), ("anger", ["awe", "awe"])]
+    rows = [
+        item | {"emotion": own, "reference_emotions": theirs} for item, (own, theirs) in zip(ITEMS, labels, strict=True)
+    ]
+    (tmp_path / "a.jsonl").write_text(json_lines(rows), "utf-8")
+    result = score_file(tmp_path / "a.jsonl", metrics=["rouge_l"])
+    scores = result["per_emotion"]["rouge_l"]["emotions"]
+    assert (scores["awe"], scores["fear"], scores["anger"]) == (pytest.approx(3 * ROUGE - 1), 0, None)
+    assert "leave out 1 items" in result["notes"][0]
+    assert "absent" in cli("score", tmp_path / "a.jsonl", "--metrics", "cider")[1]
+
+
+def test_meteor_without_its_tables(tmp_path, monkeypatch):
+    monkeypatch.setattr(metric_names, "meteor_available", lambda: False)
+    (tmp_path / "a.jsonl").write_text(json_lines(ITEMS), "utf-8")
+    result = score_file(tmp_path / "a.jsonl")
+    assert result["meteor"] is None and "[meteor]" in result["notes"][0]
+    with pytest.raises(InputError, match=r"\[meteor\]"):
+        score_file(tmp_path / "a.jsonl", metrics=["meteor"])
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ('{"prediction": "a", "references": "a"}', "line 2: the references must be a list"),
+        ('{"prediction": "a", "references": []}', "line 2: the references must be a list"),
+        ('{"prediction": "a"}', "line 2 has no `references`"),
+        ('{"prediction": null, "references": ["a"]}', "line 2 has no `prediction`"),
+        ('{"prediction": "a", "references": ["a"], "emotion": "joy"}', "line 2: Unknown emotion"),
+        ('{"prediction": "a", "references": ["a"], "emotion": "awe"}', "line 1 has no `emotion`"),
+        ('{"prediction": "a", "references": ["a"], "reference_emotions": []}', "one emotion for each"),
+        (json.dumps({"prediction": "a " * 6000, "references": ["a"]}), "over the limit"),
+        ('{"prediction": "a", "refer', "line 2 is not valid JSON"),
+        ('"a caption"', "line 2 is not an object"),
+    ],
+    ids=range(10),
+)
+def test_a_bad_line_is_named(tmp_path, line, message):
+    (tmp_path / "a.jsonl").write_text(json_lines(ITEMS[:1]) + line)
+    with pytest.raises(InputError, match=message):
+        score_file(tmp_path / "a.jsonl")
+
+
+def test_the_coco_example_gives_its_published_scores(real_data):
+    result = score_file(real_data / "coco-captions" / "fakecap_with_refs.json")
+    expected = {"bleu_1": 0.5794, "bleu_4": 0.190829, "meteor": 0.195255, "rouge_l": 0.396253, "cider": 0.599791}
+    assert {key: result[key] for key in expected} == pytest.approx(expected, abs=1e-6)

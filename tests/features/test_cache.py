@@ -1,0 +1,56 @@
+import pickle
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from transformers import ViTImageProcessor
+
+from artemis_hf.data import open_image
+from artemis_hf.features.cache import FeatureCache
+from artemis_hf.features.encoders import load_encoder
+from artemis_hf.features.extraction import cached_features, stored_images
+
+CPU = torch.device("cpu")
+
+
+@pytest.fixture(autouse=True)
+def own_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("ARTEMIS_HF_CACHE", str(tmp_path))
+
+
+def test_rows_are_found_across_shards_and_processes(tmp_path):
+    features = np.arange(24, dtype="f").reshape(4, 2, 3)
+    first, second = FeatureCache(tmp_path), FeatureCache(tmp_path)
+    first.add(["a", "b"], features[:2])
+    second.add(["c", "d"], features[2:])
+    assert "c" not in first
+    first.refresh()
+    assert np.array_equal(pickle.loads(pickle.dumps(first)).get(["d", "a", "d"]), features[[3, 0, 3]])
+
+
+@pytest.mark.parametrize("suffix", ["npy", "keys"])
+@pytest.mark.parametrize("kept", [0, 0.5, 0.99])
+def test_a_damaged_shard_is_computed_again(tiny, tmp_path, suffix, kept):
+    encoder, images = load_encoder(tiny.vit), list(stored_images(tiny.data).values())
+    expected = cached_features(encoder.module, encoder.image_processor, images, device=CPU)(images)
+    (path,) = tmp_path.rglob(f"*.{suffix}")
+    path.write_bytes(path.read_bytes()[: int(path.stat().st_size * kept)])
+    torch.testing.assert_close(
+        cached_features(encoder.module, encoder.image_processor, images, device=CPU)(images), expected
+    )
+
+
+def test_the_key_is_the_weights_the_preprocessing_and_the_image_content(tiny, tmp_path):
+    encoder, images = load_encoder(tiny.vit), list(stored_images(tiny.data).values())[:3]
+
+    def check(processor, asked=images):
+        pixels = processor([open_image(image.path) for image in images], return_tensors="pt").pixel_values
+        read = cached_features(encoder.module, processor, asked, device=CPU)
+        torch.testing.assert_close(read(asked), encoder.module(pixels))
+
+    check(encoder.image_processor)
+    check(encoder.image_processor, [replace(image, painting="renamed", path=tmp_path / "gone") for image in images])
+    check(ViTImageProcessor(size={"height": 32, "width": 32}, image_mean=[0.1] * 3))
+    encoder.module.backbone.layernorm.bias.data += 1
+    check(encoder.image_processor)

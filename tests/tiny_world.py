@@ -1,0 +1,91 @@
+"""A small dataset, encoders with random weights, and speakers trained on them when a test first asks."""
+
+from functools import cached_property
+
+import torch
+from transformers import (
+    DetrConfig,
+    DetrForObjectDetection,
+    ResNetConfig,
+    ViTConfig,
+    ViTImageProcessor,
+    ViTModel,
+)
+
+from artemis_hf.data import PreparedDataset, open_image, prepare, write_gallery
+from artemis_hf.workflows import train
+
+SPEAKERS = ("sat", "sat-plain", "m2", "m2-plain", "patch-m2", "nn", "nn-plain")
+
+_SAT = {"word_size": 16, "hidden_size": 48, "attention_size": 16}
+_M2 = {"hidden_size": 32, "num_attention_heads": 2, "intermediate_size": 48, "memory_slots": 3, "emotion_size": 4}
+_NO_DROPOUT = {"dropout": 0, "feature_dropout": 0}
+
+
+class TinyWorld:
+    def __init__(self, folder):
+        self.folder = folder
+        self.gallery = write_gallery(folder / "gallery", paintings=24, size=32)
+        self.dataset = folder / "artemis_v2"
+        prepare(self.gallery.csvs, self.gallery.images, self.dataset, synthetic=True)
+        self.data = PreparedDataset(self.dataset)
+
+    @cached_property
+    def vit(self):
+        torch.manual_seed(0)
+        sizes = {"hidden_size": 24, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 24}
+        return self._save("vit", ViTModel(ViTConfig(image_size=32, patch_size=8, initializer_range=0.1, **sizes)))
+
+    @cached_property
+    def detr(self):
+        torch.manual_seed(0)
+        backbone = ResNetConfig(embedding_size=8, hidden_sizes=[8, 16], depths=[1, 1], out_features=["stage2"])
+        sizes = {"layers": 1, "ffn_dim": 16, "attention_heads": 2}
+        sizes = {f"{part}_{name}": size for part in ("encoder", "decoder") for name, size in sizes.items()}
+        config = DetrConfig(backbone_config=backbone, d_model=16, num_queries=6, num_labels=3, init_std=0.3, **sizes)
+        return self._save("detr", DetrForObjectDetection(config))
+
+    def settings(self, name, **changes):
+        patches = {"name": self.vit, "grid_size": 2}
+        regions = {"name": self.detr, "image_size": 48, "regions": 4}
+        kind = name.removesuffix("-plain")
+        own = {
+            "sat": {"encoder": patches, "config": _SAT | _NO_DROPOUT, "learning_rate": 1e-2},
+            "m2": {"encoder": regions, "config": _M2 | _NO_DROPOUT, "learning_rate": 6e-3},
+            "patch-m2": {
+                "encoder": patches,
+                "region_encoder": regions,
+                "config": _M2 | _NO_DROPOUT,
+                "learning_rate": 6e-3,
+            },
+            "nn": {"encoder": patches, "epochs": 0},
+        }[kind]
+        common = {
+            "epochs": 20,
+            "min_steps": 0,
+            "batch_size": 32,
+            "warmup_steps": 5,
+            "patience": 100,
+            "text.min_count": 1,
+        }
+        return common | {"precision": "float32", "trackers": [], "grounded": kind == name} | own | changes
+
+    def train(self, name, out, changes=(), **options):
+        options = {"dataset": self.dataset, "subset": "full"} | options
+        return train(name.removesuffix("-plain"), settings=self.settings(name, **dict(changes)), out=out, **options)
+
+    def speaker(self, name):
+        """The folder of a trained speaker. Tests must not change it."""
+        folder = self.folder / "runs" / name
+        return folder if folder.exists() else self.train(name, folder)
+
+    def files(self, split="train"):
+        return [self.dataset / name for name in self.data.paintings(split)["file_name"].to_pylist()]
+
+    def images(self, count):
+        return [open_image(path) for path in self.files()[:count]]
+
+    def _save(self, name, model):
+        model.save_pretrained(self.folder / name)
+        ViTImageProcessor(size={"height": 32, "width": 32}).save_pretrained(self.folder / name)
+        return str(self.folder / name)

@@ -1,0 +1,205 @@
+import json
+import math
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+import torch
+import yaml
+from huggingface_hub import ModelCard
+from safetensors.torch import load_file
+
+from artemis_hf.captioning import Speaker
+from artemis_hf.data import open_image, prepare
+from artemis_hf.emotions import EMOTIONS
+from artemis_hf.errors import InputError
+from artemis_hf.training.recipe import load_recipe
+from artemis_hf.workflows import train
+
+TRAIN = Path(__file__).parents[2] / "train.py"
+NOISY = {"epochs": 3, "config.dropout": 0.3, "config.feature_dropout": 0.2}
+QUICK = {"precision": "float32", "trackers": [], "min_steps": 0}
+
+
+def weights(folder):
+    return load_file(folder / "model.safetensors")
+
+
+def record(folder):
+    return json.loads((folder / "training.json").read_text())
+
+
+def command_line(tiny, tmp_path, out, **changes):
+    recipe = load_recipe("sat", "default", tiny.settings("sat", **changes))
+    (tmp_path / "recipe.yaml").write_text(yaml.safe_dump(recipe.model_dump(mode="json")))
+    return [TRAIN, "--dataset", tiny.dataset, "--subset", "full", "--recipe", tmp_path / "recipe.yaml", "--out", out]
+
+
+def test_the_folder_has_the_best_epoch_its_card_and_its_paintings(tiny):
+    folder = tiny.speaker("sat")
+    run, (model, processor) = record(folder), vars(Speaker.load(folder)).values()
+    rows = tiny.data.rows("full", "validation").to_pylist()
+    batch = processor(
+        images=[open_image(tiny.dataset / row["file_name"]) for row in rows],
+        text=[EMOTIONS[row["emotion"]] for row in rows],
+        text_target=[row["utterance"] for row in rows],
+    )
+    best = min(entry["nll"] for entry in run["run"]["history"])
+    assert model(**batch).token_loss.item() == pytest.approx(best, abs=1e-4) == run["validation"]["nll"]
+    assert sorted(run["paintings"]) == tiny.data.paintings("train")["painting_id"].to_pylist()
+    assert not (folder / "checkpoint").exists()
+    card = ModelCard.load(folder / "README.md")
+    assert {item.metric_type: item.metric_value for item in card.data.eval_results}["bleu_1"] == round(
+        run["validation"]["scores"]["bleu_1"], 4
+    )
+    assert yaml.safe_load(card.text.split("```yaml")[1].split("```")[0]) == run["recipe"]
+    assert "synthetic gallery" in card.text
+
+
+def test_early_stopping_keeps_the_best_weights(tiny, tmp_path):
+    run = record(tiny.train("sat", tmp_path / "sat", {"patience": 2, "epochs": 200, "learning_rate": 0.05}))
+    history = [entry["nll"] for entry in run["run"]["history"]]
+    assert len(history) < 200 and history[-3] == min(history)
+    assert run["validation"]["nll"] == pytest.approx(history[-3])
+
+
+@pytest.mark.parametrize("name", ["sat", "m2"])
+def test_a_resumed_run_equals_an_unbroken_one(tiny, tmp_path, name):
+    whole = tiny.train(name, tmp_path / "whole", NOISY)
+    parts = tiny.train(name, tmp_path / "parts", NOISY | {"max_steps": 7})
+    assert record(parts)["run"]["steps"] == 7 < record(whole)["run"]["steps"]
+    with pytest.raises(InputError, match="began with seed = 2021, and now that is 1"):
+        tiny.train(name, parts, NOISY | {"seed": 1}, resume=True)
+    tiny.train(name, parts, NOISY, resume=True)
+    torch.testing.assert_close(weights(parts), weights(whole), rtol=0, atol=0)
+    assert record(parts)["run"]["history"] == record(whole)["run"]["history"]
+
+    written = (parts / "model.safetensors").stat().st_mtime_ns
+    tiny.train(name, parts, NOISY, resume=True)
+    assert (parts / "model.safetensors").stat().st_mtime_ns == written
+    with pytest.raises(InputError, match="finished run with other settings"):
+        tiny.train(name, parts, NOISY | {"epochs": 9}, resume=True)
+
+
+def test_a_killed_run_spares_the_old_speaker_and_resumes(tiny, tmp_path):
+    changes = NOISY | {"batch_size": 2, "epochs": 2, "checkpoint_minutes": 0, "threads": torch.get_num_threads()}
+    out = shutil.copytree(tiny.speaker("sat"), tmp_path / "sat")
+    (out / "notes.txt").write_text("mine")
+    with subprocess.Popen([sys.executable, *command_line(tiny, tmp_path, out, **changes)]) as process:
+        while process.poll() is None and not (out / "checkpoint" / "state.pt").exists():
+            time.sleep(0.01)
+        process.kill()
+    assert process.returncode == -signal.SIGKILL
+    torch.testing.assert_close(weights(out), weights(tiny.speaker("sat")), rtol=0, atol=0)
+    tiny.train("sat", out, changes, resume=True)
+    torch.testing.assert_close(weights(out), weights(tiny.train("sat", tmp_path / "whole", changes)), rtol=0, atol=0)
+    assert (out / "notes.txt").read_text() == "mine"
+
+
+def test_accumulation_and_two_processes_give_the_loss_of_one(tiny, tmp_path):
+    changes = {"epochs": 2, "batch_size": len(tiny.data.rows("full", "train")) // 2}  # leaves a step of at most one row
+    one = tiny.train("sat", tmp_path / "one", changes)
+    accumulated = tiny.train("sat", tmp_path / "accumulated", changes | {"gradient_accumulation": 3})
+    launch = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node", "2", "--local-addr", "127.0.0.1"]
+    launch += ["--rdzv-backend", "c10d", "--rdzv-endpoint", "127.0.0.1:0"]
+    arguments = command_line(tiny, tmp_path, tmp_path / "two", **changes, gradient_accumulation=2)
+    environment = os.environ | {"ACCELERATE_USE_CPU": "1", "ARTEMIS_HF_CACHE": str(tmp_path / "cache")}
+    subprocess.run([*launch, *arguments], env=environment, check=True, timeout=300)
+    assert record(tmp_path / "two")["run"]["processes"] == 2
+    expected = [entry["nll"] for entry in record(one)["run"]["history"]]
+    for other in (accumulated, tmp_path / "two"):
+        assert [entry["nll"] for entry in record(other)["run"]["history"]] == pytest.approx(expected, abs=1e-4)
+
+
+def test_the_paper_recipe_tunes_its_encoder_from_the_second_stage(tiny, tmp_path):
+    small = {"encoder.pretrained": False, "encoder.image_size": 64, "batch_size": 4, "generation.max_new_tokens": 5}
+    first, second = (
+        weights(
+            train(
+                "sat", tiny.dataset, recipe="paper", settings=QUICK | small | {"max_steps": steps}, out=tmp_path / "sat"
+            )
+        )
+        for steps in (1, 2)
+    )
+    prefix = "encoder.backbone.timm_model."
+    moved = {name.removeprefix(prefix) for name in first if not torch.equal(first[name], second[name])}
+    assert {"layer2.0.conv2.weight", "layer4.2.bn2.weight", "bn1.running_mean", "lm_head.weight"} <= moved
+    assert not {"conv1.weight", "bn1.weight", "layer1.0.conv1.weight", "layer1.0.bn2.weight"} & moved
+
+
+def test_divergence_stops_the_run(tiny, tmp_path):
+    with pytest.raises(InputError, match="diverged"):
+        tiny.train("sat", tmp_path / "sat", {"learning_rate": 1e30})
+    assert not (tmp_path / "sat" / "model.safetensors").exists()
+
+
+def test_a_foreign_folder_is_refused(tiny, tmp_path):
+    (tmp_path / "thesis.tex").write_text("years of work")
+    with pytest.raises(InputError, match="not a model folder"):
+        tiny.train("sat", tmp_path)
+    assert [path.name for path in tmp_path.iterdir()] == ["thesis.tex"]
+
+
+@pytest.mark.parametrize("name", ["sat", "patch-m2"])
+def test_tuning_on_a_flat_folder_adds_its_words(tiny, tmp_path, name):
+    (tmp_path / "photos").mkdir()
+    for index, file in enumerate(tiny.files("test")[:2]):
+        shutil.copy(file, tmp_path / "photos" / f"{index}.jpg")
+    (tmp_path / "mine.csv").write_text("painting,emotion,utterance\n0,awe,the zeppelin glows\n1,fear,a kraken lurks\n")
+    prepare([tmp_path / "mine.csv"], tmp_path / "photos", tmp_path / "data")
+    base, settings = tiny.speaker(name), QUICK | {"epochs": 1, "min_steps": 40, "learning_rate": 0.02}
+    tuned = train(dataset=tmp_path / "data", init_from=base, settings=settings, out=tmp_path / "tuned")
+
+    speaker = Speaker.load(tuned)
+    assert speaker.caption(tmp_path / "photos" / "0.jpg", "awe")[0].text == "the zeppelin glows"
+    assert Speaker.load(base).processor.tokenizer.get_vocab().items() < speaker.processor.tokenizer.get_vocab().items()
+    assert record(tuned)["paintings"].keys() == record(base)["paintings"].keys() | {"0", "1"}
+    for change in ({"grounded": False}, {"encoder.name": "resnet18"}, {"config.hidden_size": 6}):
+        with pytest.raises(InputError, match="--init-from (keeps|cannot change)"):
+            train(dataset=tmp_path / "data", init_from=base, settings=QUICK | change, out=tmp_path / "other")
+
+
+@pytest.mark.parametrize(("name", "sample"), [("sat", False), ("sat-plain", True), ("m2", False)])
+def test_self_critical_training_raises_the_reward(tiny, tmp_path, name, sample):
+    from artemis_hf.experiments import evaluate
+
+    start = tiny.train(name, tmp_path / "start", {"epochs": 5})
+    settings = QUICK | {"epochs": 1, "min_steps": 25, "batch_size": 999, "learning_rate": 3e-3, "patience": 99}
+    settings |= {"self_critical.sample": sample, "self_critical.max_words": 16, "warmup_steps": 0}
+    only_train = tmp_path / "data"  # with no validation split, the last weights are kept
+    rows = [f"{row['art_style']},{row['painting']},train" for row in tiny.data.paintings("train").to_pylist()]
+    (tmp_path / "splits.csv").write_text("\n".join(["art_style,painting,split", *rows]))
+    prepare(tiny.gallery.csvs, tiny.gallery.images, only_train, splits=tmp_path / "splits.csv")
+    tuned = train(
+        None,
+        only_train,
+        subset="full",
+        recipe="self-critical",
+        init_from=start,
+        settings=settings,
+        out=tmp_path / "tuned",
+    )
+    before, after = evaluate([start, tuned], only_train, split="train", metrics=["cider"])["models"]
+    assert after["scores"]["cider"] > 1.1 * before["scores"]["cider"]
+
+
+def test_the_reward_counts_the_end_token():
+    from artemis_hf.training.examples import Captions
+    from artemis_hf.training.self_critical import CiderReward
+
+    texts = ["a calm blue lake", *(f"other words number {index}" for index in range(11))]
+    reward = CiderReward(Captions([str(index) for index in range(12)], [0] * 12, texts))
+    finished, cut = reward(["0", "0"], [["a", "calm", "blue", "lake", "<eos>"], ["a", "calm", "blue", "lake"]])
+    # The end token is in every document, so alone it weighs nothing; its longer n-grams are lost.
+    overlap = (1 + math.sqrt(3 / 4) + math.sqrt(2 / 3) + math.sqrt(1 / 2)) / 4
+    assert (finished, cut) == pytest.approx((10, 10 * overlap * math.exp(-1 / 72)))
+
+
+def test_self_critical_training_needs_a_start(tiny, tmp_path):
+    with pytest.raises(InputError, match="second stage"):
+        train("sat", tiny.dataset, recipe="self-critical", out=tmp_path / "sat")

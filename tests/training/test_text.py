@@ -1,0 +1,67 @@
+import numpy as np
+import pyarrow as pa
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from transformers import AutoTokenizer
+
+from artemis_hf.training.examples import Captions, Examples, filter_by_length
+from artemis_hf.training.recipe import TextRecipe
+from artemis_hf.training.vocabulary import build_tokenizer, extend_tokenizer, frequent_words, split_words
+
+
+def captions(*texts):
+    return Captions(["p"] * len(texts), list(range(len(texts))), list(texts))
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("The WOMAN’s blue-green hat... isn't 'odd'!", "the woman 's blue green hat isn't odd"),
+        ("cafe\u0301 ❤️ 1890s\n<eos>", "café 1890s eos"),
+        ("悲しい 月光", "悲 しい 月 光"),
+        ("?!", ""),
+    ],
+)
+def test_words(text, words):
+    assert split_words(text) == words.split()
+
+
+def test_the_vocabulary_is_in_first_seen_order_and_survives_saving(tmp_path):
+    build_tokenizer(frequent_words(["the cat's hat", "a cat's", "The end"], min_count=2)).save_pretrained(tmp_path)
+    tokenizer = AutoTokenizer.from_pretrained(tmp_path)
+    assert tokenizer("The cat's <eos>")["input_ids"] == [1, 4, 5, 6, 3, 2]
+    assert tokenizer.decode([1, 4, 5, 6, 5, 2, 0], skip_special_tokens=True) == "the cat's cat"
+    assert extend_tokenizer(tokenizer, ["hat", "cat"])("the cat hat")["input_ids"] == [1, 4, 5, 7, 2]
+
+
+@given(st.text())
+def test_a_caption_has_no_unknown_word_in_its_own_vocabulary(text):
+    tokenizer = build_tokenizer(frequent_words([text], 1))
+    assert tokenizer.convert_ids_to_tokens(tokenizer(text)["input_ids"]) == ["<sos>", *split_words(text), "<eos>"]
+
+
+def test_the_papers_length_filter():
+    train, validation = captions(*("a " * n for n in range(1, 101))), captions("a " * 4, "a " * 95, "a " * 96)
+    train, validation = filter_by_length(train, validation, TextRecipe(min_words=5, max_percentile=95))
+    assert train.lengths().tolist() == list(range(5, 96))
+    assert validation.emotions == [1]
+
+
+def test_a_truncated_caption_has_no_end_token():
+    examples = Examples.of(captions("a", "a a a", "a a a a"), build_tokenizer(["a"]), truncate=3)
+    batch = examples.padded(np.array([2, 0, 1]))
+    assert batch["labels"].tolist() == [[1, 4, 4, 4, -100], [1, 4, 2, -100, -100], [1, 4, 4, 4, 2]]
+    assert batch["input_ids"][1].tolist() == [1, 4, 2, 0, 0]
+    assert examples.targets.tolist() == [2, 4, 3]
+
+
+def test_spelled_text_is_used_where_there_is_some():
+    columns = {
+        "painting_id": ["p", "p"],
+        "emotion": [0, 1],
+        "utterance": ["teh", "sky"],
+        "utterance_spelled": ["the", None],
+    }
+    assert Captions.of(pa.table(columns), spelled=True).texts == ["the", "sky"]
+    assert Captions.of(pa.table(columns), spelled=False).texts == ["teh", "sky"]
