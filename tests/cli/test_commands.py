@@ -29,7 +29,7 @@ def test_prepare(tiny, cli, tmp_path):
 @pytest.mark.parametrize(
     ("line", "cause"),
     [
-        ("prepare missing.csv --images .", "missing.csv"),
+        ("prepare missing.csv --images DATA", "missing.csv"),
         ("train", "artemis_v2"),
         ("train --model gpt", "Choose one of: m2, nn, patch-m2, sat"),
         ("train --recipe best", "default, paper"),

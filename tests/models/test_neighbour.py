@@ -14,6 +14,7 @@ def memorised(vectors, paintings, labels, **settings):
     """Caption i is the single word 4 + i."""
     encoder = {"kind": "precomputed", "vectors": 1, "size": vectors.shape[1]}
     model = NearestNeighbourModel(NearestNeighbourConfig(encoder=encoder, vocab_size=4 + len(paintings), **settings))
+    model.anchor = torch.nn.Parameter(torch.zeros(1))  # in place of an encoder's weights, which tell the device
     tokens = torch.tensor([[1, 4 + index, 2] for index in range(len(paintings))], dtype=torch.int32).flatten()
     captions = TrainingCaptions(
         torch.tensor(paintings), torch.tensor(labels), tokens, torch.arange(0, len(tokens) + 1, 3)

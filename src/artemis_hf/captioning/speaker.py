@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from accelerate import PartialState
 from PIL import Image
 
 from artemis_hf.captioning.decoding import generate_ids
@@ -15,6 +14,7 @@ from artemis_hf.data import open_image
 from artemis_hf.data.images import upright_rgb
 from artemis_hf.emotions import parse_emotion
 from artemis_hf.errors import InputError
+from artemis_hf.features.devices import process_state
 from artemis_hf.training.checkpoints import load_speaker
 
 Picture = str | Path | Image.Image
@@ -48,7 +48,7 @@ class Speaker:
     def load(cls, source: str | Path, *, device: str | None = None, trust_remote_code: bool = False) -> "Speaker":
         """From a folder or a Hub id, onto a GPU if there is one. The speakers of this package need no remote code."""
         model, processor = load_speaker(source, trust_remote_code)
-        return cls(model.to(device or PartialState().device), processor)
+        return cls(model.to(device or process_state().device), processor)
 
     @property
     def emotions(self) -> tuple[str, ...]:

@@ -8,8 +8,6 @@ from itertools import combinations
 from pathlib import Path
 from typing import Any
 
-from accelerate import PartialState
-
 from artemis_hf.captioning import Speaker
 from artemis_hf.captioning.decoding import caption_paintings
 from artemis_hf.data import PreparedDataset
@@ -20,6 +18,7 @@ from artemis_hf.experiments.panel import Panel
 from artemis_hf.experiments.protocols import PROTOCOLS, Task, build_task, find_protocol
 from artemis_hf.experiments.report import render_report
 from artemis_hf.experiments.scoring import Result, compare
+from artemis_hf.features.devices import process_state
 from artemis_hf.features.extraction import StoredImage, stored_images
 from artemis_hf.features.inputs import ImageInputs
 from artemis_hf.features.region_files import RegionFile
@@ -57,7 +56,7 @@ def evaluate(
     data = PreparedDataset(dataset)
     task = build_task(data, find_protocol(protocol), subset, split)
     images = stored_images(data)
-    panel = Panel(data, task, metrics, classifier, PartialState().device)
+    panel = Panel(data, task, metrics, classifier, process_state().device)
     notes = _task_notes(data, task)
 
     speakers = []

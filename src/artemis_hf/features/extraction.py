@@ -3,7 +3,6 @@
 import copy
 import hashlib
 import json
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,6 +17,7 @@ from tqdm.auto import tqdm
 from artemis_hf.data import PreparedDataset, open_image
 from artemis_hf.errors import InputError
 from artemis_hf.features.cache import FeatureCache
+from artemis_hf.features.devices import loader_workers
 from artemis_hf.storage import cache_dir
 
 _CACHE_VERSION = 1
@@ -79,11 +79,6 @@ def cached_features(
     # After sharing, something is left only on machines that do not share a disk.
     _extract(encoder, image_processor, distinct, cache, device, dtype)
     return FeatureReader(cache)
-
-
-def loader_workers(device: torch.device) -> int:
-    """On a CPU, workers would only take cores from the model."""
-    return 0 if device.type == "cpu" else min(8, (os.cpu_count() or 1) // 2)
 
 
 def _cache_name(encoder: Any, image_processor: Any, dtype: torch.dtype) -> str:

@@ -48,7 +48,7 @@ class SpeakerConfig(PreTrainedConfig):
         for name, value in vars(self).items():
             if name.endswith(("dropout", "smoothing")) and not isinstance(value, bool) and not 0 <= value < 1:
                 raise ValueError(f"{name} must be at least 0 and below 1, not {value}.")
-            if name.endswith(("_size", "_layers", "_heads", "_positions", "_temperature")) and value <= 0:
+            if name.endswith(("_size", "_layers", "_heads", "max_positions", "_temperature")) and value <= 0:
                 raise ValueError(f"{name} must be above 0, not {value}.")
         super().__post_init__(**kwargs)
         # `save_pretrained` adds the entry for AutoModel alone, and the pipeline asks for this one.

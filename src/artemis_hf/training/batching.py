@@ -9,7 +9,8 @@ import torch
 from accelerate import Accelerator
 from torch.utils.data import DataLoader, Dataset
 
-from artemis_hf.features.extraction import StoredImage, loader_workers
+from artemis_hf.features.devices import loader_workers
+from artemis_hf.features.extraction import StoredImage
 from artemis_hf.features.inputs import ImageInputs
 from artemis_hf.training.examples import Examples
 

@@ -4,17 +4,18 @@ import os
 from pathlib import Path
 
 import torch
-from accelerate import Accelerator, DistributedDataParallelKwargs, PartialState
+from accelerate import Accelerator, DistributedDataParallelKwargs
 from accelerate.utils import is_bf16_available
 
 from artemis_hf.errors import InputError, one_line
+from artemis_hf.features.devices import process_state
 from artemis_hf.training.recipe import EncoderRecipe, Recipe
 
 DTYPES = {"no": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 
 
 def start_accelerator(recipe: Recipe, logs: Path) -> Accelerator:
-    processes = PartialState()
+    processes = process_state()
     _set_threads(recipe.threads, processes.device)
     # A tuned encoder can have parts, such as its pooler, that the features do not use.
     tuned = any(section.tune for _, section in recipe if isinstance(section, EncoderRecipe))

@@ -67,8 +67,9 @@ def train(
         logger.info(f"{folder} is finished: there is nothing to resume.")
         return folder
 
+    usage = data.usage_note(subset)
     accelerator = start_accelerator(plan, folder / LOGS)
-    logger.info(data.usage_note(subset) + " This is the synthetic gallery." * data.synthetic)
+    logger.info(usage + " This is the synthetic gallery." * data.synthetic)
     task = build_task(data, PROTOCOLS["default"], subset, "validation") if "validation" in data.splits(subset) else None
     try:
         run = Run(name, plan, data, subset, folder, init_from, region_file, accelerator)
