@@ -33,7 +33,7 @@ def test_prepare(tiny, cli, tmp_path):
         ("train", "artemis_v2"),
         ("train --model gpt", "Choose one of: m2, nn, patch-m2, sat"),
         ("train --recipe best", "default, paper"),
-        ("train --dataset DATA --subset all", "combined, full"),
+        ("train --dataset DATA --subset all", "combined, artemis"),
         ("train --max-steps 0", "max_steps"),
         ("train --init-from runs/none/sat", "There is no folder"),
         ("train --init-from SAT --model m2", "is a sat speaker"),

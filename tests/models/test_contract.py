@@ -204,7 +204,7 @@ def test_the_beam_temperature_acts_on_beams_alone(tiny, name):
     options = {"return_dict_in_generate": True, "output_logits": True, "max_new_tokens": 2}
     logits = model(**inputs).logits[0, 0]
     torch.testing.assert_close(model.generate(**inputs, **options, num_beams=1).logits[0][0], logits)
-    cooled = model.generate(**inputs, **options, beam_temperature=0.25).logits[0][0]
+    cooled = model.generate(**inputs, **options, num_beams=2, beam_temperature=0.25).logits[0][0]
     torch.testing.assert_close(cooled, logits * 4, atol=1e-4, rtol=0)
 
 

@@ -19,8 +19,6 @@ config:
   output_bias: true
   beam_temperature: 0.3
 generation:
-  num_beams: 5
-  length_penalty: 0.0
   no_repeat_ngram_size: 2
 epochs: 6
 min_steps: 300

@@ -9,8 +9,6 @@ config:
   recurrent_dropout: false
   beam_temperature: 0.3
 generation:
-  num_beams: 5
-  length_penalty: 0.0
   no_repeat_ngram_size: 2
 epochs: 6
 min_steps: 300
