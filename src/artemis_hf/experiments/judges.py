@@ -113,6 +113,6 @@ def _sentence_encoder() -> Any:
 
         return SentenceTransformer(SENTENCE_ENCODER)
     except ImportError as error:
-        raise InputError("Specificity needs the `analysis` extra: pip install '.[analysis]'.") from error
+        raise InputError("Specificity needs the `analysis` extra: pip install 'artemis-hf[analysis]'.") from error
     except OSError as error:
         raise InputError(f"Specificity needs {SENTENCE_ENCODER}, which cannot be downloaded. Go online.") from error

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from artemis_hf.errors import InputError
 from artemis_hf.metrics import meteor_available
 
-_NO_METEOR = "METEOR needs its word tables, which come with the `meteor` extra: pip install '.[meteor]'."
+_NO_METEOR = "METEOR needs its word tables, which come with the `meteor` extra: pip install 'artemis-hf[meteor]'."
 
 
 def choose_metrics(asked: Sequence[str] | None, choices: Sequence[str]) -> tuple[list[str], list[str]]:
