@@ -26,7 +26,8 @@ def json_lines(items):
         ("a.json", json.dumps(ITEMS, indent=2)),
         (
             "a.csv",
-            "Prediction;Reference 1;Reference 2\nA calm lake.;a calm blue lake;Still water\n;dark, stormy night;\nnull;null;café ❤",
+            "Prediction;Reference 1;Reference 2\nA calm lake.;a calm blue lake;Still water\n"
+            ";dark, stormy night;\nnull;null;café ❤",
         ),
     ],
 )
@@ -50,7 +51,7 @@ def test_coco_results_are_matched_to_their_annotations(tmp_path, cli):
     assert {"bleu_1", "bleu_2", "bleu_3", "bleu_4", "meteor", "cider", "signature"} <= scores.keys()
     assert "degenerate" in error
     (tmp_path / "notes.json").write_text(json.dumps({"annotations": notes[:2]}))
-    with pytest.raises(InputError, match="item 2: .* no references for the image '1'"):
+    with pytest.raises(InputError, match=r"item 2: .* no references for the image '1'"):
         score_file(tmp_path / "results.json", tmp_path / "notes.json")
 
 

@@ -80,5 +80,5 @@ def test_a_newer_format_is_refused(tiny, tmp_path):
     folder = shutil.copytree(tiny.speaker("sat"), tmp_path / "sat")
     config = json.loads((folder / "config.json").read_text())
     (folder / "config.json").write_text(json.dumps(config | {"format_version": 2}))
-    with pytest.raises(InputError, match="format version 2.*Upgrade"):
+    with pytest.raises(InputError, match=r"format version 2.*Upgrade"):
         Speaker.load(folder)

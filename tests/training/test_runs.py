@@ -160,7 +160,7 @@ def test_tuning_on_a_flat_folder_adds_its_words(tiny, tmp_path, name):
     assert Speaker.load(base).processor.tokenizer.get_vocab().items() < speaker.processor.tokenizer.get_vocab().items()
     assert record(tuned)["paintings"].keys() == record(base)["paintings"].keys() | {"0", "1"}
     for change in ({"grounded": False}, {"encoder.name": "resnet18"}, {"config.hidden_size": 6}):
-        with pytest.raises(InputError, match="--init-from (keeps|cannot change)"):
+        with pytest.raises(InputError, match=r"--init-from (keeps|cannot change)"):
             train(dataset=tmp_path / "data", init_from=base, settings=QUICK | change, out=tmp_path / "other")
 
 

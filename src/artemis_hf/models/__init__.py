@@ -37,6 +37,7 @@ __all__ = [
 def register_speaker(model: type[SpeakerModel], processor: type[SpeakerProcessor] = SpeakerProcessor) -> None:
     """Make a speaker known to the Auto classes and the pipeline, and have its code saved with its weights."""
     config = model.config_class
+    assert config is not None
     AutoConfig.register(config.model_type, config, exist_ok=True)
     AutoModel.register(config, model, exist_ok=True)
     AutoModelForImageTextToText.register(config, model, exist_ok=True)

@@ -31,7 +31,7 @@ class NoEchoLogitsProcessor(LogitsProcessor):
     def __init__(self, and_token_id: int) -> None:
         self.and_token_id = and_token_id
 
-    def __call__(self, input_ids: Tensor, scores: Tensor) -> Tensor:  # type: ignore[override]
+    def __call__(self, input_ids: Tensor, scores: Tensor) -> Tensor:
         if input_ids.shape[1] < 2:
             return scores
         echo = input_ids[:, -2:-1]

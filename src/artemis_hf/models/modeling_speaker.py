@@ -51,7 +51,7 @@ class SpeakerModel(PreTrainedModel, GenerationMixin):
     """A subclass builds `word_embedding`, `lm_head` and its decoder, and implements `remember` and `decode`."""
 
     config: SpeakerConfig
-    input_modalities = ("image", "text")
+    input_modalities: Any = ("image", "text")
     word_embedding: nn.Embedding
     lm_head: Any
     standardizer: Standardizer
@@ -141,7 +141,7 @@ class SpeakerModel(PreTrainedModel, GenerationMixin):
         )
 
     @torch.no_grad()
-    def generate(  # type: ignore[override]
+    def generate(
         self,
         input_ids: Tensor | None = None,
         generation_config: GenerationConfig | None = None,
@@ -167,7 +167,7 @@ class SpeakerModel(PreTrainedModel, GenerationMixin):
         if self.config.ban_echo and self.config.and_token_id is not None:
             processors.append(NoEchoLogitsProcessor(self.config.and_token_id))
         memory = ImageMemory(tensors, temperature)
-        return super().generate(input_ids, generation_config, processors, memory=memory, **kwargs)  # type: ignore[misc]
+        return super().generate(input_ids, generation_config, processors, memory=memory, **kwargs)
 
     def _look(self, images: dict[str, Any], emotion_ids: Tensor | None) -> tuple[Tensor, ...]:
         emotion = self._one_hot(emotion_ids)

@@ -19,7 +19,7 @@ class SpeakerProcessor(ProcessorMixin):
         self.emotions = emotions
         super().__init__(image_processor, tokenizer)
 
-    def __call__(  # type: ignore[override]
+    def __call__(
         self,
         images: ImageInput | None = None,
         text: str | Sequence[str] | None = None,

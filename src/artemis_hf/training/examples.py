@@ -32,7 +32,8 @@ class Captions:
 
     def keep(self, wanted: np.ndarray) -> "Captions":
         rows = np.flatnonzero(wanted)
-        return Captions(*([column[row] for row in rows] for column in (self.paintings, self.emotions, self.texts)))
+        columns: tuple[list[Any], ...] = (self.paintings, self.emotions, self.texts)
+        return Captions(*([column[row] for row in rows] for column in columns))
 
     def lengths(self) -> np.ndarray:
         return np.array([len(split_words(text)) for text in self.texts])

@@ -17,7 +17,7 @@ from artemis_hf.errors import InputError
 from artemis_hf.training.batching import Batches, Piece, bucketed_batches
 from artemis_hf.training.objectives import Objective
 from artemis_hf.training.recipe import Recipe
-from artemis_hf.training.resuming import ResumePoint, changing_weights
+from artemis_hf.training.resuming import ResumePoint, Weights, changing_weights
 from artemis_hf.training.schedule import Progress, planned_steps, rate_factor
 
 logger = logging.getLogger(__name__)
@@ -47,7 +47,8 @@ class Loop:
         recipe = self.recipe
         self.steps_per_epoch = math.ceil(len(self.batches.examples) / recipe.batch_size)
         self.total_steps = planned_steps(recipe, self.steps_per_epoch)
-        self.progress, self.best_weights = Progress(), {}
+        self.progress = Progress()
+        self.best_weights: Weights = {}
         if not self.total_steps:
             return self.progress
         self.peak_rates = [group["lr"] for group in self.parameter_groups]

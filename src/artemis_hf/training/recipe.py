@@ -41,13 +41,13 @@ class EncoderRecipe(_Section):
 class TextRecipe(_Section):
     min_count: PositiveInt = 3
     min_words: PositiveInt = 1
-    max_percentile: float = Field(100, gt=0, le=100)
+    max_percentile: float = Field(default=100, gt=0, le=100)
     truncate: PositiveInt = 50
     spelled: bool = False
 
 
 class SelfCriticalRecipe(_Section):
-    candidates: int = Field(5, ge=2)
+    candidates: int = Field(default=5, ge=2)
     sample: bool = False
     max_words: PositiveInt = 25
 
@@ -78,7 +78,7 @@ class Recipe(_Section):
     warmup_steps: NonNegativeInt = 0
     select_by: Literal["nll", "cider"] = "nll"
     patience: PositiveInt = 5
-    seed: int = Field(2021, ge=0, lt=2**32)
+    seed: int = Field(default=2021, ge=0, lt=2**32)
 
     precision: Literal["auto", "float32", "bf16", "fp16"] = "auto"
     threads: PositiveInt | None = None

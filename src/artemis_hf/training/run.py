@@ -180,7 +180,7 @@ class Run:
             dtype=DTYPES[self.accelerator.mixed_precision],
             tuned=[stream for stream in self.model.streams if self.recipe.encoder_of(stream).tune],
             regions=self.regions,
-            processes=self.accelerator.state,  # type: ignore[arg-type]
+            processes=self.accelerator.state,
         )
 
         def batches(captions: Captions) -> Batches:

@@ -70,17 +70,16 @@ def train(
     usage = data.usage_note(subset)
     accelerator = start_accelerator(plan, folder / LOGS)
     logger.info(usage + " This is the synthetic gallery." * data.synthetic)
-    task = build_task(data, PROTOCOLS["default"], subset, "validation") if "validation" in data.splits(subset) else None
     try:
         run = Run(name, plan, data, subset, folder, init_from, region_file, accelerator)
-        trained, processor, record = run.train(resume, partial(_validation_cider, data, task))
+        trained, processor, record = run.train(resume, partial(_validation_cider, data, subset))
     finally:
         for tracker in accelerator.trackers:
             tracker.finish()
     if not accelerator.is_main_process:
         return folder
-    if task is not None:
-        record.validation |= _score(Speaker(trained, processor), data, task, region_file)
+    if "validation" in data.splits(subset):
+        record.validation |= _score(Speaker(trained, processor), data, subset, region_file)
         logger.info(f"Validation{' (synthetic gallery)' * data.synthetic}: {_figures(record.validation)}")
     discard = (UNFINISHED,) if plan.max_steps is None else ()  # a run that was told where to stop can go on
     save_with_card(folder, trained, processor, record, discard)
@@ -104,13 +103,19 @@ def _is_finished(folder: Path, data: PreparedDataset, subset: str, recipe: dict[
     return True
 
 
-def _validation_cider(data: PreparedDataset, task: Task, model: Any, processor: Any, read: ImageInputs) -> float:
+def _validation_task(data: PreparedDataset, subset: str) -> Task:
+    return build_task(data, PROTOCOLS["default"], subset, "validation")
+
+
+def _validation_cider(data: PreparedDataset, subset: str, model: Any, processor: Any, read: ImageInputs) -> float:
+    task = _validation_task(data, subset)
     images = stored_images(data)
     captions = caption_paintings(model, processor, read, [(images[item.painting], item.emotion) for item in task.items])
     return ngram_measurement(task, captions, ["cider"]).statistics.scores()["cider"]
 
 
-def _score(speaker: Speaker, data: PreparedDataset, task: Task, regions: RegionFile | None) -> dict[str, Any]:
+def _score(speaker: Speaker, data: PreparedDataset, subset: str, regions: RegionFile | None) -> dict[str, Any]:
+    task = _validation_task(data, subset)
     captions = caption_task(speaker, task, stored_images(data), regions)
     panel = Panel(data, task, _CARD_METRICS, None, speaker.model.device)
     summary = panel.score("speaker", task, captions, "annotated" if speaker.emotions else "none").summary()
