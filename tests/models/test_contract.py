@@ -141,6 +141,7 @@ def test_padding_a_caption_changes_nothing(tiny, name):
     alone = [model(**inputs_of(tiny, processor, slice(i, i + 1), text_target=texts[i])) for i in range(2)]
     torch.testing.assert_close(both.logits[0, :4], alone[0].logits[0], atol=1e-4, rtol=0)
     torch.testing.assert_close(both.token_loss, (3 * alone[0].token_loss + 11 * alone[1].token_loss) / 14)
+    torch.testing.assert_close(both.caption_losses, torch.stack([3 * alone[0].token_loss, 11 * alone[1].token_loss]))
     torch.testing.assert_close(both.penalty, (alone[0].penalty + alone[1].penalty) / 2)
 
 

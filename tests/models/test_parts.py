@@ -11,7 +11,7 @@ from artemis_hf.errors import InputError
 from artemis_hf.models import SatConfig, SatModel
 from artemis_hf.models.generation_speaker import NoEchoLogitsProcessor
 from artemis_hf.models.modeling_encoder import Standardizer
-from artemis_hf.models.modeling_operations import attend, dropout, mean_cross_entropy
+from artemis_hf.models.modeling_operations import attend, dropout, token_cross_entropy
 
 
 @pytest.mark.parametrize("probability", [0.1, 0.5, 0.9])
@@ -31,8 +31,8 @@ def test_the_training_kernels_equal_the_stock_ones():
     expected = functional.scaled_dot_product_attention(query, keys, values, visible)
     torch.testing.assert_close(attend(query, keys, values, visible), expected)
     logits, targets = torch.randn(300, 11), torch.randint(11, (300,))
-    expected = functional.cross_entropy(logits, targets, label_smoothing=0.1)
-    torch.testing.assert_close(mean_cross_entropy(logits, targets, 0.1), expected)
+    expected = functional.cross_entropy(logits, targets, label_smoothing=0.1, reduction="none")
+    torch.testing.assert_close(token_cross_entropy(logits, targets, 0.1), expected)
 
 
 def test_x_and_x_is_banned():

@@ -17,7 +17,6 @@ class SpeakerConfig(PreTrainedConfig):
         emotions: The emotions that the speaker is grounded on, in the order of their ids; `None` for a plain one.
         standardize: Shift and scale features by their mean and spread over the training paintings.
         feature_dropout: Dropout on the features.
-        label_smoothing: Used for the loss in training mode only.
         beam_temperature: Divides the logits in beam search. The stock `temperature` acts on sampling alone.
         ban_echo: Never generate "X and X". It needs `and_token_id`, the id of that word.
         synthetic: The speaker was trained on the generated gallery.
@@ -30,7 +29,6 @@ class SpeakerConfig(PreTrainedConfig):
     num_hidden_layers: int = 1
     standardize: bool = False
     feature_dropout: float | int = 0.0
-    label_smoothing: float | int = 0.0
     beam_temperature: float | int = 1.0
     ban_echo: bool = True
     pad_token_id: int | None = 0
@@ -46,7 +44,7 @@ class SpeakerConfig(PreTrainedConfig):
                 f"{FORMAT_VERSION}. Upgrade artemis-hf."
             )
         for name, value in vars(self).items():
-            if name.endswith(("dropout", "smoothing")) and not isinstance(value, bool) and not 0 <= value < 1:
+            if name.endswith("dropout") and not isinstance(value, bool) and not 0 <= value < 1:
                 raise ValueError(f"{name} must be at least 0 and below 1, not {value}.")
             if name.endswith(("_size", "_layers", "_heads", "max_positions", "_temperature")) and value <= 0:
                 raise ValueError(f"{name} must be above 0, not {value}.")

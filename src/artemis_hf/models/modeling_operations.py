@@ -27,11 +27,11 @@ def attend(query: Tensor, keys: Tensor, values: Tensor, visible: Tensor) -> Tens
     return functional.scaled_dot_product_attention(query, keys, values, visible)
 
 
-def mean_cross_entropy(logits: Tensor, targets: Tensor, label_smoothing: float) -> Tensor:
-    """In float32; on a CPU, in slices that stay in its cache."""
+def token_cross_entropy(logits: Tensor, targets: Tensor, label_smoothing: float) -> Tensor:
+    """One loss for each row, in float32; on a CPU, in slices that stay in its cache."""
     rows = _LOSS_ROWS if logits.device.type == "cpu" else len(logits)
-    sums = [
-        functional.cross_entropy(part.float(), wanted, reduction="sum", label_smoothing=label_smoothing)
+    parts = [
+        functional.cross_entropy(part.float(), wanted, reduction="none", label_smoothing=label_smoothing)
         for part, wanted in zip(logits.split(rows), targets.split(rows), strict=True)
     ]
-    return torch.stack(sums).sum() / len(targets)
+    return torch.cat(parts)

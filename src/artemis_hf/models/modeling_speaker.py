@@ -12,7 +12,7 @@ from transformers.utils import ModelOutput
 from .configuration_speaker import SpeakerConfig
 from .generation_speaker import ImageMemory, NoEchoLogitsProcessor, StepCache
 from .modeling_encoder import Standardizer, build_encoder
-from .modeling_operations import dropout, mean_cross_entropy
+from .modeling_operations import dropout, token_cross_entropy
 
 IGNORED_LABEL = -100
 
@@ -21,7 +21,8 @@ IGNORED_LABEL = -100
 class SpeakerOutput(ModelOutput):
     """`loss` is `token_loss`, a mean over words, plus `penalty`, a mean over captions.
 
-    `attentions` holds one tensor, [sequences, steps, vectors]: where the speaker looked to predict each next word.
+    `caption_losses` is the sum over each caption's words. `attentions` holds one tensor, [sequences, steps, vectors]:
+    where the speaker looked to predict each next word.
     """
 
     loss: Tensor | None = None
@@ -30,6 +31,7 @@ class SpeakerOutput(ModelOutput):
     attentions: tuple[Tensor, ...] | None = None
     token_loss: Tensor | None = None
     penalty: Tensor | None = None
+    caption_losses: Tensor | None = None
 
 
 @dataclass
@@ -109,6 +111,7 @@ class SpeakerModel(PreTrainedModel, GenerationMixin):
         emotion_ids: Tensor | None = None,
         labels: Tensor | None = None,
         loss_only: bool = False,
+        label_smoothing: float = 0.0,
         memory: ImageMemory | None = None,
         cache: Any = None,
         use_cache: bool | None = None,
@@ -137,7 +140,7 @@ class SpeakerModel(PreTrainedModel, GenerationMixin):
             logits=logits,
             cache=StepCache(decoded.state) if use_cache else None,
             attentions=(decoded.attention,) if output_attentions and decoded.attention is not None else None,
-            **({} if labels is None else self._losses(decoded, logits, labels)),
+            **({} if labels is None else self._losses(decoded, logits, labels, label_smoothing)),
         )
 
     @torch.no_grad()
@@ -195,14 +198,19 @@ class SpeakerModel(PreTrainedModel, GenerationMixin):
             )
         return nn.functional.one_hot(emotion_ids.to(self.device), len(self.config.emotions)).to(self.dtype)
 
-    def _losses(self, decoded: Decoded, logits: Tensor | None, labels: Tensor) -> dict[str, Any]:
+    def _losses(self, decoded: Decoded, logits: Tensor | None, labels: Tensor, smoothing: float) -> dict[str, Any]:
         targets = labels[:, 1:]
         predicted, steps = targets != IGNORED_LABEL, targets.shape[1]
         kept = self.lm_head(decoded.hidden[:, :steps][predicted]) if logits is None else logits[:, :steps][predicted]
-        smoothing = self.config.label_smoothing if self.training else 0.0
-        token_loss = mean_cross_entropy(kept, targets[predicted], smoothing)
-        penalty = self.penalty(decoded, predicted)
-        return {"loss": token_loss + penalty, "token_loss": token_loss, "penalty": penalty}
+        losses = token_cross_entropy(kept, targets[predicted], smoothing)
+        token_loss, penalty = losses.mean(), self.penalty(decoded, predicted)
+        caption_losses = losses.new_zeros(targets.shape).masked_scatter(predicted, losses).sum(1)
+        return {
+            "loss": token_loss + penalty,
+            "token_loss": token_loss,
+            "penalty": penalty,
+            "caption_losses": caption_losses,
+        }
 
     def _init_weights(self, module: nn.Module) -> None:
         if isinstance(module, Standardizer):

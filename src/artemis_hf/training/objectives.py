@@ -14,8 +14,8 @@ Objective = Callable[[Any, Piece], torch.Tensor]
 """From the model and a piece of a step, that piece's part of the step's loss."""
 
 
-def likelihood(model: Any, piece: Piece) -> torch.Tensor:
-    output = model(**piece.inputs, loss_only=True)
+def likelihood(model: Any, piece: Piece, label_smoothing: float) -> torch.Tensor:
+    output = model(**piece.inputs, loss_only=True, label_smoothing=label_smoothing)
     return output.token_loss * piece.token_share + output.penalty * piece.caption_share
 
 

@@ -49,7 +49,7 @@ class TextRecipe(_Section):
 class SelfCriticalRecipe(_Section):
     candidates: int = Field(default=5, ge=2)
     sample: bool = False
-    max_words: PositiveInt = 25
+    max_words: PositiveInt = 20
 
 
 class Recipe(_Section):
@@ -73,6 +73,7 @@ class Recipe(_Section):
     learning_rate: PositiveFloat = 1e-3
     betas: tuple[float, float] = (0.9, 0.999)
     weight_decay: NonNegativeFloat = 0
+    label_smoothing: float = Field(default=0, ge=0, lt=1)
     clip_norm: PositiveFloat | None = 5
     schedule: Literal["linear", "plateau", "noam", "constant"] = "linear"
     warmup_steps: NonNegativeInt = 0

@@ -4,6 +4,7 @@ import logging
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -54,7 +55,7 @@ class Run:
         self.model, self.processor = self._speaker(train)
         record = self._record(train)
         groups = self._parameter_groups()
-        objective: Objective = likelihood
+        objective: Objective = partial(likelihood, label_smoothing=self.recipe.label_smoothing)
         if (settings := self.recipe.self_critical) is not None:
             objective = SelfCritical(train, self.model, self.processor.tokenizer, settings, self.accelerator)
             train = objective.prompts

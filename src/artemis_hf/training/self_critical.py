@@ -7,6 +7,7 @@ import torch
 from accelerate import Accelerator
 
 from artemis_hf.metrics import DocumentFrequencies, ngram_statistics
+from artemis_hf.models.modeling_speaker import IGNORED_LABEL
 from artemis_hf.training.batching import Piece
 from artemis_hf.training.examples import Captions
 from artemis_hf.training.recipe import SelfCriticalRecipe
@@ -66,11 +67,9 @@ class SelfCritical:
         rewards = self._reward(paintings, words).reshape(len(piece.rows), -1)
         advantages = torch.tensor((rewards - rewards.mean(1, keepdims=True)).ravel(), dtype=torch.float32)
 
-        logits = wrapped(input_ids=candidates[:, :-1], **inputs).logits
-        nll = torch.nn.functional.cross_entropy(logits.flatten(0, 1), targets.flatten(), reduction="none").view_as(
-            targets
-        )
-        return ((nll * written).sum(1) / lengths * advantages.to(nll.device)).mean() * piece.caption_share
+        labels = candidates.masked_fill(~torch.nn.functional.pad(written, (1, 0)), IGNORED_LABEL)
+        losses = wrapped(input_ids=candidates, labels=labels, loss_only=True, **inputs).caption_losses
+        return (losses / lengths * advantages.to(losses.device)).mean() * piece.caption_share
 
     def _candidates(self, inputs: dict[str, torch.Tensor]) -> torch.Tensor:
         recipe = self._recipe
