@@ -17,7 +17,7 @@ from artemis_hf.workflows import train
 
 SPEAKERS = ("sat", "sat-plain", "m2", "m2-plain", "patch-m2", "nn", "nn-plain")
 
-_SAT = {"word_size": 16, "hidden_size": 48, "attention_size": 16}
+_SAT = {"word_size": 16, "hidden_size": 48, "attention_size": 16, "word_dropout": 0}
 _M2 = {"hidden_size": 32, "num_attention_heads": 2, "intermediate_size": 48, "memory_slots": 3, "emotion_size": 4}
 _NO_DROPOUT = {"dropout": 0, "feature_dropout": 0}
 

@@ -8,7 +8,6 @@ import sys
 import uuid
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any
 
@@ -42,9 +41,12 @@ def write_json(target: Path, content: Any) -> None:
         draft.write_text(json.dumps(content, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
 
 
-def require_own_folder(folder: Path, marker: str, what: str) -> None:
-    """Refuse to write into a folder that holds something but not our `marker` file."""
-    if folder.exists() and not (folder.is_dir() and ((folder / marker).is_file() or not any(folder.iterdir()))):
+def require_own_folder(folder: Path, marker: str, what: str, key: str | None = None) -> None:
+    """Refuse to write into a folder that holds something but not our `marker` file.
+
+    Where the marker's name is a common one, it must also be JSON that has `key`.
+    """
+    if folder.exists() and not (folder.is_dir() and (_is_marker(folder / marker, key) or not any(folder.iterdir()))):
         raise InputError(f"{folder} exists and is not {what} made by artemis-hf. Choose another --out.")
 
 
@@ -52,22 +54,45 @@ def require_own_folder(folder: Path, marker: str, what: str) -> None:
 def atomic_folder(target: Path, replaces: Collection[str]) -> Iterator[Path]:
     """Yield an empty folder that becomes `target` if the block succeeds.
 
-    Entries of the old folder that match no pattern in `replaces` are the user's, and are carried over.
+    Entries of the old folder that match no pattern in `replaces` are the user's, and are carried over. A folder that
+    cannot be swapped, such as a mount point or the working directory, gets the finished entries one by one.
     """
     target = target.resolve()
-    draft = _draft_beside(target)
+    pinned = target.is_dir() and (
+        target.is_mount() or Path.cwd().is_relative_to(target) or not os.access(target.parent, os.W_OK)
+    )
+    draft = _draft_beside(target / target.name if pinned else target)
     draft.mkdir(parents=True)
     try:
         yield draft
         if not target.exists():
             draft.rename(target)
             return
-        for entry in target.iterdir():
-            if not (draft / entry.name).exists() and not any(fnmatch(entry.name, pattern) for pattern in replaces):
-                _copy(entry, draft / entry.name)
+        entries = [entry for entry in target.iterdir() if entry != draft]
+        ours = [entry for entry in entries if (draft / entry.name).exists() or any(map(entry.match, replaces))]
+        if pinned:
+            _move_into(target, draft, ours)
+            return
+        for entry in set(entries) - set(ours):
+            _copy(entry, draft / entry.name)
         _exchange(draft, target)
     finally:
         shutil.rmtree(draft, ignore_errors=True)
+
+
+def _is_marker(path: Path, key: str | None) -> bool:
+    try:
+        return path.is_file() and (key is None or key in json.loads(path.read_bytes()))
+    except (ValueError, TypeError):
+        return False
+
+
+def _move_into(target: Path, draft: Path, replaced: list[Path]) -> None:
+    fresh = list(draft.iterdir())
+    for entry in replaced:
+        entry.rename(_draft_beside(draft / entry.name))
+    for entry in fresh:
+        entry.rename(target / entry.name)
 
 
 def _draft_beside(target: Path) -> Path:

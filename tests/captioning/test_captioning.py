@@ -7,7 +7,7 @@ import pytest
 from transformers import AutoModel, AutoProcessor
 
 from artemis_hf.captioning import Speaker, caption_files
-from artemis_hf.captioning.caption_file import CaptionFile, Row
+from artemis_hf.captioning.caption_file import CaptionFile, CaptionRow
 from artemis_hf.emotions import EMOTIONS
 from artemis_hf.errors import InputError
 
@@ -90,9 +90,9 @@ def test_other_files_and_other_speakers_are_not_mixed_in(tiny, speaker, photos, 
 
 
 def test_no_cell_starts_a_formula(tmp_path):
-    CaptionFile(tmp_path / "out.csv").append([Row("=1+1.jpg", None, "@home")])
+    CaptionFile(tmp_path / "out.csv", bool).append([CaptionRow("=1+1.jpg", None, "@home")])
     assert (tmp_path / "out.csv").read_text().splitlines()[1] == "./=1+1.jpg,,'@home"
-    assert CaptionFile(tmp_path / "out.csv").rows == [Row("./=1+1.jpg", None, "@home")]
+    assert CaptionFile(tmp_path / "out.csv", bool).rows == [CaptionRow("./=1+1.jpg", None, "@home")]
 
 
 def test_the_command(tiny, cli, speaker, photos):
@@ -106,3 +106,12 @@ def test_the_command(tiny, cli, speaker, photos):
         json.loads(cli("caption", photos / "a.jpg", "--model", tiny.speaker("sat-plain"), "--json")[1])["emotion"]
         is None
     )
+
+
+@pytest.mark.parametrize("suffix", ["csv", "jsonl"])
+def test_a_last_row_without_its_line_break_is_kept(speaker, photos, tmp_path, suffix):
+    out = tmp_path / f"captions.{suffix}"
+    first = caption_files(speaker, photos / "a.jpg", "awe", out=out).rows
+    out.write_bytes(out.read_bytes().rstrip())
+    second = caption_files(speaker, photos / "more", "awe", out=out).rows
+    assert CaptionFile(out, bool).rows == first + second

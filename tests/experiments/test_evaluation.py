@@ -185,10 +185,14 @@ def test_the_fixed_sentence_is_the_best_by_cocos_cider():
     assert best_fixed_sentence(candidates, items) == best
 
 
-def test_a_foreign_output_folder_is_refused(tiny, tmp_path):
-    (tmp_path / "report.html").write_text("mine")
+def test_the_users_files_are_safe(tiny, tmp_path):
+    (tmp_path / "scores.json").write_text('{"cider": 0.1}')
     with pytest.raises(InputError, match="not an evaluation"):
         evaluate(tiny.speaker("sat"), tiny.dataset, out=tmp_path)
+    evaluate(tiny.speaker("sat"), tiny.dataset, metrics=["bleu"], out=tmp_path / "out")
+    (tmp_path / "out" / "captions" / "mine.jsonl").touch()
+    evaluate(tiny.speaker("nn"), tiny.dataset, metrics=["bleu"], out=tmp_path / "out")
+    assert {path.stem for path in tmp_path.rglob("*.jsonl")} == {"mine", "nn", "fixed-sentence", "one-annotator"}
 
 
 def test_the_real_samples_default_items(real_data, tmp_path):

@@ -8,7 +8,7 @@ from itertools import pairwise
 import pytest
 import torch
 from tiny_world import SPEAKERS
-from transformers import AutoModel, AutoModelForImageTextToText, AutoProcessor, pipeline
+from transformers import AutoModel, AutoModelForImageTextToText, AutoProcessor, Trainer, TrainingArguments, pipeline
 
 import artemis_hf.models
 from artemis_hf.emotions import EMOTIONS
@@ -217,3 +217,16 @@ def test_attention_of_generation_is_that_of_reading(tiny, name):
     read = model(**(dict(inputs) | {"input_ids": output.sequences[:, :-1]}), output_attentions=True).attentions[0]
     torch.testing.assert_close(torch.cat([step[0] for step in output.attentions], dim=1), read)
     torch.testing.assert_close(read.sum(-1), torch.ones(read.shape[:2]))
+
+
+@pytest.mark.parametrize("name", ["sat", "patch-m2"])
+def test_the_stock_trainer_gets_the_models_loss(tiny, name, tmp_path):
+    model, processor = load(tiny, name)
+    batch = inputs_of(tiny, processor, slice(4), text_target="the red house in the fog", truncation=True, max_length=5)
+    expected = model(**batch, return_dict=False)[0].item()
+    for module in model.modules():  # the tiny decoders have no dropout, but the detector does
+        module.train = lambda mode=True, module=module: module
+    rows = [{key: value[row] for key, value in batch.items()} for row in range(4)]
+    sizes = {"per_device_train_batch_size": 1, "gradient_accumulation_steps": 4, "max_steps": 1}
+    options = TrainingArguments(tmp_path, **sizes, save_strategy="no", dataloader_pin_memory=False)
+    assert Trainer(model, options, train_dataset=rows).train().training_loss == pytest.approx(expected, rel=1e-3)

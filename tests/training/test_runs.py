@@ -18,7 +18,10 @@ from artemis_hf.captioning import Speaker
 from artemis_hf.data import open_image, prepare
 from artemis_hf.emotions import EMOTIONS
 from artemis_hf.errors import InputError
+from artemis_hf.experiments import evaluate
+from artemis_hf.training.examples import Captions
 from artemis_hf.training.recipe import load_recipe
+from artemis_hf.training.self_critical import CiderReward
 from artemis_hf.workflows import train
 
 TRAIN = Path(__file__).parents[2] / "train.py"
@@ -75,12 +78,14 @@ def test_a_resumed_run_equals_an_unbroken_one(tiny, tmp_path, name):
     assert record(parts)["run"]["steps"] == 7 < record(whole)["run"]["steps"]
     with pytest.raises(InputError, match="began with seed = 2021, and now that is 1"):
         tiny.train(name, parts, NOISY | {"seed": 1}, resume=True)
+    with pytest.raises(InputError, match=r"config\.ban_echo = None, and now that is False"):
+        tiny.train(name, parts, NOISY | {"config.ban_echo": False}, resume=True)
     tiny.train(name, parts, NOISY, resume=True)
     torch.testing.assert_close(weights(parts), weights(whole), rtol=0, atol=0)
     assert record(parts)["run"]["history"] == record(whole)["run"]["history"]
 
     written = (parts / "model.safetensors").stat().st_mtime_ns
-    tiny.train(name, parts, NOISY, resume=True)
+    tiny.train(name, parts, NOISY | {"checkpoint_minutes": 9}, resume=True)
     assert (parts / "model.safetensors").stat().st_mtime_ns == written
     with pytest.raises(InputError, match="finished run with other settings"):
         tiny.train(name, parts, NOISY | {"epochs": 9}, resume=True)
@@ -139,10 +144,10 @@ def test_divergence_stops_the_run(tiny, tmp_path):
 
 
 def test_a_foreign_folder_is_refused(tiny, tmp_path):
-    (tmp_path / "thesis.tex").write_text("years of work")
+    (tmp_path / "training.json").write_text('{"years": "of work"}')
     with pytest.raises(InputError, match="not a model folder"):
         tiny.train("sat", tmp_path)
-    assert [path.name for path in tmp_path.iterdir()] == ["thesis.tex"]
+    assert [path.name for path in tmp_path.iterdir()] == ["training.json"]
 
 
 @pytest.mark.parametrize("name", ["sat", "patch-m2"])
@@ -166,8 +171,6 @@ def test_tuning_on_a_flat_folder_adds_its_words(tiny, tmp_path, name):
 
 @pytest.mark.parametrize(("name", "sample"), [("sat", False), ("sat-plain", True), ("m2", False)])
 def test_self_critical_training_raises_the_reward(tiny, tmp_path, name, sample):
-    from artemis_hf.experiments import evaluate
-
     start = tiny.train(name, tmp_path / "start", {"epochs": 5})
     settings = QUICK | {"epochs": 1, "min_steps": 25, "batch_size": 999, "learning_rate": 3e-3, "patience": 99}
     settings |= {"self_critical.sample": sample, "self_critical.max_words": 16, "warmup_steps": 0}
@@ -189,9 +192,6 @@ def test_self_critical_training_raises_the_reward(tiny, tmp_path, name, sample):
 
 
 def test_the_reward_counts_the_end_token():
-    from artemis_hf.training.examples import Captions
-    from artemis_hf.training.self_critical import CiderReward
-
     texts = ["a calm blue lake", *(f"other words number {index}" for index in range(11))]
     reward = CiderReward(Captions([str(index) for index in range(12)], [0] * 12, texts))
     finished, cut = reward(["0", "0"], [["a", "calm", "blue", "lake", "<eos>"], ["a", "calm", "blue", "lake"]])
@@ -203,3 +203,47 @@ def test_the_reward_counts_the_end_token():
 def test_self_critical_training_needs_a_start(tiny, tmp_path):
     with pytest.raises(InputError, match="second stage"):
         train("sat", tiny.dataset, recipe="self-critical", out=tmp_path / "sat")
+
+
+def test_training_again_keeps_the_users_files_and_drops_the_old_speakers(tiny, tmp_path, monkeypatch):
+    out = shutil.copytree(tiny.speaker("m2"), tmp_path / "run")
+    mine = {"model_backup.safetensors", "generation_test.py"}
+    for name in mine:
+        (out / name).touch()
+    monkeypatch.chdir(out)
+    tiny.train("sat", ".", {"epochs": 1})
+    assert {path.name for path in Path.cwd().iterdir()} == mine | {path.name for path in tiny.speaker("sat").iterdir()}
+    assert Speaker.load(".").model.config.model_type == "artemis_sat"
+
+
+def test_too_few_paintings_for_cider_keep_the_last_epoch(tiny, tmp_path):
+    run = record(tiny.train("sat", tmp_path / "sat", {"select_by": "cider", "epochs": 3, "patience": 1}))["run"]
+    assert len(run["history"]) == 3 and run["best_step"] == run["steps"]
+
+
+def test_the_best_cider_is_kept(tiny, tmp_path):
+    rows = [
+        f"{row['art_style']},{row['painting']},{['train', 'val'][index % 2]}"
+        for index, row in enumerate(tiny.data.paintings().to_pylist())
+    ]
+    (tmp_path / "splits.csv").write_text("\n".join(["art_style,painting,split", *rows]))
+    prepare(tiny.gallery.csvs, tiny.gallery.images, tmp_path / "data", splits=tmp_path / "splits.csv")
+    run = record(tiny.train("sat", tmp_path / "sat", {"select_by": "cider", "epochs": 8}, dataset=tmp_path / "data"))
+    assert run["validation"]["scores"]["cider"] == pytest.approx(max(entry["cider"] for entry in run["run"]["history"]))
+
+
+@pytest.mark.parametrize(
+    ("name", "change", "message"),
+    [
+        ("nn", {"epochs": 1}, "no weights to train"),
+        ("sat", {"betas": [0.9, 1]}, "betas"),
+        ("sat", {"generation.num_beams": "five"}, "generation"),
+        ("sat", {"encoder.tune": True, "encoder.frozen": ["conv1."]}, "starts with 'conv1.'"),
+        ("sat", {"region_encoder.name": "x"}, "no use for"),
+        ("m2", {"encoder.regions": 500}, "finds 6 regions"),
+    ],
+)
+def test_a_setting_that_cannot_work_is_refused_before_training(tiny, tmp_path, name, change, message):
+    with pytest.raises(InputError, match=message):
+        tiny.train(name, tmp_path / "run", change)
+    assert not list(tmp_path.rglob("state.pt"))

@@ -3,7 +3,7 @@
 import csv
 import io
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, astuple, dataclass
 from pathlib import Path
 
@@ -14,30 +14,37 @@ _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
 @dataclass(frozen=True)
-class Row:
+class CaptionRow:
     image: str
     emotion: str | None
     caption: str
 
 
 class CaptionFile:
-    """Rows are only ever added. A last line that an interruption cut short is dropped when the next row comes."""
+    """Rows are only ever added.
 
-    def __init__(self, path: Path) -> None:
+    A last row without its line break may have been cut short. It is dropped, when the next row comes, if it cannot be
+    read or is one that `will_redo` accepts.
+    """
+
+    def __init__(self, path: Path, will_redo: Callable[[CaptionRow], bool]) -> None:
         if path.suffix.lower() not in (".csv", ".jsonl", ".ndjson"):
             raise InputError(f"Cannot tell the format of {path}. End its name in .csv or .jsonl.")
         self.path, self._is_csv = path, path.suffix.lower() == ".csv"
         content = path.read_bytes() if path.exists() else b""
-        self._whole = content.rfind(b"\n") + 1
-        try:
-            self.rows = self._parse(content[: self._whole].decode("utf-8-sig", "surrogateescape"))
-            if not self._whole and not self._could_begin(content):
-                raise ValueError
-        except (ValueError, TypeError, csv.Error):
-            raise InputError(f"{path} exists and is not a captions file of artemis-hf. Choose another --out.") from None
+        self._whole, self._line_break = content.rfind(b"\n") + 1, ""
+        rows = self._parse(content[: self._whole])
+        if rows is None or (not self._whole and not self._could_begin(content)):
+            raise InputError(f"{path} exists and is not a captions file of artemis-hf. Choose another --out.")
+        with_last = self._parse(content) if self._whole < len(content) else None
+        if with_last and len(with_last) > len(rows) and not will_redo(with_last[-1]):
+            rows, self._whole, self._line_break = with_last, len(content), "\r\n" if self._is_csv else "\n"
+        self.rows = rows
 
-    def append(self, rows: Sequence[Row]) -> None:
+    def append(self, rows: Sequence[CaptionRow]) -> None:
         text = io.StringIO()
+        text.write(self._line_break)
+        self._line_break = ""
         if self._is_csv:
             csv.writer(text).writerows([_COLUMNS] * (not self._whole) + [_cells(row) for row in rows])
         else:
@@ -51,18 +58,19 @@ class CaptionFile:
         start = ",".join(_COLUMNS).encode() + b"\r" if self._is_csv else b'{"image": '
         return start.startswith(content) or (not self._is_csv and content.startswith(start))
 
-    def _parse(self, text: str) -> list[Row]:
-        if not self._is_csv:
-            return [Row(**json.loads(line)) for line in text.split("\n") if line.strip()]
-        header, *rows = [cells for cells in csv.reader(io.StringIO(text, newline=""), strict=True) if cells] or [
-            _COLUMNS
-        ]
-        if header != _COLUMNS:
-            raise ValueError
-        return [Row(image, emotion or None, _unguarded(caption)) for image, emotion, caption in rows]
+    def _parse(self, content: bytes) -> list[CaptionRow] | None:
+        text = content.decode("utf-8-sig", "surrogateescape")
+        try:
+            if not self._is_csv:
+                return [CaptionRow(**json.loads(line)) for line in text.split("\n") if line.strip()]
+            header, *lines = list(filter(None, csv.reader(io.StringIO(text, newline=""), strict=True))) or [_COLUMNS]
+            rows = [CaptionRow(image, emotion or None, _unguarded(caption)) for image, emotion, caption in lines]
+        except (ValueError, TypeError, csv.Error):
+            return None
+        return rows if header == _COLUMNS else None
 
 
-def _cells(row: Row) -> list[str]:
+def _cells(row: CaptionRow) -> list[str]:
     """A spreadsheet would run a cell that starts like a formula. "./" leaves a path what it was."""
     image, emotion, caption = astuple(row)
     guarded_image = f"./{image}" if image.startswith(_FORMULA_STARTS) else image

@@ -15,6 +15,7 @@ _BATCH_CAPTIONS = 64
 def generate_ids(
     model: Any, processor: Any, inputs: Mapping[str, torch.Tensor], emotions: Sequence[str | None], **generation: Any
 ) -> torch.Tensor:
+    generation = {"num_return_sequences": 1} | generation | {"return_dict_in_generate": False}
     return model.generate(**inputs, emotion_ids=processor.emotion_ids(emotions), **generation)
 
 
@@ -27,7 +28,7 @@ def caption_paintings(
     with tqdm(total=len(distinct), desc="Captions", unit="caption", leave=False, disable=None) as bar:
         for start in range(0, len(distinct), _BATCH_CAPTIONS):
             images, emotions = zip(*distinct[start : start + _BATCH_CAPTIONS], strict=True)
-            ids = generate_ids(model, processor, read(images), emotions, num_return_sequences=1)
+            ids = generate_ids(model, processor, read(images), emotions)
             texts += processor.batch_decode(ids, skip_special_tokens=True)
             bar.update(len(images))
     by_key = dict(zip(distinct, texts, strict=True))

@@ -8,7 +8,7 @@ from pathlib import Path
 from PIL import Image
 from tqdm.auto import tqdm
 
-from artemis_hf.captioning.caption_file import CaptionFile, Row
+from artemis_hf.captioning.caption_file import CaptionFile, CaptionRow
 from artemis_hf.captioning.speaker import BATCH_IMAGES, Speaker
 from artemis_hf.data import find_images, open_image
 from artemis_hf.errors import InputError
@@ -19,7 +19,7 @@ _CHECKED_ROWS = 3
 
 @dataclass
 class CaptionedFiles:
-    rows: list[Row] = field(default_factory=list)
+    rows: list[CaptionRow] = field(default_factory=list)
     """The new captions, each with `image`, `emotion` and `caption`."""
     resumed: int = 0
     """How many of the captions asked for were in the output file already."""
@@ -33,12 +33,17 @@ def caption_files(
     emotions: str | Sequence[str] | None = None,
     *,
     out: str | Path | None = None,
-    on_row: Callable[[Row], None] | None = None,
+    on_row: Callable[[CaptionRow], None] | None = None,
 ) -> CaptionedFiles:
     """Caption image files and every image in folders. What `out`, a .csv or .jsonl file, holds is not done again."""
     wanted = speaker.resolve(emotions)
     files = find_images([paths] if isinstance(paths, str | Path) else paths)
-    output = None if out is None else CaptionFile(Path(out))
+    real = {os.path.realpath(path) for path in files}
+
+    def will_redo(row: CaptionRow) -> bool:
+        return os.path.realpath(row.image) in real and row.emotion in wanted
+
+    output = None if out is None else CaptionFile(Path(out), will_redo)
     done = set()
     if output is not None:
         _require_same_speaker(speaker, output)
@@ -49,7 +54,7 @@ def caption_files(
     def flush() -> None:
         captions = speaker.caption(list(batch.values()), [name for name in wanted if name])
         rows = [
-            Row(str(path), caption.emotion, caption.text)
+            CaptionRow(str(path), caption.emotion, caption.text)
             for path, caption in zip([path for path in batch for _ in wanted], captions, strict=True)
             if (os.path.realpath(path), caption.emotion) not in done
         ]

@@ -70,9 +70,7 @@ def train(
 
 def quickstart(
     out: Annotated[Path, Option(help="Where to leave artemis_v2 and runs/quickstart.")] = Path(),
-    no_serve: Annotated[
-        bool, Option("--no-serve", help="For scripts: a promise that the command ends by itself.")
-    ] = False,
+    no_serve: Annotated[bool, Option("--no-serve", help="Start no server. None is started in any case.")] = False,
     paintings: Annotated[int | None, Option(min=24, help="The size of the gallery.")] = None,
     assignments: Assignments = None,
 ) -> None:

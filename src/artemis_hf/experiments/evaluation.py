@@ -2,6 +2,7 @@
 
 import json
 import logging
+import shutil
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from itertools import combinations
@@ -51,7 +52,7 @@ def evaluate(
     """
     sources = _name_models([models] if isinstance(models, str | Path) else models)
     if out is not None:
-        require_own_folder(Path(out), _SCORES, "an evaluation")
+        require_own_folder(Path(out), _SCORES, "an evaluation", key="controls")
     region_file = RegionFile.of(regions, region_ids)
     data = PreparedDataset(dataset)
     task = build_task(data, find_protocol(protocol), subset, split)
@@ -83,13 +84,7 @@ def evaluate(
         "notes": notes + panel.notes,
     }
     if out is not None:
-        with atomic_folder(Path(out), (_SCORES, _CAPTIONS, _REPORT)) as folder:
-            write_json(folder / _SCORES, summary)
-            for result in speakers + controls:
-                _write_captions(
-                    folder / _CAPTIONS / f"{result.name.replace('/', '--').replace(' ', '-')}.jsonl", result
-                )
-            (folder / _REPORT).write_text(render_report(summary, speakers, controls, images), encoding="utf-8")
+        _write(Path(out), summary, speakers + controls, render_report(summary, speakers, controls, images))
     return summary
 
 
@@ -158,8 +153,25 @@ def _controls(data: PreparedDataset, task: Task, panel: Panel, notes: list[str])
     return controls
 
 
+def _write(out: Path, summary: dict[str, Any], results: Sequence[Result], report: str) -> None:
+    with atomic_folder(out, (_SCORES, _CAPTIONS, _REPORT)) as folder:
+        (folder / _CAPTIONS).mkdir()
+        if (out / _CAPTIONS).is_dir():  # the user may keep other systems' captions there
+            shutil.copytree(out / _CAPTIONS, folder / _CAPTIONS, symlinks=True, dirs_exist_ok=True)
+            before = json.loads((out / _SCORES).read_bytes())
+            for row in before["models"] + before["controls"]:
+                _captions_file(folder, row["name"]).unlink(missing_ok=True)
+        for result in results:
+            _write_captions(_captions_file(folder, result.name), result)
+        write_json(folder / _SCORES, summary)
+        (folder / _REPORT).write_text(report, encoding="utf-8")
+
+
+def _captions_file(folder: Path, name: str) -> Path:
+    return folder / _CAPTIONS / f"{name.replace('/', '--').replace(' ', '-')}.jsonl"
+
+
 def _write_captions(path: Path, result: Result) -> None:
-    path.parent.mkdir(exist_ok=True)
     with path.open("w", encoding="utf-8") as file:
         for item, caption in zip(result.task.items, result.captions, strict=True):
             row = {

@@ -62,6 +62,8 @@ def load_encoder(
     size = image_size or backbone.size
     description: dict[str, Any] = {"name": name, "backbone": _settings(backbone.model.config)}
     if regions is not None:
+        if regions > (most := backbone.model.config.num_queries):
+            raise InputError(f"{name} finds {most} regions, not {regions}. Ask for at most that many.")
         description |= {"kind": "regions", "vectors": regions}
     else:
         resized = size != getattr(backbone.model.config, "image_size", size)

@@ -1,6 +1,7 @@
 """A speaker's image inputs for stored paintings: cached features where an encoder is frozen, else pixels."""
 
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -44,7 +45,8 @@ class ImageInputs:
                         "This speaker was trained on precomputed region features. Give them with --regions."
                     )
                 shape = encoder.description["vectors"], encoder.description["size"]
-                readers[f"{stream}features"] = regions.reader(images, *shape)
+                with processes.local_main_process_first() if processes else nullcontext():  # the others find it cached
+                    readers[f"{stream}features"] = regions.reader(images, *shape)
             elif stream in tuned:
                 readers[f"{stream}pixel_values"] = PixelReader(image_processor)
             else:

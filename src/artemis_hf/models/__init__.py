@@ -12,7 +12,7 @@ from .configuration_speaker import SpeakerConfig
 from .modeling_m2 import M2Model, PatchM2Model
 from .modeling_neighbour import NearestNeighbourModel
 from .modeling_sat import SatModel
-from .modeling_speaker import Decoded, SpeakerModel
+from .modeling_speaker import Decoded, SpeakerModel, TrainingCaptions
 from .processing_m2 import PatchM2Processor
 from .processing_speaker import SpeakerProcessor
 
@@ -30,6 +30,7 @@ __all__ = [
     "SpeakerConfig",
     "SpeakerModel",
     "SpeakerProcessor",
+    "TrainingCaptions",
     "register_speaker",
 ]
 

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from transformers import GenerationConfig, GenerationMixin, LogitsProcessorList, PreTrainedModel
 from transformers import initialization as init
-from transformers.utils import ModelOutput
+from transformers.utils import ModelOutput, can_return_tuple
 
 from .configuration_speaker import SpeakerConfig
 from .generation_speaker import ImageMemory, NoEchoLogitsProcessor, StepCache
@@ -54,6 +54,7 @@ class SpeakerModel(PreTrainedModel, GenerationMixin):
 
     config: SpeakerConfig
     input_modalities: Any = ("image", "text")
+    accepts_loss_kwargs = False  # so that Trainer scales the loss for gradient accumulation itself
     word_embedding: nn.Embedding
     lm_head: Any
     standardizer: Standardizer
@@ -103,12 +104,15 @@ class SpeakerModel(PreTrainedModel, GenerationMixin):
     def set_input_embeddings(self, value: Any) -> None:
         self.word_embedding = value
 
+    @can_return_tuple
     def forward(
         self,
         input_ids: Tensor,
         pixel_values: Tensor | None = None,
         features: Tensor | None = None,
         emotion_ids: Tensor | None = None,
+        region_pixel_values: Tensor | None = None,
+        region_features: Tensor | None = None,
         labels: Tensor | None = None,
         loss_only: bool = False,
         label_smoothing: float = 0.0,
@@ -124,9 +128,9 @@ class SpeakerModel(PreTrainedModel, GenerationMixin):
         steps that have no target, and returns none.
         """
         if memory is None:
-            memory = ImageMemory(
-                self._look({"pixel_values": pixel_values, "features": features, **kwargs}, emotion_ids)
-            )
+            images = {"pixel_values": pixel_values, "features": features, **kwargs}
+            images |= {"region_pixel_values": region_pixel_values, "region_features": region_features}
+            memory = ImageMemory(self._look(images, emotion_ids))
         if len(input_ids) % len(memory.tensors[0]):
             raise ValueError(f"Got {len(input_ids)} sequences for {len(memory.tensors[0])} images.")
         state = cache.tensors if isinstance(cache, StepCache) else None  # `generate` starts with its own, empty cache

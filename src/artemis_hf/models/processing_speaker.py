@@ -25,12 +25,12 @@ class SpeakerProcessor(ProcessorMixin):
         text: str | Sequence[str] | None = None,
         text_target: str | Sequence[str] | None = None,
         return_tensors: str | None = "pt",
-        padding: bool | str = True,
+        **text_options: Any,
     ) -> BatchFeature:
         """Prepare `images` for `generate`, or with the captions `text_target`, for the loss.
 
         `text` is the emotion: one for all images, one for each, or several for a single image. A plain speaker takes
-        none, or "". `padding` is there for pipelines; captions are always padded on the right.
+        none, or "". `text_options`, such as `truncation`, go to the tokenizer, which pads captions on the right.
         """
         if images is None:
             raise ValueError("A speaker needs an image. Pass `images`.")
@@ -42,7 +42,9 @@ class SpeakerProcessor(ProcessorMixin):
             inputs["input_ids"] = torch.full((len(names), 1), self.tokenizer.bos_token_id)
         else:
             captions = [text_target] if isinstance(text_target, str) else list(text_target)
-            words = self.tokenizer(captions, padding=True, padding_side="right", return_tensors="pt")
+            words = self.tokenizer(
+                captions, **{"padding": True, **text_options}, padding_side="right", return_tensors="pt"
+            )
             inputs["input_ids"] = words["input_ids"]
             inputs["labels"] = words["input_ids"].masked_fill(words["attention_mask"] == 0, -100)
 

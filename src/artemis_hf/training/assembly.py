@@ -25,6 +25,8 @@ _INHERITED = ("model", "processor", "config", "generation", "grounded", "text")
 def speaker_classes(recipe: Recipe) -> tuple[Any, Any]:
     """The recipe's model and processor classes, once its `config` and `generation` are known to fit them."""
     model, processor = import_class(recipe.model, SpeakerModel), import_class(recipe.processor, SpeakerProcessor)
+    if recipe.region_encoder is not None and "region_" not in model.streams:
+        raise InputError(f"{recipe.model} has no use for the recipe's `region_encoder`. Leave that section out.")
     choices = _settable(model.config_class)
     if unknown := sorted(recipe.config.keys() - set(choices)):
         raise InputError(f"Unknown setting 'config.{unknown[0]}'. Choose from: {', '.join(choices)}.")

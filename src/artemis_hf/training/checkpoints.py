@@ -13,14 +13,15 @@ from safetensors import SafetensorError
 from transformers import AutoConfig, AutoModel, AutoProcessor
 from transformers.utils import cached_file
 
-from artemis_hf import __version__
+from artemis_hf import __version__, models
 from artemis_hf.errors import InputError, one_line
 from artemis_hf.models import SpeakerModel
 from artemis_hf.storage import atomic_folder, require_own_folder, write_json
 
 RECORD, UNFINISHED, LOGS = "training.json", "checkpoint", "logs"
 _FORMAT_VERSION = 1
-_OUR_FILES = ("model*.safetensors*", "configuration_*.py", "modeling_*.py", "processing_*.py", "generation_*.py")
+_OUR_FILES: tuple[str, ...] = ("model.safetensors", "model.safetensors.index.json", "model-*-of-*.safetensors")
+_OUR_FILES += tuple(path.name for path in Path(models.__file__).parent.glob("[a-z]*.py"))
 
 
 @dataclass
@@ -76,7 +77,7 @@ def load_record(source: str | Path) -> Record | None:
 def require_model_folder(folder: Path) -> None:
     """Refuse a folder that holds anything but a finished or unfinished run."""
     if not (folder / UNFINISHED / RECORD).is_file():
-        require_own_folder(folder, RECORD, "a model folder")
+        require_own_folder(folder, RECORD, "a model folder", key="recipe")
 
 
 @contextmanager

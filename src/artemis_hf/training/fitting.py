@@ -1,10 +1,11 @@
-"""Gives a new speaker what it counts from the training set before the first step."""
+"""Before the first step: what a new speaker counts from the training set, and a trial of its settings."""
 
 from typing import Any
 
 import numpy as np
 import torch
 
+from artemis_hf.errors import InputError, one_line
 from artemis_hf.models.modeling_speaker import TrainingCaptions
 from artemis_hf.training.batching import Batches
 
@@ -35,3 +36,14 @@ def fit_speaker(model: Any, batches: Batches, seed: int) -> None:
         starts=torch.from_numpy(examples.starts),
     )
     model.fit(features, captions)
+
+
+def try_generating(model: Any, batches: Batches) -> None:
+    """Most `generation` settings are checked only in use, which would be after hours of training."""
+    inputs = {
+        name: value for name, value in batches.inputs(np.array([0])).items() if name not in ("input_ids", "labels")
+    }
+    try:
+        model.eval().generate(**inputs)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"The recipe's `generation` settings do not work: {one_line(error)}") from error

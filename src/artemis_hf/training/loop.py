@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import torch
 from accelerate import Accelerator
+from accelerate.utils import broadcast_object_list
 from tqdm.auto import tqdm
 
 from artemis_hf.errors import InputError
@@ -23,6 +24,7 @@ from artemis_hf.training.schedule import Progress, planned_steps, rate_factor
 logger = logging.getLogger(__name__)
 
 _REPORT_STEPS = 20  # reading the loss waits for the device, so it is not done every step
+_WRITE_SECONDS = 30  # a tiny dataset has hundreds of epochs, too many to write each one
 
 
 @dataclass
@@ -51,20 +53,24 @@ class Loop:
         self.best_weights: Weights = {}
         if not self.total_steps:
             return self.progress
+        if not self.parameter_groups:
+            raise InputError("This speaker has no weights to train. Leave `epochs` at 0.")
         self.peak_rates = [group["lr"] for group in self.parameter_groups]
         optimizer = torch.optim.AdamW(self.parameter_groups, betas=recipe.betas, fused=True)
         self.wrapped, self.optimizer = self.accelerator.prepare(self.model, optimizer)
         if resume:
             self.progress, self.best_weights = self.resume_point.load(self.model, self.optimizer, self.accelerator)
             logger.info(f"Resuming at step {self.progress.step:,}.")
-        self.saved_at = time.monotonic()
+        self.timed_at, self.saved_at, self.kept_at = time.monotonic(), -math.inf, -math.inf
 
         last_step = recipe.max_steps or self.total_steps
         while self.progress.step < last_step and self.progress.stale_epochs < recipe.patience:
             self._epoch(last_step)
             if self.progress.step % self.steps_per_epoch == 0:
                 self._validate()
-            self._save()
+            if time.monotonic() - self.saved_at >= min(_WRITE_SECONDS, 60 * recipe.checkpoint_minutes):
+                self._save()
+        self._save()
         if self.progress.step % self.steps_per_epoch:  # after the last save: a resumed run must not know of it
             self._validate()
         self.model.load_state_dict(self.best_weights, strict=False)
@@ -90,7 +96,8 @@ class Loop:
             if len(losses) == _REPORT_STEPS or count == len(steps):
                 bar.set_postfix(loss=f"{self._report(losses):.3f}")
                 losses = []
-                if count < len(steps) and time.monotonic() - self.saved_at >= 60 * self.recipe.checkpoint_minutes:
+                waited = time.monotonic() - self.timed_at
+                if count < len(steps) and waited >= 60 * self.recipe.checkpoint_minutes:
                     self._save()
 
     def _step(self, pieces: list[Piece]) -> torch.Tensor:
@@ -122,20 +129,25 @@ class Loop:
 
     def _validate(self) -> None:
         self.wrapped.eval()
-        scores = self.validate(self.wrapped)
+        # The processes must agree on when to stop, even where their BatchNorm statistics or samples differ.
+        (scores,) = broadcast_object_list([self.validate(self.wrapped)])
         self._require_finite(sum(scores.values()))
         self.accelerator.log({f"validation/{name}": value for name, value in scores.items()}, step=self.progress.step)
-        if best := self.progress.record(scores, self.recipe.select_by):
+        warming_up = self.progress.step < min(self.recipe.warmup_steps, self.total_steps // 4)
+        if best := self.progress.record(scores, self.recipe.select_by, warming_up):
             self.best_weights = copy.deepcopy(changing_weights(self.model))
+        if best and time.monotonic() - self.kept_at >= _WRITE_SECONDS:
             self.keep_best()
+            self.kept_at = time.monotonic()
         figures = "".join(f", validation {name} {value:.4f}" for name, value in scores.items())
-        epochs = self.progress.step / self.steps_per_epoch
-        logger.info(f"Epoch {epochs:.3g} (step {self.progress.step:,}){figures}{', best' if best and scores else ''}")
+        verdict = ", best" if best and self.recipe.select_by in scores else ""
+        step = self.progress.step
+        logger.info(f"Epoch {step / self.steps_per_epoch:.3g} (step {step:,}){figures}{verdict}")
 
     def _save(self) -> None:
         now = time.monotonic()
-        self.progress.seconds += now - self.saved_at
-        self.saved_at = now
+        self.progress.seconds += now - self.timed_at
+        self.timed_at = self.saved_at = now
         if self.accelerator.is_main_process:
             self._require_finite(sum(weight.sum().item() for weight in changing_weights(self.model).values()))
             self.resume_point.save(self.model, self.optimizer, self.accelerator, self.progress, self.best_weights)

@@ -5,7 +5,7 @@ import json
 import pkgutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import yaml
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
@@ -14,6 +14,7 @@ from pydantic import ValidationError as SettingError
 from artemis_hf.errors import InputError, one_line
 
 _FOLDER = Path(__file__).parent / "recipes"
+_Share = Annotated[float, Field(ge=0, lt=1)]
 
 
 class _Section(BaseModel):
@@ -71,9 +72,9 @@ class Recipe(_Section):
     batch_size: PositiveInt = 64
     gradient_accumulation: PositiveInt = 1
     learning_rate: PositiveFloat = 1e-3
-    betas: tuple[float, float] = (0.9, 0.999)
+    betas: tuple[_Share, _Share] = (0.9, 0.999)
     weight_decay: NonNegativeFloat = 0
-    label_smoothing: float = Field(default=0, ge=0, lt=1)
+    label_smoothing: _Share = 0
     clip_norm: PositiveFloat | None = 5
     schedule: Literal["linear", "plateau", "noam", "constant"] = "linear"
     warmup_steps: NonNegativeInt = 0

@@ -16,9 +16,8 @@ from artemis_hf.training.schedule import Progress
 Weights = dict[str, torch.Tensor]
 
 _FORMAT_VERSION = 1
-# These change where a run stops, or how it uses the machine, but not what it computes.
-_FREE_SETTINGS = {"max_steps", "epochs", "patience", "gradient_accumulation", "precision", "threads"}
-_FREE_SETTINGS |= {"checkpoint_minutes", "trackers"}
+MACHINE_SETTINGS = {"gradient_accumulation", "precision", "threads", "checkpoint_minutes", "trackers"}
+_FREE_SETTINGS = MACHINE_SETTINGS | {"max_steps", "epochs", "patience"}  # the rest decide what a run computes
 
 
 def changing_weights(model: torch.nn.Module) -> Weights:
@@ -50,10 +49,10 @@ class ResumePoint:
     def check(self) -> None:
         """Refuse to go on with other settings than the run began with."""
         then, now = self._read()["settings"], dict(_flatten(self.settings))
-        for key in sorted((then.keys() & now.keys()) - _FREE_SETTINGS):
-            if then[key] != now[key]:
+        for key in sorted((then.keys() | now.keys()) - _FREE_SETTINGS):
+            if (before := then.get(key)) != (after := now.get(key)):
                 raise InputError(
-                    f"Cannot resume {self.path}: it began with {key} = {then[key]!r}, and now that is {now[key]!r}. "
+                    f"Cannot resume {self.path}: it began with {key} = {before!r}, and now that is {after!r}. "
                     "Repeat the first command with --resume, or leave --resume out to start again."
                 )
 

@@ -1,6 +1,7 @@
 """One training run, from a recipe and a dataset to a speaker in memory."""
 
 import logging
+import re
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -16,12 +17,13 @@ from artemis_hf.errors import InputError
 from artemis_hf.features.extraction import stored_images
 from artemis_hf.features.inputs import ImageInputs
 from artemis_hf.features.region_files import RegionFile
+from artemis_hf.metrics.cider import MIN_DOCUMENTS
 from artemis_hf.storage import write_json
 from artemis_hf.training.assembly import continued_speaker, new_speaker
 from artemis_hf.training.batching import Batches
 from artemis_hf.training.checkpoints import RECORD, UNFINISHED, Record, load_record, saving_speaker
 from artemis_hf.training.examples import Captions, Examples, filter_by_length
-from artemis_hf.training.fitting import fit_speaker
+from artemis_hf.training.fitting import fit_speaker, try_generating
 from artemis_hf.training.hardware import DTYPES
 from artemis_hf.training.loop import Loop
 from artemis_hf.training.objectives import Objective, likelihood, mean_nll, with_shuffled_images
@@ -65,6 +67,7 @@ class Run:
         feature_seconds = time.monotonic() - started
         if self.init_from is None:
             fit_speaker(self.model, self.train_batches, self.recipe.seed)
+        try_generating(self.model, self.train_batches)
         if self.accelerator.is_main_process:
             write_json(self.out / UNFINISHED / RECORD, {"recipe": record.recipe})  # marks the folder as ours
         self.accelerator.init_trackers(self.speaker)
@@ -96,7 +99,12 @@ class Run:
         return self.model, self.processor, record
 
     def _resume_point(self, resume: bool) -> ResumePoint:
-        source = {"dataset": self.dataset.fingerprint, "subset": self.subset, "init_from": str(self.init_from)}
+        source = {
+            "dataset": self.dataset.fingerprint,
+            "subset": self.subset,
+        }
+        local = self.init_from is not None and Path(self.init_from).exists()
+        source["init_from"] = Path(str(self.init_from)).resolve().name if local else str(self.init_from)
         source["regions"] = self.regions.path.name if self.regions else "none"
         point = ResumePoint(self.out / UNFINISHED / "state.pt", self.recipe.model_dump(mode="json") | source)
         if resume and point.path.exists():
@@ -120,6 +128,8 @@ class Run:
         logger.info(f"Training on {len(train):,} captions{dropped}, validating on {len(validation):,}.")
         if not len(validation):
             logger.warning("With no validation captions there is no early stopping: the last weights are kept.")
+        elif self.recipe.select_by == "cider" and len(set(validation.paintings)) < MIN_DOCUMENTS:
+            logger.warning(f"CIDEr needs {MIN_DOCUMENTS} validation paintings to choose an epoch: the last is kept.")
         return train, validation
 
     def _speaker(self, train: Captions) -> tuple[Any, Any]:
@@ -130,7 +140,10 @@ class Run:
             model, processor = new_speaker(self.recipe, words, self.regions.feature_size() if self.regions else None)
         else:
             raise InputError(f"No training word occurs {self.recipe.text.min_count} times. Use --set text.min_count=1.")
-        model.config.synthetic = self.dataset.synthetic
+        model.config.synthetic = self.dataset.synthetic and (self.init_from is None or model.config.synthetic)
+        kinds = [getattr(model.config, f"{stream}encoder")["kind"] for stream in model.streams]
+        if self.regions is not None and "precomputed" not in kinds:
+            raise InputError(f"{self.init_from} does not take precomputed features. Leave --regions out.")
         return model.to(self.accelerator.device), processor
 
     def _record(self, train: Captions) -> Record:
@@ -162,8 +175,16 @@ class Run:
         rates = {}
         for stream in self.model.streams:
             section, encoder = self.recipe.encoder_of(stream), getattr(self.model, f"{stream}encoder")
-            for name, parameter in encoder.named_parameters():
-                name = name.removeprefix("backbone.").removeprefix("timm_model.")
+            named = {
+                re.sub(r"^backbone\.(timm_model\.)?", "", name): value for name, value in encoder.named_parameters()
+            }
+            unmatched = [start for start in section.frozen if not any(name.startswith(start) for name in named)]
+            if section.tune and unmatched:
+                raise InputError(
+                    f"No weight of {section.name} starts with {unmatched[0]!r}. "
+                    f"Change `{stream}encoder.frozen`, to [] to tune all of it."
+                )
+            for name, parameter in named.items():
                 parameter.requires_grad_(section.tune and not name.startswith(tuple(section.frozen)))
                 rates[parameter] = section.learning_rate
         groups: dict[tuple[float, float], list[torch.Tensor]] = {}
@@ -202,7 +223,7 @@ class Run:
         if not len(batches.examples):
             return {}
         scores = {"nll": mean_nll(wrapped, batches, self.recipe.batch_size, self.accelerator)}
-        if self.recipe.select_by == "cider":
+        if self.recipe.select_by == "cider" and len(set(batches.examples.captions.paintings)) >= MIN_DOCUMENTS:
             scores["cider"] = cider(self.model, self.processor, batches.image_inputs)
         return scores
 

@@ -18,13 +18,16 @@ class Progress:
     plateau_factor: float = 1.0
     history: list[dict[str, float]] = field(default_factory=list)
 
-    def record(self, scores: dict[str, float], select_by: str) -> bool:
-        """Note a validation, and tell whether it is the best so far. With no scores, the latest is."""
+    def record(self, scores: dict[str, float], select_by: str, warming_up: bool = False) -> bool:
+        """Note a validation, and tell whether it is the best so far. Without the score to go by, the latest is."""
         self.history.append({"step": self.step, **scores})
-        loss = math.inf if not scores else scores["nll"] if select_by == "nll" else -scores[select_by]
-        if not scores or loss < self.best_loss:
+        score = scores.get(select_by)
+        loss = math.inf if score is None else score if select_by == "nll" else -score
+        if score is None or loss < self.best_loss:
             self.best_step, self.best_loss, self.stale_epochs = self.step, loss, 0
             return True
+        if warming_up:
+            return False
         self.stale_epochs += 1
         if self.stale_epochs % (_PLATEAU_PATIENCE + 1) == 0:
             self.plateau_factor = max(self.plateau_factor * _PLATEAU_FACTOR, _PLATEAU_FLOOR)

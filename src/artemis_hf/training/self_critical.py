@@ -78,7 +78,11 @@ class SelfCritical:
         self._model.eval()
         with self._accelerator.autocast():
             ids = self._model.generate(
-                **inputs, **search, num_return_sequences=recipe.candidates, max_new_tokens=recipe.max_words
+                **inputs,
+                **search,
+                return_dict_in_generate=False,
+                num_return_sequences=recipe.candidates,
+                max_new_tokens=recipe.max_words,
             )
         self._model.train()
         return ids

@@ -7,13 +7,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from transformers import AutoConfig
+
 from artemis_hf.captioning import Speaker, caption_files
-from artemis_hf.captioning.caption_file import Row
+from artemis_hf.captioning.caption_file import CaptionRow
 from artemis_hf.data import PreparedDataset, prepare, write_gallery
 from artemis_hf.emotions import EMOTIONS
 from artemis_hf.errors import InputError
 from artemis_hf.experiments import evaluate
-from artemis_hf.training.checkpoints import load_record, require_model_folder
+from artemis_hf.training.checkpoints import require_model_folder
 from artemis_hf.workflows.training import train
 
 logger = logging.getLogger(__name__)
@@ -27,7 +29,7 @@ class Quickstart:
     model: Path
     evaluation: Path
     scores: dict[str, Any]
-    captions: list[Row]
+    captions: list[CaptionRow]
 
 
 def quickstart(
@@ -39,7 +41,7 @@ def quickstart(
     """
     dataset, model = Path(out) / "artemis_v2", Path(out) / "runs" / "quickstart"
     require_model_folder(model)
-    if model.is_dir() and (record := load_record(model)) and not record.dataset.get("synthetic"):
+    if (model / "config.json").is_file() and not AutoConfig.from_pretrained(model).synthetic:
         raise InputError(f"{model} was trained on real data, and quickstart would replace it. Choose another --out.")
 
     logger.info("Painting a synthetic gallery.")
@@ -51,7 +53,7 @@ def quickstart(
     return Quickstart(dataset, model, model / "evaluation", scores, _samples(PreparedDataset(dataset), model))
 
 
-def _samples(dataset: PreparedDataset, model: Path) -> list[Row]:
+def _samples(dataset: PreparedDataset, model: Path) -> list[CaptionRow]:
     """Test paintings with different leading emotions, each explained with its own."""
     by_emotion = {
         EMOTIONS[row["emotion_counts"].index(max(row["emotion_counts"]))]: dataset.folder / row["file_name"]

@@ -23,6 +23,7 @@ from artemis_hf.training.assembly import continued_recipe, speaker_classes
 from artemis_hf.training.checkpoints import LOGS, UNFINISHED, load_record, require_model_folder
 from artemis_hf.training.hardware import start_accelerator
 from artemis_hf.training.recipe import load_recipe
+from artemis_hf.training.resuming import MACHINE_SETTINGS
 from artemis_hf.training.run import Run
 
 logger = logging.getLogger(__name__)
@@ -91,11 +92,8 @@ def _is_finished(folder: Path, data: PreparedDataset, subset: str, recipe: dict[
     record = load_record(folder) if folder.is_dir() and not (folder / UNFINISHED).exists() else None
     if record is None:
         return False
-    if (record.recipe, record.dataset.get("fingerprint"), record.dataset.get("subset")) != (
-        recipe,
-        data.fingerprint,
-        subset,
-    ):
+    changed = {key for key in recipe if recipe[key] != record.recipe.get(key)} - MACHINE_SETTINGS
+    if changed or (record.dataset.get("fingerprint"), record.dataset.get("subset")) != (data.fingerprint, subset):
         raise InputError(
             f"{folder} is a finished run with other settings or data, so it cannot be resumed. "
             f"To train it further, use --init-from {folder} and another --out."

@@ -1,12 +1,19 @@
-# Show, Attend and Tell on a frozen SigLIP2. docs/speakers.md has the measurements behind these settings.
+# Show, Attend and Tell on a frozen SigLIP2. docs/results.md has the measurements behind these settings.
 model: artemis_hf.models.SatModel
 encoder:
   name: google/siglip2-base-patch16-224
   grid_size: 4
 config:
   standardize: true
-  dropout: 0.3
+  word_size: 256
+  hidden_size: 384
+  attention_size: 192
+  deep_output: true
+  dropout: 0.4
   recurrent_dropout: false
+  feature_dropout: 0.3
+  word_dropout: 0.1
+  attention_penalty: 0.2
   beam_temperature: 0.3
 generation:
   no_repeat_ngram_size: 2
@@ -14,5 +21,5 @@ epochs: 6
 min_steps: 300
 batch_size: 64
 learning_rate: 2.0e-3
-weight_decay: 0.01
+weight_decay: 0.1
 warmup_steps: 100

@@ -6,6 +6,9 @@ config:
   word_size: 64
   hidden_size: 192
   attention_size: 96
+  dropout: 0.2
+  feature_dropout: 0.1
+  word_dropout: 0
 text:
   min_count: 1
 epochs: 12
