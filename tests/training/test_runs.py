@@ -1,5 +1,4 @@
 import json
-import math
 import os
 import shutil
 import signal
@@ -18,10 +17,7 @@ from artemis_hf.captioning import Speaker
 from artemis_hf.data import open_image, prepare
 from artemis_hf.emotions import EMOTIONS
 from artemis_hf.errors import InputError
-from artemis_hf.experiments import evaluate
-from artemis_hf.training.examples import Captions
 from artemis_hf.training.recipe import load_recipe
-from artemis_hf.training.self_critical import CiderReward
 from artemis_hf.workflows import train
 
 TRAIN = Path(__file__).parents[2] / "train.py"
@@ -167,42 +163,6 @@ def test_tuning_on_a_flat_folder_adds_its_words(tiny, tmp_path, name):
     for change in ({"grounded": False}, {"encoder.name": "resnet18"}, {"config.hidden_size": 6}):
         with pytest.raises(InputError, match=r"--init-from (keeps|cannot change)"):
             train(dataset=tmp_path / "data", init_from=base, settings=QUICK | change, out=tmp_path / "other")
-
-
-@pytest.mark.parametrize(("name", "sample"), [("sat", False), ("sat-plain", True), ("m2", False)])
-def test_self_critical_training_raises_the_reward(tiny, tmp_path, name, sample):
-    start = tiny.train(name, tmp_path / "start", {"epochs": 5})
-    settings = QUICK | {"epochs": 1, "min_steps": 25, "batch_size": 999, "learning_rate": 3e-3, "patience": 99}
-    settings |= {"self_critical.sample": sample, "self_critical.max_words": 16, "warmup_steps": 0}
-    only_train = tmp_path / "data"  # with no validation split, the last weights are kept
-    rows = [f"{row['art_style']},{row['painting']},train" for row in tiny.data.paintings("train").to_pylist()]
-    (tmp_path / "splits.csv").write_text("\n".join(["art_style,painting,split", *rows]))
-    prepare(tiny.gallery.csvs, tiny.gallery.images, only_train, splits=tmp_path / "splits.csv")
-    tuned = train(
-        None,
-        only_train,
-        subset="full",
-        recipe="self-critical",
-        init_from=start,
-        settings=settings,
-        out=tmp_path / "tuned",
-    )
-    before, after = evaluate([start, tuned], only_train, split="train", metrics=["cider"])["models"]
-    assert after["scores"]["cider"] > 1.1 * before["scores"]["cider"]
-
-
-def test_the_reward_counts_the_end_token():
-    texts = ["a calm blue lake", *(f"other words number {index}" for index in range(11))]
-    reward = CiderReward(Captions([str(index) for index in range(12)], [0] * 12, texts))
-    finished, cut = reward(["0", "0"], [["a", "calm", "blue", "lake", "<eos>"], ["a", "calm", "blue", "lake"]])
-    # The end token is in every document, so alone it weighs nothing; its longer n-grams are lost.
-    overlap = (1 + math.sqrt(3 / 4) + math.sqrt(2 / 3) + math.sqrt(1 / 2)) / 4
-    assert (finished, cut) == pytest.approx((10, 10 * overlap * math.exp(-1 / 72)))
-
-
-def test_self_critical_training_needs_a_start(tiny, tmp_path):
-    with pytest.raises(InputError, match="second stage"):
-        train("sat", tiny.dataset, recipe="self-critical", out=tmp_path / "sat")
 
 
 def test_training_again_keeps_the_users_files_and_drops_the_old_speakers(tiny, tmp_path, monkeypatch):

@@ -49,7 +49,7 @@ class TextRecipe(_Section):
 
 class SelfCriticalRecipe(_Section):
     candidates: int = Field(default=5, ge=2)
-    sample: bool = False
+    sample: bool = True
     max_words: PositiveInt = 20
 
 
