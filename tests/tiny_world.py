@@ -3,15 +3,21 @@
 from functools import cached_property
 
 import torch
+from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, processors, trainers
 from transformers import (
+    BertConfig,
+    BertModel,
     DetrConfig,
     DetrForObjectDetection,
+    PreTrainedTokenizerFast,
     ResNetConfig,
     ViTConfig,
     ViTImageProcessor,
     ViTModel,
 )
 
+from artemis_hf.classification import train_classifier
+from artemis_hf.contrast import build_index
 from artemis_hf.data import PreparedDataset, open_image, prepare, write_gallery
 from artemis_hf.workflows import train
 
@@ -44,6 +50,42 @@ class TinyWorld:
         sizes = {f"{part}_{name}": size for part in ("encoder", "decoder") for name, size in sizes.items()}
         config = DetrConfig(backbone_config=backbone, d_model=16, num_queries=6, num_labels=3, init_std=0.3, **sizes)
         return self._save("detr", DetrForObjectDetection(config))
+
+    @cached_property
+    def bert(self):
+        words = Tokenizer(models.WordLevel(unk_token="[UNK]"))
+        words.normalizer, words.pre_tokenizer = normalizers.Lowercase(), pre_tokenizers.Whitespace()
+        texts = self.data.rows("full", "train")["utterance"].to_pylist()
+        words.train_from_iterator(texts, trainers.WordLevelTrainer(special_tokens=["[PAD]", "[UNK]", "[CLS]"]))
+        words.post_processor = processors.TemplateProcessing(single="[CLS] $A", special_tokens=[("[CLS]", 2)])
+        tokenizer = PreTrainedTokenizerFast(tokenizer_object=words, pad_token="[PAD]", unk_token="[UNK]")
+        torch.manual_seed(0)
+        sizes = {"hidden_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 32}
+        BertModel(BertConfig(vocab_size=len(tokenizer), **sizes)).save_pretrained(self.folder / "bert")
+        tokenizer.save_pretrained(self.folder / "bert")
+        return str(self.folder / "bert")
+
+    @cached_property
+    def index(self):
+        """Random weights make all images alike, so only exact copies count as duplicates."""
+        return build_index(self.dataset, self.folder / "index", encoder=self.vit, duplicate_similarity=1)
+
+    def train_classifier(self, task, out, changes=(), **options):
+        image = {"encoder.name": self.vit, "dropout": 0, "weight_decay": 0, "learning_rate": 0.1, "min_steps": 40}
+        text = {"encoder": {"name": self.bert, "frozen": [], "learning_rate": 5e-3}, "warmup_steps": 5}
+        settings = (image if task == "image-emotion" else text) | {
+            "precision": "float32",
+            "trackers": [],
+            "patience": 99,
+        }
+        return train_classifier(task, **{"dataset": self.dataset} | options, settings=settings | dict(changes), out=out)
+
+    def classifier(self, task):
+        """The folder of a trained classifier. Tests must not change it."""
+        folder = self.folder / "classifiers" / task
+        if not folder.exists():
+            self.train_classifier(task, folder)
+        return folder
 
     def settings(self, name, **changes):
         patches = {"name": self.vit, "grid_size": 2}

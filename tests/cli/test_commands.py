@@ -52,12 +52,34 @@ def test_prepare(tiny, cli, tmp_path):
         ("evaluate SAT --dataset DATA --split dev", "train, validation, test"),
         ("evaluate SAT --dataset DATA --protocol v3", "paper-sat"),
         ("evaluate SAT --dataset DATA --metrics spice", "bleu, meteor"),
+        ("caption IMAGE --model SAT --classifier ENCODER", "Cannot load the image classifier"),
+        ("train-classifier colour", "image-emotion, text-emotion"),
+        ("train-classifier goemotions --dataset DATA", "train.tsv"),
+        ("train-classifier text-emotion --dataset DATA --encoder ENCODER", "Cannot load the encoder"),
+        ("train-classifier text-emotion --set select_by=macro_f1", "nll or accuracy"),
+        ("index missing --out index", "missing is not a folder"),
+        ("index nobody/nothing --out index", "Cannot stream"),
+        ("index DATA --out DATA", "not an index"),
+        ("index DATA --out index --limit 0", "at least 1"),
+        ("index DATA --out index --encoder nobody/nothing", "Cannot load the encoder"),
+        ("opposite DATA IMAGE", "is not an index"),
+        ("opposite INDEX missing.jpg", "neither an image file nor a painting"),
+        ("opposite INDEX CSV", "not an image"),
+        ("opposite INDEX IMAGE --sentiment sad", "positive or negative"),
+        ("analyze DATA --classifier nobody/nothing", "Cannot load the text classifier"),
+        ("collect label missing --out study", "not a folder"),
+        ("collect contrast INDEX --out DATA", "not an empty folder"),
+        ("collect contrast INDEX --out study --pool 10", "pool of 10"),
+        ("collect contrast INDEX --out study --per-task 0", "1 to 1,000"),
+        ("collect compare SAT SAT --dataset DATA --out study", "two different speakers"),
+        ("collect serve study --host 0.0.0.0", "needs logins"),
+        ("collect export DATA", "is not a study"),
         ("score missing.jsonl", "Cannot read missing.jsonl"),
     ],
 )
 def test_a_mistake_is_one_line_and_leaves_nothing(tiny, cli, tmp_path, monkeypatch, line, cause):
     names = {"DATA": tiny.dataset, "IMAGE": tiny.files()[0], "CSV": tiny.gallery.csvs[0], "ENCODER": tiny.vit}
-    names |= {"SAT": tiny.speaker("sat"), "PLAIN": tiny.speaker("sat-plain")}
+    names |= {"SAT": tiny.speaker("sat"), "PLAIN": tiny.speaker("sat-plain"), "INDEX": tiny.index.folder}
     monkeypatch.chdir(tmp_path)
     status, out, error = cli(*(names.get(word, word) for word in line.split()))
     last = error.splitlines()[-1]

@@ -10,7 +10,9 @@ from tqdm.auto import tqdm
 
 from artemis_hf.captioning.caption_file import CaptionFile, CaptionRow
 from artemis_hf.captioning.speaker import BATCH_IMAGES, Speaker
+from artemis_hf.classification import ImageClassifier
 from artemis_hf.data import find_images, open_image
+from artemis_hf.emotions import EMOTIONS
 from artemis_hf.errors import InputError
 
 _BATCH_PIXELS = 100_000_000
@@ -32,11 +34,17 @@ def caption_files(
     paths: str | Path | Sequence[str | Path],
     emotions: str | Sequence[str] | None = None,
     *,
+    classifier: ImageClassifier | None = None,
     out: str | Path | None = None,
     on_row: Callable[[CaptionRow], None] | None = None,
 ) -> CaptionedFiles:
-    """Caption image files and every image in folders. What `out`, a .csv or .jsonl file, holds is not done again."""
-    wanted = speaker.resolve(emotions)
+    """Caption image files and every image in folders. What `out`, a .csv or .jsonl file, holds is not done again.
+
+    With a `classifier` in place of `emotions`, each image is captioned for its likeliest emotion.
+    """
+    if classifier is not None and (emotions or not speaker.emotions):
+        raise InputError("A classifier chooses the emotion for a grounded speaker. Leave it out, or give no emotion.")
+    wanted = speaker.resolve(emotions if classifier is None else "all")
     files = find_images([paths] if isinstance(paths, str | Path) else paths)
     real = {os.path.realpath(path) for path in files}
 
@@ -48,16 +56,12 @@ def caption_files(
     if output is not None:
         _require_same_speaker(speaker, output)
         done = {(os.path.realpath(row.image), row.emotion) for row in output.rows}
-    result = CaptionedFiles()
+    result, each = CaptionedFiles(), len(wanted) if classifier is None else 1
     batch: dict[Path, Image.Image] = {}
 
     def flush() -> None:
-        captions = speaker.caption(list(batch.values()), [name for name in wanted if name])
-        rows = [
-            CaptionRow(str(path), caption.emotion, caption.text)
-            for path, caption in zip([path for path in batch for _ in wanted], captions, strict=True)
-            if (os.path.realpath(path), caption.emotion) not in done
-        ]
+        rows = _rows(speaker, batch, wanted) if classifier is None else _predicted_rows(speaker, batch, classifier)
+        rows = [row for row in rows if (os.path.realpath(row.image), row.emotion) not in done]
         batch.clear()
         if output is not None and rows:
             output.append(rows)
@@ -68,8 +72,8 @@ def caption_files(
 
     for path in tqdm(files, desc="Images", unit="image", leave=False, disable=None if output else True):
         known = sum((os.path.realpath(path), emotion) in done for emotion in wanted)
-        result.resumed += known
-        if known < len(wanted):
+        result.resumed += min(known, each)
+        if known < each:
             try:
                 batch[path] = open_image(path)
             except InputError as error:
@@ -78,6 +82,21 @@ def caption_files(
             flush()
     flush()
     return result
+
+
+def _rows(speaker: Speaker, images: dict[Path, Image.Image], emotions: Sequence[str | None]) -> list[CaptionRow]:
+    captions = speaker.caption(list(images.values()), [name for name in emotions if name])
+    paths = [path for path in images for _ in emotions]
+    return [CaptionRow(str(path), item.emotion, item.text) for path, item in zip(paths, captions, strict=True)]
+
+
+def _predicted_rows(speaker: Speaker, images: dict[Path, Image.Image], classifier: ImageClassifier) -> list[CaptionRow]:
+    likeliest = dict(zip(images, classifier.predict(list(images.values())).argmax(1), strict=True))
+    rows = {}
+    for emotion in set(likeliest.values()):
+        group = {path: image for path, image in images.items() if likeliest[path] == emotion}
+        rows |= dict(zip(group, _rows(speaker, group, [EMOTIONS[emotion]]), strict=True))
+    return [rows[path] for path in images]
 
 
 def _require_same_speaker(speaker: Speaker, output: CaptionFile) -> None:

@@ -10,14 +10,11 @@ import torch
 from PIL import Image
 
 from artemis_hf.captioning.decoding import generate_ids
-from artemis_hf.data import open_image
-from artemis_hf.data.images import upright_rgb
+from artemis_hf.data.images import Picture, as_rgb
 from artemis_hf.emotions import parse_emotion
 from artemis_hf.errors import InputError
 from artemis_hf.features.devices import process_state
 from artemis_hf.training.checkpoints import load_speaker
-
-Picture = str | Path | Image.Image
 
 BATCH_IMAGES = 16
 
@@ -68,7 +65,10 @@ class Speaker:
                 raise InputError("This speaker is not grounded on emotions. Leave the emotion out.")
             return [None]
         if not names:
-            raise InputError(f"This speaker needs an emotion. Choose one of: {', '.join(self.emotions)}, or all.")
+            raise InputError(
+                f"This speaker needs an emotion. Choose one of: {', '.join(self.emotions)}, or all. "
+                "A classifier from `artemis-hf train-classifier image-emotion` can predict it."
+            )
         groups = [self.emotions if name.strip().lower() == "all" else [parse_emotion(name)] for name in names]
         return list(dict.fromkeys(name for group in groups for name in group))
 
@@ -103,8 +103,7 @@ class Speaker:
                 "Use `evaluate --regions`, or train one with its own detector."
             )
         # One at a time: a batch of full-size photographs can fill the memory.
-        rgb = (upright_rgb(item.copy()) if isinstance(item, Image.Image) else open_image(item) for item in pictures)
-        pixels = [self.processor.pixels(image) for image in rgb]
+        pixels = [self.processor.pixels(as_rgb(item)) for item in pictures]
         return {
             f"{stream}features": getattr(self.model, f"{stream}encoder")(
                 torch.cat([item[f"{stream}pixel_values"] for item in pixels]).to(self.model.device, self.model.dtype)

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from artemis_hf import __version__
-from artemis_hf.cli import captioning, datasets, models, scoring, training
+from artemis_hf.cli import captioning, collection, contrast, datasets, models, scoring, training
 from artemis_hf.cli.console import configure_output
 from artemis_hf.errors import InputError
 
@@ -21,9 +21,14 @@ for command in (
     captioning.caption,
     scoring.evaluate,
     scoring.score,
+    training.train_classifier,
+    contrast.analyze,
+    contrast.index,
+    contrast.opposite,
     models.import_official,
 ):
     app.command()(command)
+app.add_typer(collection.app, name="collect")
 
 
 def _show_version(asked: bool) -> None:

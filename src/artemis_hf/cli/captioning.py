@@ -15,6 +15,9 @@ def caption(
     images: Annotated[list[Path], Argument(metavar="IMAGE|DIR...", help="Image files, and folders to search.")],
     model: Annotated[str | None, Option(help="A speaker's folder or Hub id.")] = None,
     emotion: Annotated[list[str] | None, Option(help="An emotion, or `all`. Repeatable.")] = None,
+    classifier: Annotated[
+        str | None, Option(help="Predicts the emotion if none is given. By default runs/image-emotion, if it exists.")
+    ] = None,
     out: Annotated[Path | None, Option(help="A .csv or .jsonl file. What it already holds is not done again.")] = None,
     as_json: AsJson = False,
     trust_remote_code: TrustRemoteCode = False,
@@ -23,17 +26,28 @@ def caption(
     if model is None:
         raise InputError("Name a speaker with --model, such as runs/sat. `artemis-hf quickstart` trains a small one.")
     from artemis_hf.captioning import Speaker, caption_files
+    from artemis_hf.classification import ImageClassifier
+    from artemis_hf.classification.defaults import trained_classifier
 
     def show(row: Any) -> None:
         if as_json:
-            print_json(asdict(row))
+            print_json(asdict(row) | ({"predicted": True} if judge else {}))
         elif out is None:
-            print(row.image, *[row.emotion] * bool(row.emotion), row.caption, sep="\t", flush=True)
+            felt = [f"{row.emotion}{' (predicted)' * bool(judge)}"] if row.emotion else []
+            print(row.image, *felt, row.caption, sep="\t", flush=True)
 
     speaker = Speaker.load(model, trust_remote_code=trust_remote_code)
     if speaker.synthetic:
         note(f"{model} was trained on the synthetic gallery, and knows nothing of real paintings.")
-    result = caption_files(speaker, images, emotion, out=out, on_row=show)
+    if speaker.emotions and not emotion:
+        classifier = classifier or trained_classifier("image-emotion")
+    judge = None
+    if classifier and emotion:
+        note("An emotion is given, so the classifier is not used.")
+    elif classifier:
+        judge = ImageClassifier.load(classifier, trust_remote_code=trust_remote_code)
+        note(f"The emotions are predicted by {judge.name}.")
+    result = caption_files(speaker, images, emotion, classifier=judge, out=out, on_row=show)
     problems = list(result.skipped.values())
     if len(problems) == 1 and not result.rows and not result.resumed:
         raise InputError(problems[0])

@@ -15,3 +15,4 @@ Regions = Annotated[Path | None, Option(help="Precomputed region features for MÂ
 RegionIds = Annotated[
     Path | None, Option(help="The paintings behind the ids in --regions: wikiart_split.pkl or a CSV.")
 ]
+Threshold = Annotated[float, Option(help="A painting is biased if its emotional score is further from zero.")]

@@ -1,13 +1,13 @@
-"""The `train` and `quickstart` commands."""
+"""The `train`, `train-classifier` and `quickstart` commands."""
 
 import shlex
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
+from typer import Argument, Option
 
-from artemis_hf.cli.console import note, print_evaluation
-from artemis_hf.cli.options import Dataset, RegionIds, Regions
+from artemis_hf.cli.console import note, print_evaluation, print_json
+from artemis_hf.cli.options import AsJson, Dataset, RegionIds, Regions
 
 Assignments = Annotated[
     list[str] | None, Option("--set", metavar="KEY=VALUE", help="Override a setting of the recipe. Repeatable.")
@@ -66,6 +66,36 @@ def train(
         resume=resume,
         out=out,
     )
+
+
+def train_classifier(
+    task: Annotated[str, Argument(help="image-emotion, text-emotion or goemotions.")],
+    dataset: Annotated[
+        Path, Option(help="A folder made by `prepare`; for goemotions, one with train.tsv and dev.tsv.")
+    ] = Path("artemis_v2"),
+    subset: Annotated[str | None, Option(help="The rows to learn from. By default full.")] = None,
+    recipe: Annotated[str, Option(help="default, paper, or a YAML file.")] = "default",
+    encoder: Annotated[str | None, Option(help="A vision or text model, in place of the recipe's.")] = None,
+    assignments: Assignments = None,
+    test: Annotated[bool, Option("--test", help="Score the test split too, once you have done tuning.")] = False,
+    resume: Annotated[bool, Option("--resume", help="Go on from the checkpoint in --out.")] = False,
+    out: Annotated[Path | None, Option(help="The model folder to write. By default runs/TASK.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Train a classifier from images or texts to emotions."""
+    from artemis_hf import classification
+    from artemis_hf.training.recipe import parse_assignments
+
+    settings = parse_assignments(assignments or []) | ({"encoder.name": encoder} if encoder else {})
+    record = classification.train_classifier(
+        task, dataset, subset=subset, recipe=recipe, settings=settings, test=test, resume=resume, out=out
+    )
+    if as_json:
+        print_json(record)
+        return
+    for split, scores in record["scores"].items():
+        figures = ", ".join(f"{name} {round(value, 4):g}" for name, value in scores.items())
+        print(f"{split}{' (synthetic gallery)' * record['dataset']['synthetic']}: {figures}")
 
 
 def quickstart(

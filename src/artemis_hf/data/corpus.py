@@ -13,6 +13,7 @@ from artemis_hf.data.image_store import StoredImage
 from artemis_hf.data.names import Name
 from artemis_hf.data.splits import SPLITS
 from artemis_hf.data.subsets import PAINTINGS, Mask, select_subsets
+from artemis_hf.data.votes import tally
 from artemis_hf.emotions import EMOTIONS, emotional_score, sentiment_of
 
 Picture = tuple[Name, StoredImage]
@@ -73,9 +74,9 @@ def join_corpus(
     anchor = pc.index_in(rows["anchor_id"], known["painting_id"])
     emotions = rows["emotion"].to_numpy()
     is_artemis = pc.equal(rows["source"], ARTEMIS).to_numpy()
-    votes = _count_votes(own, emotions, len(ids))
+    votes = tally(own, emotions, len(ids))
     # An anchor is chosen for its bias in v1, which the contrastive rows then work to undo.
-    first_votes = _count_votes(own[is_artemis], emotions[is_artemis], len(ids))
+    first_votes = tally(own[is_artemis], emotions[is_artemis], len(ids))
 
     annotations = pa.table(
         {
@@ -92,12 +93,6 @@ def join_corpus(
     paintings = known.append_column("emotion_counts", pa.array(votes.tolist())).append_column("score", _scores(votes))
     subsets = select_subsets(~is_artemis, seed, trim_combined)
     return Corpus(annotations, paintings.filter(votes.any(axis=1)), subsets, problems)
-
-
-def _count_votes(paintings: NDArray[np.int32], emotions: NDArray[np.int64], count: int) -> NDArray[np.int64]:
-    votes = np.zeros((count, len(EMOTIONS)), np.int64)
-    np.add.at(votes, (paintings, emotions), 1)
-    return votes
 
 
 def _scores(votes: NDArray[np.int64]) -> pa.Array:

@@ -4,7 +4,8 @@ import hashlib
 import io
 import os
 import re
-from collections.abc import Sequence
+import shutil
+from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
@@ -55,9 +56,26 @@ def store_images(sources: Sequence[Path], folder: Path) -> tuple[dict[Path, Stor
     return stored, broken
 
 
+def share_images(file_names: Iterable[str], source: Path, target: Path) -> None:
+    """Give another folder the same stored images: by hard links, which take no space, where the disk has them."""
+    for name in dict.fromkeys(file_names):
+        if not is_stored_name(name) or not (source / name).is_file():
+            raise InputError(f"{source} is damaged: it lacks the image {name}. Restore it, or make it again.")
+        (target / name).parent.mkdir(parents=True, exist_ok=True)
+        try:
+            (target / name).hardlink_to((source / name).resolve())
+        except OSError:
+            shutil.copyfile(source / name, target / name)
+
+
+def is_stored_name(file_name: str) -> bool:
+    folder, _, name = file_name.partition("/")
+    return folder == IMAGE_FOLDER and STORED_NAME.fullmatch(name) is not None
+
+
 def _store(source: Path, folder: Path) -> StoredImage | str:
     try:
-        content = _plain_jpeg(source)
+        content = plain_jpeg(source)
     except InputError as error:
         return str(error)
     image = StoredImage(hashlib.sha256(content).hexdigest())
@@ -66,7 +84,8 @@ def _store(source: Path, folder: Path) -> StoredImage | str:
     return image
 
 
-def _plain_jpeg(source: Path) -> bytes:
+def plain_jpeg(source: Path) -> bytes:
+    """The content under which an image is stored."""
     with opened(source) as image:
         if _is_plain(image):
             image.load()

@@ -15,6 +15,8 @@ from artemis_hf.errors import InputError
 MAX_PIXELS = 150_000_000
 EXTENSIONS = (".jpg", ".jpeg", ".jfif", ".png", ".webp", ".avif", ".tif", ".tiff", ".bmp", ".gif")
 
+Picture = str | Path | Image.Image
+
 _FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "TIFF", "BMP", "GIF")
 _WARNING_FILTERS = threading.Lock()
 
@@ -23,6 +25,11 @@ def open_image(source: str | Path) -> Image.Image:
     """Decode a file to 8-bit RGB, turned as its EXIF data says, with any transparency on white."""
     with opened(Path(source)) as image:
         return upright_rgb(image)
+
+
+def as_rgb(picture: Picture) -> Image.Image:
+    """A file or an image in memory, as `open_image` gives it."""
+    return upright_rgb(picture.copy()) if isinstance(picture, Image.Image) else open_image(picture)
 
 
 def find_images(paths: Sequence[str | Path]) -> list[Path]:

@@ -1,6 +1,5 @@
 """What `prepare` made, and what it left out."""
 
-import csv
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,6 +9,7 @@ import pyarrow.compute as pc
 from artemis_hf.data.assembly import SKIPPED
 from artemis_hf.data.corpus import Corpus
 from artemis_hf.data.manifest import Manifest
+from artemis_hf.data.spreadsheets import write_spreadsheet
 from artemis_hf.data.subsets import PAINTINGS
 
 PROBLEMS_FILE = "skipped.csv"
@@ -94,14 +94,5 @@ class PrepareReport:
 
 
 def write_problems(folder: Path, problems: pa.Table) -> None:
-    """List the rows for a spreadsheet, which needs the byte-order mark to read UTF-8."""
-    with (folder / PROBLEMS_FILE).open("w", encoding="utf-8-sig", newline="") as file:
-        writer = csv.writer(file)
-        writer.writerow(problems.column_names)
-        for batch in problems.to_batches(max_chunksize=10_000):
-            writer.writerows(map(_as_text, row.values()) for row in batch.to_pylist())
-
-
-def _as_text(cell: str | int | None) -> str | int | None:
-    """A spreadsheet would run a cell that starts like a formula."""
-    return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@")) else cell
+    rows = (row.values() for batch in problems.to_batches(max_chunksize=10_000) for row in batch.to_pylist())
+    write_spreadsheet(folder / PROBLEMS_FILE, problems.column_names, rows)

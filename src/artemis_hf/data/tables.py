@@ -4,7 +4,7 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -53,13 +53,28 @@ def read_table(
         line_column: Adds an integer column of this name: the line on which each row starts.
     """
     path = Path(path)
+    with _opened(path) as file:
+        header = _find_header(file, path, required, aliases or {})
+        kept = [name for name in header.names if name and (optional is None or name in (*required, *optional))]
+        if repeated := [name for name, count in Counter(kept).items() if count > 1]:
+            raise InputError(f"{path} has more than one column named {repeated[0]!r}. Remove or rename one.")
+        return _to_arrow(_rows(file, path, header), header, kept, line_column)
+
+
+def read_headless(path: Path, delimiter: str, columns: int) -> Iterator[_Record]:
+    """The rows of a file that has no header, each with its line number and at least `columns` cells."""
+    with _opened(path) as file:
+        for line, cells in _records(file, path, delimiter):
+            if len(cells) < columns:
+                raise InputError(f"{path}, line {line}: too few cells. Give {columns}, with {delimiter!r} between.")
+            yield line, cells
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[TextIO]:
     try:
         with path.open(encoding=detect_encoding(path)) as file:
-            header = _find_header(file, path, required, aliases or {})
-            kept = [name for name in header.names if name and (optional is None or name in (*required, *optional))]
-            if repeated := [name for name, count in Counter(kept).items() if count > 1]:
-                raise InputError(f"{path} has more than one column named {repeated[0]!r}. Remove or rename one.")
-            return _to_arrow(_rows(file, path, header), header, kept, line_column)
+            yield file
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Give the path of a CSV file.") from error
     except UnicodeError as error:

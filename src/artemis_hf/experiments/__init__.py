@@ -1,16 +1,17 @@
-"""Evaluation runs with their protocols, control rows and report, and the scoring of any system's captions."""
+"""Evaluation runs with their protocols, control rows and report, the scoring of any captions, and bias analysis."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from artemis_hf.experiments.analysis import analyze
     from artemis_hf.experiments.evaluation import evaluate
     from artemis_hf.experiments.file_scores import score_file
 
-__all__ = ["evaluate", "score_file"]
+__all__ = ["analyze", "evaluate", "score_file"]
 
 # Imported on first use: evaluating needs torch, and scoring a file should not wait for it.
-_MODULES = {"evaluate": "evaluation", "score_file": "file_scores"}
+_MODULES = {"analyze": "analysis", "evaluate": "evaluation", "score_file": "file_scores"}
 
 
 def __getattr__(name: str) -> Any:

@@ -50,7 +50,7 @@ def evaluate(
     `subset` and `split` default to the protocol's. `classifier` is the judge of `emotional_alignment`. `regions` and
     `region_ids` are for speakers that were trained on precomputed features.
     """
-    sources = _name_models([models] if isinstance(models, str | Path) else models)
+    sources = name_models([models] if isinstance(models, str | Path) else models)
     if out is not None:
         require_own_folder(Path(out), _SCORES, "an evaluation", key="controls")
     region_file = RegionFile.of(regions, region_ids)
@@ -98,7 +98,7 @@ def caption_task(
     return caption_paintings(speaker.model, speaker.processor, read, requests)
 
 
-def _name_models(sources: Sequence[str | Path]) -> dict[str, str | Path]:
+def name_models(sources: Sequence[str | Path]) -> dict[str, str | Path]:
     """The shortest ends of their paths that tell the models apart."""
     if not sources:
         raise InputError("No model was given. Name a folder made by `artemis-hf train`.")

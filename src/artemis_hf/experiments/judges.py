@@ -1,5 +1,6 @@
 """The metrics that need a model: specificity among look-alike paintings, and the emotion heard in a caption."""
 
+import logging
 import random
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,12 +14,16 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 
 from artemis_hf import metrics
+from artemis_hf.classification.defaults import trained_classifier
+from artemis_hf.contrast.search import Search
 from artemis_hf.data import PreparedDataset
 from artemis_hf.errors import InputError
 from artemis_hf.experiments.protocols import Task
 from artemis_hf.experiments.scoring import Measurement
 from artemis_hf.features.encoders import load_encoder
 from artemis_hf.features.extraction import cached_features, stored_images
+
+logger = logging.getLogger(__name__)
 
 IMAGE_ENCODER, SENTENCE_ENCODER = "timm/resnet18.a1_in1k", "sentence-transformers/all-MiniLM-L6-v2"
 NEIGHBOURS = 24
@@ -46,7 +51,7 @@ class SpecificityJudge:
         encoder = load_encoder(IMAGE_ENCODER, grid_size=0)
         vectors = cached_features(encoder.module, encoder.image_processor, images, device=device)(images)[:, 0]
         paintings = list(references)
-        nearest = _nearest(vectors, min(NEIGHBOURS, len(paintings) - 1)).tolist()
+        nearest = Search(vectors.numpy()).around(np.arange(len(images)), min(NEIGHBOURS, len(images) - 1)).rows.tolist()
         neighbours: Any = {
             name: [paintings[other] for other in row] for name, row in zip(paintings, nearest, strict=True)
         }
@@ -73,11 +78,13 @@ class EmotionJudge:
 
     @classmethod
     def of(cls, dataset: PreparedDataset, classifier: str | None) -> "EmotionJudge":
-        """The named text classifier, or else a TF-IDF logistic regression fitted on the training captions."""
+        """The named text classifier, else this dataset's `runs/text-emotion`, else a TF-IDF logistic regression."""
+        classifier = classifier or trained_classifier("text-emotion", dataset)
         if classifier is not None:
-            judge = cls(Path(classifier).name if Path(classifier).exists() else classifier, classifier)
+            judge = cls(Path(classifier).resolve().name if Path(classifier).exists() else classifier, classifier)
             metrics.alignment_statistics(["A trial, to fail early."], ["awe"], classifier=classifier)
             return judge
+        logger.info("Emotions are judged by TF-IDF. `artemis-hf train-classifier text-emotion` makes a better judge.")
         table = dataset.rows("full", "train")
         table = table.take(sorted(random.Random(0).sample(range(len(table)), min(len(table), _MAX_JUDGE_CAPTIONS))))
         model = make_pipeline(TfidfVectorizer(sublinear_tf=True), LogisticRegression(C=2, max_iter=300, tol=1e-3))
@@ -95,16 +102,6 @@ class EmotionJudge:
             captions, emotions, votes if task.protocol.item == "painting" else None, classifier=self.classifier
         )
         return Measurement(statistics, [item.painting for item in task.items])
-
-
-def _nearest(vectors: torch.Tensor, count: int) -> np.ndarray:
-    unit = torch.nn.functional.normalize(vectors.float(), dim=1)
-    rows = []
-    for indices in torch.arange(len(unit)).split(1024):
-        similarity = unit[indices] @ unit.T
-        similarity[torch.arange(len(indices)), indices] = -torch.inf
-        rows.append(similarity.topk(count).indices)
-    return torch.cat(rows).numpy()
 
 
 def _sentence_encoder() -> Any:

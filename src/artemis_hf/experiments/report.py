@@ -1,16 +1,14 @@
 """An evaluation as one HTML file that needs nothing beside it."""
 
-import base64
 import io
 import random
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
-
 from artemis_hf.data import open_image
 from artemis_hf.experiments.charts import per_emotion_chart
 from artemis_hf.experiments.columns import HEADLINE, LABELS, format_score, present
+from artemis_hf.experiments.pages import embedded, render_page
 from artemis_hf.experiments.scoring import Result
 from artemis_hf.features.extraction import StoredImage
 
@@ -26,14 +24,8 @@ def render_report(
     rows = summary["models"] + summary["controls"]
     breakdown = summary["models"][0]["per_emotion"]
     charted = [key for key in ("cider", "meteor") if key in breakdown] or list(breakdown)[-1:]
-    templates = Environment(
-        loader=PackageLoader(__package__),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    return templates.get_template("report.html.jinja").render(
+    return render_page(
+        "report.html.jinja",
         summary=summary,
         rows=rows,
         headline=present(HEADLINE, rows),
@@ -41,7 +33,7 @@ def render_report(
         labels=LABELS,
         show=format_score,
         charted=charted,
-        chart=_embedded(per_emotion_chart(summary, charted), "image/svg+xml") if charted else None,
+        chart=embedded(per_emotion_chart(summary, charted), "image/svg+xml") if charted else None,
         fixed_sentence=next((result.captions[0] for result in controls if result.name == "fixed sentence"), None),
         examples=_examples(speakers, images),
     )
@@ -74,8 +66,4 @@ def _thumbnail(stored: StoredImage) -> str:
     image, content = open_image(stored.path), io.BytesIO()
     image.thumbnail((_THUMBNAIL, _THUMBNAIL))
     image.save(content, "JPEG", quality=85)
-    return _embedded(content.getvalue(), "image/jpeg")
-
-
-def _embedded(content: bytes, media_type: str) -> str:
-    return f"data:{media_type};base64,{base64.b64encode(content).decode()}"
+    return embedded(content.getvalue(), "image/jpeg")

@@ -98,7 +98,7 @@ def _load_backbone(name: str, pretrained: bool, detector: bool) -> _Backbone:
 
     timm_name = name.removeprefix("timm/")
     try:
-        with _quiet():
+        with quiet_loading():
             if not detector and not Path(name).is_dir() and timm.is_model(timm_name):
                 return _timm_backbone(timm_name, pretrained)
             return _transformers_backbone(name, pretrained, detector)
@@ -188,7 +188,7 @@ def _output_shape(module: Any, description: dict[str, Any], size: int) -> tuple[
 
 
 @contextmanager
-def _quiet() -> Iterator[None]:
+def quiet_loading() -> Iterator[None]:
     """transformers reports every weight of the unused head or text tower; the ones that matter are checked here."""
     verbosity = transformers.logging.get_verbosity()
     transformers.logging.set_verbosity_error()

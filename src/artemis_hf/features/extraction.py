@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 import torch
 from accelerate import PartialState
 from torch.utils.data import DataLoader
@@ -51,12 +52,12 @@ class FeatureReader:
 
 def stored_images(dataset: PreparedDataset) -> dict[str, StoredImage]:
     """Each painting's image, by `painting_id`."""
-    table = dataset.paintings()
-    columns = (table[name].to_pylist() for name in ("painting_id", "file_name", "image_sha256"))
-    return {
-        painting: StoredImage(painting, dataset.folder / name, digest)
-        for painting, name, digest in zip(*columns, strict=True)
-    }
+    return {image.painting: image for image in listed_images(dataset.paintings(), dataset.folder)}
+
+
+def listed_images(paintings: pa.Table, folder: Path) -> list[StoredImage]:
+    columns = (paintings[name].to_pylist() for name in ("painting_id", "file_name", "image_sha256"))
+    return [StoredImage(painting, folder / name, digest) for painting, name, digest in zip(*columns, strict=True)]
 
 
 def cached_features(

@@ -1,18 +1,20 @@
 """Emotional alignment: which emotion does a text classifier hear in each caption?"""
 
-from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache, partial, reduce
 from operator import or_
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from artemis_hf.emotions import EMOTIONS
+from artemis_hf.emotions import EMOTIONS, majority
 from artemis_hf.errors import InputError
 from artemis_hf.metrics.ragged import number
 from artemis_hf.metrics.statistics import Statistics
 from artemis_hf.metrics.validation import as_emotion, as_emotion_lists, as_emotions, as_list, as_predictions
+
+DEFAULT_CLASSIFIER = "./runs/text-emotion"
 
 Classifier = Callable[[list[str]], Any]
 """Returns one label per text: an emotion's name or id, or what a transformers pipeline returns."""
@@ -23,7 +25,7 @@ def alignment_statistics(
     emotions: Sequence[str | int] | None,
     reference_emotions: Sequence[Sequence[str | int]] | None = None,
     *,
-    classifier: str | Classifier,
+    classifier: str | Classifier = DEFAULT_CLASSIFIER,
 ) -> Statistics:
     """`emotion_heard` from `emotions`, and `emotional_alignment` from `reference_emotions`.
 
@@ -54,9 +56,8 @@ def alignment_statistics(
 
 
 def _majority(votes: list[str]) -> str | None:
-    (name, count), *runner_up = Counter(votes).most_common(2)
-    tied = runner_up and runner_up[0][1] == count
-    return name if 2 * count >= len(votes) and not tied else None
+    winner = majority([votes.count(name) for name in EMOTIONS])
+    return None if winner is None else EMOTIONS[winner]
 
 
 def _classify(captions: list[str], classifier: Classifier) -> list[str]:
@@ -82,8 +83,16 @@ def _emotion_of(output: Any) -> str:
         ) from None
 
 
-@lru_cache(maxsize=1)
 def _load(name: str) -> Classifier:
+    config = Path(name) / "config.json"
+    if name == DEFAULT_CLASSIFIER and not config.is_file():
+        raise InputError(f"There is no {name}. Run `artemis-hf train-classifier text-emotion`, or pass `classifier`.")
+    return _pipeline(name, config.stat().st_mtime_ns if config.is_file() else None)
+
+
+@lru_cache(maxsize=1)
+def _pipeline(name: str, written: int | None) -> Classifier:
+    """`written` tells a folder from the one that it has replaced."""
     from transformers import pipeline
 
     try:

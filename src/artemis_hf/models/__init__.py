@@ -1,14 +1,22 @@
-"""The speakers as transformers models. Importing this registers them with the Auto classes.
+"""The speakers and the image classifier as transformers models. Importing this registers them with the Auto classes.
 
 The files of this folder are saved with every checkpoint, so they import only each other and third-party libraries.
 """
 
-from transformers import AutoConfig, AutoModel, AutoModelForImageTextToText, AutoProcessor
+from transformers import (
+    AutoConfig,
+    AutoModel,
+    AutoModelForImageClassification,
+    AutoModelForImageTextToText,
+    AutoProcessor,
+)
 
+from .configuration_classifier import ImageEmotionConfig
 from .configuration_m2 import M2Config, PatchM2Config
 from .configuration_neighbour import NearestNeighbourConfig
 from .configuration_sat import SatConfig
 from .configuration_speaker import SpeakerConfig
+from .modeling_classifier import ImageEmotionModel
 from .modeling_m2 import M2Model, PatchM2Model
 from .modeling_neighbour import NearestNeighbourModel
 from .modeling_sat import SatModel
@@ -18,6 +26,8 @@ from .processing_speaker import SpeakerProcessor
 
 __all__ = [
     "Decoded",
+    "ImageEmotionConfig",
+    "ImageEmotionModel",
     "M2Config",
     "M2Model",
     "NearestNeighbourConfig",
@@ -52,3 +62,9 @@ register_speaker(SatModel)
 register_speaker(M2Model)
 register_speaker(PatchM2Model, PatchM2Processor)
 register_speaker(NearestNeighbourModel)
+
+AutoConfig.register(ImageEmotionConfig.model_type, ImageEmotionConfig, exist_ok=True)
+AutoModel.register(ImageEmotionConfig, ImageEmotionModel, exist_ok=True)
+AutoModelForImageClassification.register(ImageEmotionConfig, ImageEmotionModel, exist_ok=True)
+ImageEmotionConfig.register_for_auto_class()
+ImageEmotionModel.register_for_auto_class("AutoModel")

@@ -1,5 +1,6 @@
-"""Which captions make up each step, and how a step is shared among processes and accumulation passes."""
+"""Which rows make up each step, and how a step is shared among processes and accumulation passes."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -44,23 +45,26 @@ class Piece:
     rows: np.ndarray
     inputs: dict[str, torch.Tensor]
     token_share: float
-    caption_share: float
+    row_share: float
 
 
-@dataclass(frozen=True)
-class Batches:
+class Batches(ABC):
     """Turns lists of rows into tensors on the device."""
 
-    examples: Examples
-    images: Mapping[str, StoredImage]
-    image_inputs: ImageInputs
+    @property
+    @abstractmethod
+    def targets(self) -> np.ndarray:
+        """Each row's length in tokens. Rows of like length share a batch."""
+
+    @abstractmethod
+    def inputs(self, rows: np.ndarray) -> dict[str, torch.Tensor]: ...
 
     def load(self, steps: Sequence[np.ndarray], accelerator: Accelerator) -> Iterator[list[Piece]]:
         """For each step, this process's pieces: one per accumulation pass."""
         passes, device = accelerator.gradient_accumulation_steps, accelerator.device
         mine = slice(accelerator.process_index * passes, (accelerator.process_index + 1) * passes)
         loader = DataLoader(
-            _Steps(self, steps, self.examples.targets, accelerator.num_processes * passes, mine),
+            _Steps(self, steps, self.targets, accelerator.num_processes * passes, mine),
             batch_size=None,
             num_workers=loader_workers(device),
             pin_memory=device.type == "cuda",
@@ -72,6 +76,17 @@ class Batches:
                 )
                 for rows, inputs, *shares in pieces
             ]
+
+
+@dataclass(frozen=True)
+class CaptionBatches(Batches):
+    examples: Examples
+    images: Mapping[str, StoredImage]
+    image_inputs: ImageInputs
+
+    @property
+    def targets(self) -> np.ndarray:
+        return self.examples.targets
 
     def inputs(self, rows: np.ndarray) -> dict[str, torch.Tensor]:
         images = [self.images[self.examples.captions.paintings[row]] for row in rows]

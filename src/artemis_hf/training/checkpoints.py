@@ -20,8 +20,8 @@ from artemis_hf.storage import atomic_folder, require_own_folder, write_json
 
 RECORD, UNFINISHED, LOGS = "training.json", "checkpoint", "logs"
 _FORMAT_VERSION = 1
-_OUR_FILES: tuple[str, ...] = ("model.safetensors", "model.safetensors.index.json", "model-*-of-*.safetensors")
-_OUR_FILES += tuple(path.name for path in Path(models.__file__).parent.glob("[a-z]*.py"))
+MODEL_FILES: tuple[str, ...] = ("model.safetensors", "model.safetensors.index.json", "model-*-of-*.safetensors")
+MODEL_FILES += tuple(path.name for path in Path(models.__file__).parent.glob("[a-z]*.py"))
 
 
 @dataclass
@@ -85,7 +85,7 @@ def saving_speaker(
     folder: Path, model: SpeakerModel, processor: Any, record: Record, discard: tuple[str, ...] = ()
 ) -> Iterator[Path]:
     """Write the folder in one step. The block may add files; of the old folder, `discard` and the old speaker go."""
-    with atomic_folder(folder, (*_OUR_FILES, *discard)) as draft:
+    with atomic_folder(folder, (*MODEL_FILES, *discard)) as draft:
         model.save_pretrained(draft)
         processor.save_pretrained(draft)
         write_json(draft / RECORD, asdict(record))

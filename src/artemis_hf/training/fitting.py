@@ -7,13 +7,13 @@ import torch
 
 from artemis_hf.errors import InputError, one_line
 from artemis_hf.models.modeling_speaker import TrainingCaptions
-from artemis_hf.training.batching import Batches
+from artemis_hf.training.batching import CaptionBatches
 
 _TUNED_PAINTINGS = 128  # a tuned encoder has no cache, and its features will move anyway
 
 
 @torch.no_grad()
-def fit_speaker(model: Any, batches: Batches, seed: int) -> None:
+def fit_speaker(model: Any, batches: CaptionBatches, seed: int) -> None:
     examples, read = batches.examples, batches.image_inputs
     paintings = sorted(set(examples.captions.paintings))
     cached = all(name.endswith("features") for name in read.readers)
@@ -38,7 +38,7 @@ def fit_speaker(model: Any, batches: Batches, seed: int) -> None:
     model.fit(features, captions)
 
 
-def try_generating(model: Any, batches: Batches) -> None:
+def try_generating(model: Any, batches: CaptionBatches) -> None:
     """Most `generation` settings are checked only in use, which would be after hours of training."""
     inputs = {
         name: value for name, value in batches.inputs(np.array([0])).items() if name not in ("input_ids", "labels")

@@ -9,12 +9,12 @@ from accelerate.utils import is_bf16_available
 
 from artemis_hf.errors import InputError, one_line
 from artemis_hf.features.devices import process_state
-from artemis_hf.training.recipe import EncoderRecipe, Recipe
+from artemis_hf.training.recipe import EncoderRecipe, LoopRecipe
 
 DTYPES = {"no": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 
 
-def start_accelerator(recipe: Recipe, logs: Path) -> Accelerator:
+def start_accelerator(recipe: LoopRecipe, logs: Path) -> Accelerator:
     processes = process_state()
     _set_threads(recipe.threads, processes.device)
     # A tuned encoder can have parts, such as its pooler, that the features do not use.

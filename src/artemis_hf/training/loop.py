@@ -17,7 +17,7 @@ from tqdm.auto import tqdm
 from artemis_hf.errors import InputError
 from artemis_hf.training.batching import Batches, Piece, bucketed_batches
 from artemis_hf.training.objectives import Objective
-from artemis_hf.training.recipe import Recipe
+from artemis_hf.training.recipe import LoopRecipe
 from artemis_hf.training.resuming import ResumePoint, Weights, changing_weights
 from artemis_hf.training.schedule import Progress, planned_steps, rate_factor
 
@@ -42,12 +42,12 @@ class Loop:
     validate: Callable[[Any], dict[str, float]]
     keep_best: Callable[[], None]
     resume_point: ResumePoint
-    recipe: Recipe
+    recipe: LoopRecipe
     accelerator: Accelerator
 
     def run(self, resume: bool) -> Progress:
         recipe = self.recipe
-        self.steps_per_epoch = math.ceil(len(self.batches.examples) / recipe.batch_size)
+        self.steps_per_epoch = math.ceil(len(self.batches.targets) / recipe.batch_size)
         self.total_steps = planned_steps(recipe, self.steps_per_epoch)
         self.progress = Progress()
         self.best_weights: Weights = {}
@@ -79,7 +79,7 @@ class Loop:
 
     def _epoch(self, last_step: int) -> None:
         epoch, done = divmod(self.progress.step, self.steps_per_epoch)
-        steps = bucketed_batches(self.batches.examples.targets, self.recipe.batch_size, (self.recipe.seed, epoch))
+        steps = bucketed_batches(self.batches.targets, self.recipe.batch_size, (self.recipe.seed, epoch))
         steps = steps[done : done + last_step - self.progress.step]
         self.wrapped.train()
         bar = tqdm(

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from accelerate import Accelerator
 
-from artemis_hf.training.batching import Batches, Piece, sorted_batches
+from artemis_hf.training.batching import CaptionBatches, Piece, sorted_batches
 
 Objective = Callable[[Any, Piece], torch.Tensor]
 """From the model and a piece of a step, that piece's part of the step's loss."""
@@ -16,11 +16,11 @@ Objective = Callable[[Any, Piece], torch.Tensor]
 
 def likelihood(model: Any, piece: Piece, label_smoothing: float) -> torch.Tensor:
     output = model(**piece.inputs, loss_only=True, label_smoothing=label_smoothing)
-    return output.token_loss * piece.token_share + output.penalty * piece.caption_share
+    return output.token_loss * piece.token_share + output.penalty * piece.row_share
 
 
 @torch.no_grad()
-def mean_nll(model: Any, batches: Batches, batch_size: int, accelerator: Accelerator) -> float:
+def mean_nll(model: Any, batches: CaptionBatches, batch_size: int, accelerator: Accelerator) -> float:
     """The negative log-likelihood per token, in nats, the end token included."""
     targets = batches.examples.targets
     steps = sorted_batches(targets, batch_size)
@@ -31,7 +31,7 @@ def mean_nll(model: Any, batches: Batches, batch_size: int, accelerator: Acceler
     return accelerator.reduce(total, "sum").item() / float(targets.sum())
 
 
-def with_shuffled_images(batches: Batches, seed: int) -> Batches:
+def with_shuffled_images(batches: CaptionBatches, seed: int) -> CaptionBatches:
     """Every painting's captions get another painting's image. The NLL rises as much as the speaker uses the image."""
     paintings = sorted(set(batches.examples.captions.paintings))
     ring = [paintings[index] for index in np.random.default_rng(seed).permutation(len(paintings))]

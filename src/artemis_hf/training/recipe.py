@@ -5,7 +5,7 @@ import json
 import pkgutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeVar
 
 import yaml
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
@@ -15,6 +15,7 @@ from artemis_hf.errors import InputError, one_line
 
 _FOLDER = Path(__file__).parent / "recipes"
 _Share = Annotated[float, Field(ge=0, lt=1)]
+_Kind = TypeVar("_Kind", bound="LoopRecipe")
 
 
 class _Section(BaseModel):
@@ -53,18 +54,8 @@ class SelfCriticalRecipe(_Section):
     max_words: PositiveInt = 20
 
 
-class Recipe(_Section):
-    """docs/training.md explains each setting."""
-
-    model: str
-    processor: str = "artemis_hf.models.SpeakerProcessor"
-    config: dict[str, Any] = {}
-    generation: dict[str, Any] = {}
-    encoder: EncoderRecipe
-    region_encoder: EncoderRecipe | None = None
-    self_critical: SelfCriticalRecipe | None = None
-    text: TextRecipe = TextRecipe()
-    grounded: bool = True
+class LoopRecipe(_Section):
+    """The settings of the training loop, whatever it trains."""
 
     epochs: NonNegativeInt = 10
     min_steps: NonNegativeInt = 0
@@ -78,7 +69,7 @@ class Recipe(_Section):
     clip_norm: PositiveFloat | None = 5
     schedule: Literal["linear", "plateau", "noam", "constant"] = "linear"
     warmup_steps: NonNegativeInt = 0
-    select_by: Literal["nll", "cider"] = "nll"
+    select_by: str = "nll"
     patience: PositiveInt = 5
     seed: int = Field(default=2021, ge=0, lt=2**32)
 
@@ -86,6 +77,21 @@ class Recipe(_Section):
     threads: PositiveInt | None = None
     checkpoint_minutes: NonNegativeFloat = 5
     trackers: list[str] = ["tensorboard"]
+
+
+class Recipe(LoopRecipe):
+    """docs/training.md explains each setting."""
+
+    model: str
+    processor: str = "artemis_hf.models.SpeakerProcessor"
+    config: dict[str, Any] = {}
+    generation: dict[str, Any] = {}
+    encoder: EncoderRecipe
+    region_encoder: EncoderRecipe | None = None
+    self_critical: SelfCriticalRecipe | None = None
+    text: TextRecipe = TextRecipe()
+    grounded: bool = True
+    select_by: Literal["nll", "cider"] = "nll"
 
     def encoder_of(self, stream: str) -> EncoderRecipe:
         if (section := getattr(self, f"{stream}encoder", None)) is None:
@@ -101,13 +107,23 @@ def speaker_names() -> list[str]:
 def load_recipe(
     speaker: str, recipe: str | Path, overrides: Mapping[str, Any], inherited: Mapping[str, Any] | None = None
 ) -> Recipe:
-    """Later over earlier: the speaker's default, what is `inherited`, the named recipe or file, dotted `overrides`.
-
-    A recipe that names its own `model` takes nothing from the default.
-    """
     if speaker not in speaker_names():
         raise InputError(f"Unknown speaker {speaker!r}. Choose one of: {', '.join(speaker_names())}.")
     named = {path.stem: path for folder in (_FOLDER, _FOLDER / speaker) for path in folder.glob("*.yaml")}
+    return read_recipe(Recipe, named, recipe, overrides, inherited)
+
+
+def read_recipe(
+    kind: type[_Kind],
+    named: Mapping[str, Path],
+    recipe: str | Path,
+    overrides: Mapping[str, Any],
+    inherited: Mapping[str, Any] | None = None,
+) -> _Kind:
+    """Later over earlier: the default, what is `inherited`, the `named` recipe or a file, dotted `overrides`.
+
+    A recipe that names its own `model` takes nothing from the default.
+    """
     path = named.get(str(recipe), Path(recipe))
     if not path.is_file():
         raise InputError(f"There is no recipe {str(recipe)!r}. Give a YAML file or one of: {', '.join(sorted(named))}.")
@@ -118,9 +134,9 @@ def load_recipe(
             value = {part: value}
         settings = _merge(settings, value)
     try:
-        return Recipe.model_validate(settings)
+        return kind.model_validate(settings)
     except SettingError as error:
-        raise InputError(_explain(error.errors()[0], recipe)) from None
+        raise InputError(_explain(error.errors()[0], kind, recipe)) from None
 
 
 def parse_assignments(assignments: Sequence[str]) -> dict[str, Any]:
@@ -175,10 +191,10 @@ def _merge(under: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
     return merged
 
 
-def _explain(problem: Mapping[str, Any], recipe: str | Path) -> str:
+def _explain(problem: Mapping[str, Any], kind: type[LoopRecipe], recipe: str | Path) -> str:
     *sections, _ = place = [str(part) for part in problem["loc"]]
     if problem["type"] == "extra_forbidden":
-        kinds: dict[str, Any] = {"": Recipe, "text": TextRecipe, "self_critical": SelfCriticalRecipe}
+        kinds: dict[str, Any] = {"": kind, "text": TextRecipe, "self_critical": SelfCriticalRecipe}
         section = kinds.get("".join(sections), EncoderRecipe)
         return f"Unknown setting {'.'.join(place)!r}. Choose from: {', '.join(section.model_fields)}."
     given = "missing" if problem["type"] == "missing" else repr(problem["input"])

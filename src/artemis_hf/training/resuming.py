@@ -1,5 +1,6 @@
 """The file from which an interrupted run goes on."""
 
+import logging
 import pickle
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass
@@ -12,6 +13,8 @@ from accelerate import Accelerator
 from artemis_hf.errors import InputError, one_line
 from artemis_hf.storage import atomic_file
 from artemis_hf.training.schedule import Progress
+
+logger = logging.getLogger(__name__)
 
 Weights = dict[str, torch.Tensor]
 
@@ -46,7 +49,16 @@ class ResumePoint:
         with atomic_file(self.path) as draft, draft.open("wb") as file:
             torch.save(state, file)
 
-    def check(self) -> None:
+    def announce(self, resume: bool, out: Path) -> None:
+        """Before any long work: refuse a checkpoint that does not fit, and warn where `resume` may be a slip."""
+        if resume and self.path.exists():
+            self._check()
+        elif resume:
+            logger.warning(f"{out} has no checkpoint to resume, so training starts at the first step.")
+        elif self.path.exists():
+            logger.warning(f"Starting again. To go on from the checkpoint in {out}, stop now and add --resume.")
+
+    def _check(self) -> None:
         """Refuse to go on with other settings than the run began with."""
         then, now = self._read()["settings"], dict(_flatten(self.settings))
         for key in sorted((then.keys() | now.keys()) - _FREE_SETTINGS):

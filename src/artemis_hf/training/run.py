@@ -1,7 +1,6 @@
 """One training run, from a recipe and a dataset to a speaker in memory."""
 
 import logging
-import re
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -20,13 +19,14 @@ from artemis_hf.features.region_files import RegionFile
 from artemis_hf.metrics.cider import MIN_DOCUMENTS
 from artemis_hf.storage import write_json
 from artemis_hf.training.assembly import continued_speaker, new_speaker
-from artemis_hf.training.batching import Batches
+from artemis_hf.training.batching import CaptionBatches
 from artemis_hf.training.checkpoints import RECORD, UNFINISHED, Record, load_record, saving_speaker
 from artemis_hf.training.examples import Captions, Examples, filter_by_length
 from artemis_hf.training.fitting import fit_speaker, try_generating
 from artemis_hf.training.hardware import DTYPES
 from artemis_hf.training.loop import Loop
 from artemis_hf.training.objectives import Objective, likelihood, mean_nll, with_shuffled_images
+from artemis_hf.training.parameters import Rates, freeze_encoder, parameter_groups
 from artemis_hf.training.recipe import Recipe
 from artemis_hf.training.resuming import ResumePoint
 from artemis_hf.training.self_critical import SelfCritical
@@ -107,12 +107,7 @@ class Run:
         source["init_from"] = Path(str(self.init_from)).resolve().name if local else str(self.init_from)
         source["regions"] = self.regions.path.name if self.regions else "none"
         point = ResumePoint(self.out / UNFINISHED / "state.pt", self.recipe.model_dump(mode="json") | source)
-        if resume and point.path.exists():
-            point.check()
-        elif resume:
-            logger.warning(f"{self.out} has no checkpoint to resume, so training starts at the first step.")
-        elif point.path.exists():
-            logger.warning(f"Starting again. To go on from the checkpoint in {self.out}, stop now and add --resume.")
+        point.announce(resume, self.out)
         return point
 
     def _captions(self) -> tuple[Captions, Captions]:
@@ -171,29 +166,13 @@ class Run:
         return Record(self.speaker, self.recipe.model_dump(mode="json"), dataset, run, paintings=paintings)
 
     def _parameter_groups(self) -> list[dict[str, Any]]:
-        """Freezes what the recipe does not tune. Weight decay spares biases and gains."""
-        rates = {}
+        rates: Rates = {}
         for stream in self.model.streams:
-            section, encoder = self.recipe.encoder_of(stream), getattr(self.model, f"{stream}encoder")
-            named = {
-                re.sub(r"^backbone\.(timm_model\.)?", "", name): value for name, value in encoder.named_parameters()
-            }
-            unmatched = [start for start in section.frozen if not any(name.startswith(start) for name in named)]
-            if section.tune and unmatched:
-                raise InputError(
-                    f"No weight of {section.name} starts with {unmatched[0]!r}. "
-                    f"Change `{stream}encoder.frozen`, to [] to tune all of it."
-                )
-            for name, parameter in named.items():
-                parameter.requires_grad_(section.tune and not name.startswith(tuple(section.frozen)))
-                rates[parameter] = section.learning_rate
-        groups: dict[tuple[float, float], list[torch.Tensor]] = {}
-        for parameter in reversed([parameter for parameter in self.model.parameters() if parameter.requires_grad]):
-            decay = self.recipe.weight_decay if parameter.ndim > 1 else 0.0
-            groups.setdefault((rates.get(parameter, self.recipe.learning_rate), decay), []).append(parameter)
-        return [{"params": members, "lr": rate, "weight_decay": decay} for (rate, decay), members in groups.items()]
+            name = f"{stream}encoder"
+            rates |= freeze_encoder(getattr(self.model, name), self.recipe.encoder_of(stream), name)
+        return parameter_groups(self.model, self.recipe, rates)
 
-    def _batches(self, train: Captions, validation: Captions) -> tuple[Batches, Batches]:
+    def _batches(self, train: Captions, validation: Captions) -> tuple[CaptionBatches, CaptionBatches]:
         inputs = ImageInputs.of(
             self.model,
             self.processor,
@@ -205,8 +184,8 @@ class Run:
             processes=self.accelerator.state,
         )
 
-        def batches(captions: Captions) -> Batches:
-            return Batches(
+        def batches(captions: Captions) -> CaptionBatches:
+            return CaptionBatches(
                 Examples.of(captions, self.processor.tokenizer, self.recipe.text.truncate), self.images, inputs
             )
 

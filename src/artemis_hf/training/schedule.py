@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, field
 
-from artemis_hf.training.recipe import Recipe
+from artemis_hf.training.recipe import LoopRecipe
 
 _PLATEAU_PATIENCE, _PLATEAU_FACTOR, _PLATEAU_FLOOR = 2, 0.5, 1e-3  # the authors' settings for SAT
 
@@ -34,13 +34,13 @@ class Progress:
         return False
 
 
-def planned_steps(recipe: Recipe, steps_per_epoch: int) -> int:
+def planned_steps(recipe: LoopRecipe, steps_per_epoch: int) -> int:
     """The length of the schedule. A smaller `max_steps` pauses the run on it, so that it can be resumed."""
     epochs = max(recipe.epochs, math.ceil(recipe.min_steps / steps_per_epoch))
     return max(epochs * steps_per_epoch, recipe.max_steps or 0) if recipe.epochs else 0
 
 
-def rate_factor(recipe: Recipe, progress: Progress, total_steps: int) -> float:
+def rate_factor(recipe: LoopRecipe, progress: Progress, total_steps: int) -> float:
     """The share of the peak learning rate for the next step."""
     step = progress.step + 1
     warmup = recipe.warmup_steps if recipe.schedule == "noam" else min(recipe.warmup_steps, total_steps // 4)

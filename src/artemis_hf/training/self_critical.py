@@ -69,7 +69,7 @@ class SelfCritical:
 
         labels = candidates.masked_fill(~torch.nn.functional.pad(written, (1, 0)), IGNORED_LABEL)
         losses = wrapped(input_ids=candidates, labels=labels, loss_only=True, **inputs).caption_losses
-        return (losses / lengths * advantages.to(losses.device)).mean() * piece.caption_share
+        return (losses / lengths * advantages.to(losses.device)).mean() * piece.row_share
 
     def _candidates(self, inputs: dict[str, torch.Tensor]) -> torch.Tensor:
         recipe = self._recipe

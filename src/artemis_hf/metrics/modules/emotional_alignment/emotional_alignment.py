@@ -3,7 +3,7 @@
 from typing import Any
 
 from artemis_hf.metrics import alignment_statistics
-from artemis_hf.metrics.alignment import Classifier
+from artemis_hf.metrics.alignment import DEFAULT_CLASSIFIER, Classifier
 from artemis_hf.metrics.modules.base import CaptionMetric, report
 
 
@@ -18,7 +18,7 @@ class EmotionalAlignment(CaptionMetric):
         emotions: list[str] | None,
         reference_emotions: list[list[str]] | None,
         *,
-        classifier: str | Classifier,
+        classifier: str | Classifier = DEFAULT_CLASSIFIER,
         per_item: bool = False,
     ) -> dict[str, Any]:
         return report(alignment_statistics(predictions, emotions, reference_emotions, classifier=classifier), per_item)

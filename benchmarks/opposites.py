@@ -1,0 +1,52 @@
+"""How often the top result of `opposite` really has the opposite sentiment, for paintings that the index has not seen.
+
+python benchmarks/opposites.py artemis_v2 --split test [--classifier runs/image-emotion]
+"""
+
+import argparse
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+from artemis_hf.classification import ImageClassifier
+from artemis_hf.classification.image_classifier import ZERO_SHOT
+from artemis_hf.contrast import build_index
+from artemis_hf.contrast.embedding import embed_images
+from artemis_hf.data import PreparedDataset
+from artemis_hf.emotions import BIAS_THRESHOLD
+from artemis_hf.features.encoders import load_encoder
+from artemis_hf.features.extraction import listed_images
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("dataset")
+    parser.add_argument("--split", default="validation", help="the queries; the index holds train")
+    parser.add_argument("--classifier", action="append", default=[ZERO_SHOT], help="beside zero-shot; repeatable")
+    options = parser.parse_args()
+    data = PreparedDataset(options.dataset)
+    paintings = data.paintings(options.split)
+    paintings = paintings.filter(np.abs(paintings["score"].to_numpy()) > BIAS_THRESHOLD)
+    images, truth = listed_images(paintings, data.folder), np.sign(paintings["score"].to_numpy())
+    with tempfile.TemporaryDirectory() as folder:
+        index = build_index(options.dataset, Path(folder) / "index", split="train")
+    # The steps of `find_opposites`, on cached features: it would encode each query twice.
+    vectors = embed_images(load_encoder(ZERO_SHOT), images)
+    for name in options.classifier:
+        classifier = ImageClassifier.load(name)
+        guesses = np.sign(classifier.scores(classifier.predict_stored(images)))
+        tops = [
+            index.search.near(vector, 1, index.scores * guess < -BIAS_THRESHOLD).rows[0, 0]
+            for vector, guess in zip(vectors, guesses, strict=True)
+        ]
+        right = index.scores[tops] * truth < 0
+        positive, negative = right[truth > 0], right[truth < 0]
+        print(
+            f"{classifier.name}: {positive.mean():.1%} of {len(positive)} positive queries, {negative.mean():.1%} of "
+            f"{len(negative)} negative, mean {(positive.mean() + negative.mean()) / 2:.1%}"
+        )
+
+
+if __name__ == "__main__":
+    main()

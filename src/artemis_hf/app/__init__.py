@@ -1,0 +1,12 @@
+"""The Gradio pages. They need the `demo` extra."""
+
+from importlib.util import find_spec
+
+from artemis_hf.errors import InputError
+
+if find_spec("gradio") is None:
+    raise InputError("The pages need the `demo` extra: pip install 'artemis-hf[demo]'.")
+
+from artemis_hf.app.collection import serve_study
+
+__all__ = ["serve_study"]

@@ -1,0 +1,96 @@
+"""The emotions of images, from a trained classifier or from SigLIP's own reading of them."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from huggingface_hub.errors import StrictDataclassError
+from safetensors import SafetensorError
+from transformers import AutoConfig, AutoImageProcessor, AutoModelForImageClassification
+
+from artemis_hf.classification.defaults import trained_classifier
+from artemis_hf.classification.zero_shot import zero_shot_classifier
+from artemis_hf.data.images import Picture, as_rgb
+from artemis_hf.emotions import EMOTIONS, NEGATIVE, POSITIVE, parse_emotion
+from artemis_hf.errors import InputError, one_line
+from artemis_hf.features.devices import process_state
+from artemis_hf.features.extraction import StoredImage, cached_features
+from artemis_hf.models import ImageEmotionModel
+
+ZERO_SHOT = "google/siglip2-base-patch16-224"
+_BATCH = 16
+
+
+class ImageClassifier:
+    """Gives each image nine probabilities, in the order of `EMOTIONS`."""
+
+    def __init__(self, model: Any, image_processor: Any, name: str) -> None:
+        self.model, self.image_processor, self.name = model.eval(), image_processor, name
+        labels = [parse_emotion(model.config.id2label[index]) for index in range(model.config.num_labels)]
+        if sorted(labels) != sorted(EMOTIONS):
+            raise InputError(f"Its labels are not the nine emotions: {', '.join(EMOTIONS)}.")
+        self._order = [labels.index(name) for name in EMOTIONS]
+
+    @classmethod
+    def load(cls, source: str | Path | None = None, *, trust_remote_code: bool = False) -> "ImageClassifier":
+        """From any image classifier of the nine emotions, in a folder or on the Hub. A bare SigLIP is zero-shot.
+
+        The default is `runs/image-emotion` if that exists, and otherwise SigLIP2.
+        """
+        source = source or trained_classifier("image-emotion") or ZERO_SHOT
+        name = Path(source).resolve().name if Path(source).exists() else str(source)
+        try:
+            config = AutoConfig.from_pretrained(source, trust_remote_code=trust_remote_code)
+            if config.model_type == "siglip" and config.num_labels != len(EMOTIONS):
+                model, image_processor = zero_shot_classifier(str(source))
+                name += " (zero-shot)"
+            else:
+                model, report = AutoModelForImageClassification.from_pretrained(
+                    source, dtype=torch.float32, trust_remote_code=trust_remote_code, output_loading_info=True
+                )
+                if report["missing_keys"]:
+                    raise ValueError(f"It has no weights for {min(report['missing_keys'])}.")
+                image_processor = AutoImageProcessor.from_pretrained(source, trust_remote_code=trust_remote_code)
+            return cls(model.to(process_state().device), image_processor, name)
+        except (OSError, ValueError, TypeError, RuntimeError, SafetensorError, StrictDataclassError) as error:
+            raise InputError(
+                f"Cannot load the image classifier {str(source)!r}: {one_line(error)} Give --classifier a folder made "
+                "by `artemis-hf train-classifier image-emotion`, or a Hub id while online."
+            ) from error
+
+    def predict(self, images: Picture | Sequence[Picture]) -> np.ndarray:
+        """[images, 9]"""
+        pictures = list(images) if isinstance(images, list | tuple) else [images]
+        parts = [np.empty((0, len(EMOTIONS)), np.float32)]
+        for start in range(0, len(pictures), _BATCH):
+            # One at a time: a batch of full-size photographs can fill the memory.
+            each = (
+                self.image_processor(as_rgb(item), return_tensors="pt") for item in pictures[start : start + _BATCH]
+            )
+            parts.append(self._probabilities("pixel_values", torch.cat([item.pixel_values for item in each])))
+        return np.concatenate(parts)
+
+    def predict_stored(self, images: Sequence[StoredImage]) -> np.ndarray:
+        """As `predict`, through the feature cache where the model can use it."""
+        if not isinstance(self.model, ImageEmotionModel):
+            return self.predict([image.path for image in images])
+        read = cached_features(self.model.encoder, self.image_processor, images, device=self.model.device)
+        starts = range(0, len(images), 1024)
+        return np.concatenate([self._probabilities("features", read(images[at : at + 1024])) for at in starts])
+
+    def scores(self, probabilities: np.ndarray) -> np.ndarray:
+        """Emotional scores from -1 to 1, as if both sentiments had been equally common in training.
+
+        ArtEmis has over twice as many positive votes, so the plain score calls many negative paintings positive.
+        """
+        prior = np.array(getattr(self.model.config, "prior", None) or np.ones(len(EMOTIONS)))
+        sides = ([EMOTIONS.index(name) for name in side] for side in (POSITIVE, NEGATIVE))
+        positive, negative = (probabilities[:, ids].sum(1) / prior[ids].sum() for ids in sides)
+        return (positive - negative) / np.maximum(positive + negative, 1e-30)
+
+    @torch.no_grad()
+    def _probabilities(self, input_name: str, values: torch.Tensor) -> np.ndarray:
+        logits = self.model(**{input_name: values.to(self.model.device)}).logits
+        return logits.float().softmax(-1)[:, self._order].cpu().numpy()

@@ -1,0 +1,15 @@
+# A six-layer encoder that a CPU can tune. Its word table stays frozen: updating it would take a third of each step.
+encoder:
+  name: sentence-transformers/all-MiniLM-L6-v2
+  tune: true
+  frozen: [embeddings.word_embeddings]
+  learning_rate: 2.0e-4
+max_tokens: 64
+epochs: 2
+min_steps: 100
+batch_size: 32
+learning_rate: 3.0e-3
+weight_decay: 0.01
+clip_norm: 1
+warmup_steps: 100
+select_by: macro_f1

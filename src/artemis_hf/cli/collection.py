@@ -1,0 +1,124 @@
+"""The `collect` commands."""
+
+import shlex
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option, Typer
+
+from artemis_hf.cli.console import print_json
+from artemis_hf.cli.options import AsJson, Dataset, Threshold
+from artemis_hf.emotions import BIAS_THRESHOLD
+
+app = Typer(no_args_is_help=True, help="Collect annotations: start a study, serve it, and export its answers.")
+
+StudyFolder = Annotated[Path, Argument(metavar="STUDY", help="A study's folder.")]
+NewStudy = Annotated[Path, Option(help="The study's folder, which must be new.")]
+PerTask = Annotated[int, Option(help="How many different annotators answer for each painting.")]
+MinWords = Annotated[int, Option(help="An explanation with fewer different words is sent back.")]
+
+
+@app.command()
+def label(
+    images: Annotated[Path, Argument(metavar="IMAGE_DIR", help="A folder of images.")],
+    out: NewStudy,
+    per_task: PerTask = 5,
+    min_words: MinWords = 5,
+) -> None:
+    """Start a first round, for images with no labels: an emotion and an explanation for each."""
+    from artemis_hf.studies import start_labelling
+
+    _started(start_labelling(images, out, per_task=per_task, min_words=min_words))
+
+
+@app.command()
+def contrast(
+    index: Annotated[Path, Argument(help="The index of a prepared dataset.")],
+    out: NewStudy,
+    per_task: PerTask = 5,
+    min_words: MinWords = 5,
+    threshold: Threshold = BIAS_THRESHOLD,
+    pool: Annotated[int, Option(help="Candidates come from this many nearest paintings.")] = 100,
+    nearest: Annotated[int, Option(help="How many candidates are simply the nearest.")] = 12,
+    strongest: Annotated[int, Option(help="How many more are the strongest of the query's sentiment.")] = 12,
+) -> None:
+    """Start the paper's round: for each biased painting, a look-alike that evokes the opposite."""
+    from artemis_hf.workflows import start_contrast
+
+    counts = {"pool": pool, "nearest": nearest, "strongest": strongest}
+    _started(start_contrast(index, out, per_task=per_task, min_words=min_words, threshold=threshold, **counts))
+
+
+@app.command()
+def compare(
+    first: Annotated[str, Argument(help="A speaker's folder or Hub id.")],
+    second: Annotated[str, Argument(help="Another speaker.")],
+    out: NewStudy,
+    dataset: Dataset = Path("artemis_v2"),
+    split: Annotated[str, Option(help="The split to draw paintings from.")] = "test",
+    paintings: Annotated[int, Option(help="How many to draw.")] = 100,
+    per_task: PerTask = 5,
+    seed: Annotated[int, Option(help="For the draw.")] = 2021,
+) -> None:
+    """Start a blind choice between two speakers' captions."""
+    from artemis_hf.workflows import start_comparison
+
+    _started(
+        start_comparison(first, second, out, dataset, split=split, paintings=paintings, per_task=per_task, seed=seed)
+    )
+
+
+@app.command()
+def serve(
+    study: StudyFolder,
+    host: Annotated[str, Option(help="The address to listen on. Any but loopback needs --users.")] = "127.0.0.1",
+    port: Annotated[int | None, Option(min=1, max=65535, help="By default the first free one from 7860.")] = None,
+    users: Annotated[
+        Path | None, Option(help="Logins: a CSV of name, password and role (annotator or reviewer).")
+    ] = None,
+    lease_minutes: Annotated[float, Option(help="How long a task is kept for the person who has it.")] = 15,
+) -> None:
+    """Serve the annotation and review pages."""
+    from artemis_hf.app import serve_study
+
+    serve_study(study, host=host, port=port, users=users, lease_minutes=lease_minutes)
+
+
+@app.command()
+def status(study: StudyFolder, as_json: AsJson = False) -> None:
+    """Show the progress, and the sentiment balance or the preference so far."""
+    from artemis_hf.studies.progress import describe, study_status
+
+    if as_json:
+        print_json(study_status(study))
+    else:
+        print(*describe(study_status(study)), sep="\n")
+
+
+@app.command()
+def export(
+    study: StudyFolder,
+    out: Annotated[Path | None, Option(help="The CSV file. By default ArtEmis's name for it, in the study.")] = None,
+    unreviewed: Annotated[bool, Option("--unreviewed", help="Take the answers that await review too.")] = False,
+    spreadsheet: Annotated[
+        bool, Option("--spreadsheet", help="Every answer with its annotator and status, safe to open in a spreadsheet.")
+    ] = False,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace the file if it exists.")] = False,
+) -> None:
+    """Write the approved answers as a CSV file that `prepare` reads."""
+    from artemis_hf.studies import Study, export_study, study_status
+    from artemis_hf.studies.exports import FILE_NAMES
+
+    opened = Study(study)
+    out = out or opened.folder / ("answers.csv" if spreadsheet else FILE_NAMES[opened.settings.kind])
+    count = export_study(opened, out, unreviewed=unreviewed, spreadsheet=spreadsheet, overwrite=overwrite)
+    waiting = 0 if unreviewed or spreadsheet else study_status(opened)["answers"]["pending"]
+    print(f"Wrote {count:,} answers to {out}." + f" Left out until they are reviewed: {waiting:,}." * bool(waiting))
+
+
+def _started(study: Any) -> None:
+    from artemis_hf.studies import study_status
+
+    counts = study_status(study)
+    print(f"{study.folder} asks for {counts['answers_wanted']:,} answers on {counts['paintings']:,} paintings. Next:")
+    print(f"  artemis-hf collect serve {shlex.quote(str(study.folder))}")

@@ -1,0 +1,112 @@
+"""The `index`, `opposite` and `analyze` commands."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from artemis_hf.cli.console import note, print_json, print_table
+from artemis_hf.cli.options import AsJson, Threshold
+from artemis_hf.emotions import BIAS_THRESHOLD
+
+Classifier = Annotated[
+    str | None, Option(help="Predicts missing labels. By default runs/image-emotion if it exists, else SigLIP2.")
+]
+
+
+def index(
+    source: Annotated[
+        str, Argument(metavar="DATASET|IMAGE_DIR", help="A prepared folder, a folder of images, or a Hub dataset.")
+    ],
+    out: Annotated[Path, Option(help="The index folder to write.")],
+    encoder: Annotated[str, Option(help="default (SigLIP2), paper (VGG16 fc7), or a vision model.")] = "default",
+    subset: Annotated[str | None, Option(help="The rows that give the labels. By default full.")] = None,
+    split: Annotated[str | None, Option(help="By default every split; of a Hub dataset, train.")] = None,
+    limit: Annotated[int | None, Option(help="Only the first N images. For a Hub dataset, 1,000 by default.")] = None,
+    classifier: Classifier = None,
+    duplicate_similarity: Annotated[float, Option(help="From this cosine up, two images count as copies.")] = 0.97,
+) -> None:
+    """Embed images, to find their look-alikes."""
+    from artemis_hf.contrast import build_index
+
+    made = build_index(
+        source,
+        out,
+        encoder=encoder,
+        subset=subset,
+        split=split,
+        limit=limit,
+        classifier=classifier,
+        duplicate_similarity=duplicate_similarity,
+    )
+    labels = f"labels predicted by {made.predicted_by}" if made.predicted_by else "their labels"
+    print(f"Indexed {len(made):,} images{' of the synthetic gallery' * made.synthetic} in {out}, with {labels}.")
+
+
+def opposite(
+    index: Annotated[Path, Argument(help="A folder made by `index`.")],
+    image: Annotated[str, Argument(help="Any image file, or the id of an indexed painting.")],
+    count: Annotated[int, Option(help="How many to find.")] = 5,
+    sentiment: Annotated[str | None, Option(help="The image's own, if you know it: positive or negative.")] = None,
+    classifier: Classifier = None,
+    threshold: Threshold = BIAS_THRESHOLD,
+    as_json: AsJson = False,
+) -> None:
+    """Find paintings that look like an image and evoke the opposite sentiment."""
+    from artemis_hf.contrast import find_opposites
+
+    found = find_opposites(index, image, count=count, sentiment=sentiment, classifier=classifier, threshold=threshold)
+    if as_json:
+        print_json(asdict(found))
+        return
+    if found.synthetic:
+        note("The index holds the synthetic gallery.")
+    feeling = f" ({found.emotion}, score {found.score:+.2f})" if found.emotion else ""
+    source = f", predicted by {found.predicted_by}" * found.predicted
+    print(f"{found.painting_id or image}: {found.sentiment}{feeling}{source}")
+    for match in found.results:
+        print(f"\n{match.similarity:.3f}  {match.painting_id}: {match.emotion}{' (predicted)' * match.predicted}")
+        print(*(f"       {line}" for line in (match.image, match.explanation) if line), sep="\n")
+    if found.message:
+        print(found.message)
+
+
+def analyze(
+    dataset: Annotated[Path, Argument(help="A folder made by `prepare`.")],
+    out: Annotated[Path, Option(help="The folder for the figures and the report.")] = Path("runs/analysis"),
+    encoder: Annotated[
+        str | None, Option(help="The vision model that finds look-alikes: ResNet-18 by default.")
+    ] = None,
+    classifier: Annotated[str | None, Option(help="A GoEmotions classifier. By default runs/goemotions.")] = None,
+    tagger: Annotated[str | None, Option(help="A spaCy pipeline or its folder. By default en_core_web_sm.")] = None,
+    max_captions: Annotated[int, Option(help="The text models read a sample of a larger subset.")] = 30_000,
+    as_json: AsJson = False,
+) -> None:
+    """Measure the emotional bias of each subset, and write a report."""
+    from artemis_hf import experiments
+
+    summary = experiments.analyze(
+        dataset, out, encoder=encoder, classifier=classifier, tagger=tagger, max_captions=max_captions
+    )
+    if as_json:
+        print_json(summary)
+    else:
+        rows = [
+            [
+                "Synthetic gallery" * summary["synthetic"],
+                "Rows",
+                "Positive",
+                "Negative",
+                "Neither",
+                "Paintings",
+                "Biased",
+            ]
+        ]
+        for name, row in summary["subsets"].items():
+            counts = (f"{count:,}" for count in (row["paintings"], row["biased_paintings"]["total"]))
+            rows.append([name, f"{row['rows']:,}", *(f"{share:.1%}" for share in row["sentiments"].values()), *counts])
+        print_table(rows)
+    for text in summary["notes"]:
+        note(f"Warning: {text}")
+    note(f"Report: {out / 'report.html'}")

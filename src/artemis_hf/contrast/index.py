@@ -1,0 +1,98 @@
+"""The index folder. It holds its images and its encoder, so it works wherever it is moved."""
+
+import json
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import torch
+from PIL import Image
+from safetensors import SafetensorError
+from safetensors.torch import load_model, save_model
+from transformers import ViTImageProcessor
+
+from artemis_hf.contrast.search import Search
+from artemis_hf.data.image_store import IMAGE_FOLDER, is_stored_name
+from artemis_hf.errors import InputError, one_line
+from artemis_hf.features.encoders import Encoder
+from artemis_hf.models.modeling_encoder import build_encoder
+from artemis_hf.storage import write_json
+
+MANIFEST, _VECTORS, _PAINTINGS, _ENCODER = (
+    "artemis-index.json",
+    "vectors.npy",
+    "paintings.parquet",
+    "encoder.safetensors",
+)
+FORMAT_VERSION = 1
+OUR_FILES = (MANIFEST, _VECTORS, _PAINTINGS, _ENCODER, IMAGE_FOLDER)
+
+
+class Index:
+    """A folder written by `build_index`.
+
+    Attributes:
+        paintings: One row for each vector: `painting_id`, `art_style`, `painting`, `file_name`, `image_sha256`,
+            `score` and `emotion`, and where people gave the labels, `emotion_counts` and an `explanation`.
+        scores: The `score` column.
+        predicted_by: The classifier behind the scores and emotions, or `None` if they are people's.
+        synthetic: Whether the paintings are the synthetic gallery's.
+        search: Finds neighbours by the index's distance, without near-duplicates.
+    """
+
+    def __init__(self, folder: str | Path) -> None:
+        self.folder = Path(folder).expanduser()
+        if not (self.folder / MANIFEST).is_file():
+            cause = "is not an index" if self.folder.exists() else "does not exist"
+            raise InputError(f"{self.folder} {cause}. Make one with `artemis-hf index DATASET --out INDEX`.")
+        try:
+            manifest = json.loads((self.folder / MANIFEST).read_bytes())
+            if manifest["format_version"] > FORMAT_VERSION:
+                raise InputError(f"{self.folder} was written by a newer artemis-hf. Upgrade artemis-hf.")
+            self.paintings = pq.read_table(self.folder / _PAINTINGS)
+            vectors = np.load(self.folder / _VECTORS)
+            if vectors.shape != (len(self.paintings), manifest["encoder"]["size"]):
+                raise ValueError("Its vectors do not match its paintings.")
+            if not all(map(is_stored_name, self.paintings["file_name"].to_pylist())):
+                raise ValueError("It names an image outside its folder.")
+            self.scores: np.ndarray = self.paintings["score"].to_numpy()
+            self.predicted_by: str | None = manifest["predicted_by"]
+            self.synthetic: bool = manifest["synthetic"]
+            self.search = Search(vectors, manifest["distance"], manifest["duplicate_similarity"])
+            self._description = manifest["encoder"]
+            self._image_processor = ViTImageProcessor.from_dict(manifest["image_processor"])
+        except InputError:
+            raise
+        except (OSError, ValueError, KeyError, TypeError, EOFError) as error:
+            raise self._damaged(error) from error
+
+    def __len__(self) -> int:
+        return len(self.paintings)
+
+    @torch.no_grad()
+    def embed(self, image: Image.Image) -> np.ndarray:
+        return self._encoder(self._image_processor(image, return_tensors="pt").pixel_values)[0, 0].numpy()
+
+    @cached_property
+    def _encoder(self) -> Any:
+        encoder = build_encoder(self._description).eval()
+        try:
+            load_model(encoder, self.folder / _ENCODER)
+        except (OSError, RuntimeError, SafetensorError) as error:
+            raise self._damaged(error) from error
+        return encoder
+
+    def _damaged(self, error: Exception) -> InputError:
+        return InputError(f"The index {self.folder} is damaged: {one_line(error)} Run `artemis-hf index` again.")
+
+
+def write_index(folder: Path, paintings: pa.Table, vectors: np.ndarray, encoder: Encoder, **settings: Any) -> None:
+    pq.write_table(paintings, folder / _PAINTINGS)
+    np.save(folder / _VECTORS, vectors)
+    save_model(encoder.module, str(folder / _ENCODER))
+    pixels = json.loads(encoder.image_processor.to_json_string())
+    manifest = {"format_version": FORMAT_VERSION, **settings, "encoder": encoder.description, "image_processor": pixels}
+    write_json(folder / MANIFEST, manifest)

@@ -1,0 +1,136 @@
+"""Paintings that look like an image and evoke the opposite sentiment."""
+
+import hashlib
+from dataclasses import dataclass
+from pathlib import Path
+
+import pyarrow.compute as pc
+from PIL import Image
+
+from artemis_hf.classification.image_classifier import ImageClassifier
+from artemis_hf.contrast.index import Index
+from artemis_hf.data.image_store import plain_jpeg
+from artemis_hf.data.images import Picture, as_rgb
+from artemis_hf.data.names import Name, match_key, readable
+from artemis_hf.emotions import BIAS_THRESHOLD, OPPOSITE, leaning, require_threshold, typical_emotion
+from artemis_hf.errors import InputError
+
+
+@dataclass(frozen=True)
+class Match:
+    painting_id: str
+    image: str
+    similarity: float
+    sentiment: str
+    score: float
+    emotion: str
+    explanation: str | None
+    """An annotator's reason for that emotion."""
+    predicted: bool
+
+
+@dataclass(frozen=True)
+class Opposites:
+    """The query as it was understood, and what was found. With no `results`, the `message` says why."""
+
+    painting_id: str | None
+    """Set if the query is in the index."""
+    sentiment: str
+    score: float | None
+    emotion: str | None
+    predicted: bool
+    predicted_by: str | None
+    results: list[Match]
+    message: str | None
+    synthetic: bool
+
+
+def find_opposites(
+    index: Index | str | Path,
+    query: Picture,
+    *,
+    count: int = 5,
+    sentiment: str | None = None,
+    classifier: ImageClassifier | str | Path | None = None,
+    threshold: float = BIAS_THRESHOLD,
+) -> Opposites:
+    """The nearest paintings that are biased the other way than `query`: an image, its file, or an indexed id.
+
+    The query's sentiment is the given one, else the index's for that very picture, else the prediction of
+    `classifier`, by default as in `ImageClassifier.load`. People's votes can be neutral; a prediction takes a side.
+    """
+    require_threshold(threshold)
+    if sentiment not in (None, *OPPOSITE):
+        raise InputError(f"Unknown sentiment {sentiment!r}. Choose positive or negative.")
+    if count < 1:
+        raise InputError(f"The count must be at least 1, not {count}.")
+    index = index if isinstance(index, Index) else Index(index)
+    row = _find_row(index, query)
+    known = {} if row is None else index.paintings.slice(row, 1).to_pylist()[0]
+    score, emotion, judge = known.get("score"), known.get("emotion"), index.predicted_by
+    if sentiment is not None:
+        score = emotion = judge = None
+    elif row is None:
+        if not isinstance(classifier, ImageClassifier):
+            classifier = ImageClassifier.load(classifier)
+        probabilities = classifier.predict(query)
+        score, judge = float(classifier.scores(probabilities)[0]), classifier.name
+        emotion = typical_emotion(probabilities[0].tolist(), score)
+    sentiment = sentiment or leaning(score or 0, 0 if judge else threshold)
+
+    results, message = [], None
+    if sentiment not in OPPOSITE:
+        message = (
+            f"This painting is neutral: its emotional score, {score:+.2f}, is within {threshold} of zero, so it has no "
+            "opposite. Choose a side with --sentiment positive or --sentiment negative."
+        )
+    else:
+        allowed = index.scores < -threshold if sentiment == "positive" else index.scores > threshold
+        if row is not None:
+            allowed[row] = False
+        vector = index.embed(as_rgb(query)) if row is None else index.search.vectors[row].numpy()
+        found = index.search.near(vector, count, allowed)
+        pairs = zip(found.rows[0].tolist(), found.similarities[0].tolist(), strict=True)
+        results = [_match(index, other, similarity) for other, similarity in pairs if other >= 0]
+        if not results:
+            message = f"The index holds no {OPPOSITE[sentiment]} painting, other than any copies of this one."
+    painting = known.get("painting_id")
+    return Opposites(painting, sentiment, score, emotion, judge is not None, judge, results, message, index.synthetic)
+
+
+def _find_row(index: Index, query: Picture) -> int | None:
+    """A file is known by its content, never by its name: another picture may have the same."""
+    if isinstance(query, Image.Image):
+        return None
+    if Path(query).is_file():
+        row = pc.index(index.paintings["image_sha256"], hashlib.sha256(plain_jpeg(Path(query))).hexdigest()).as_py()
+        return None if row < 0 else row
+    ids, wanted = index.paintings["painting_id"].to_pylist(), readable(str(query))
+    if wanted in ids:
+        return ids.index(wanted)
+    key = match_key(wanted)
+    names = zip(ids, index.paintings["painting"].to_pylist(), strict=True)
+    rows = [
+        row
+        for row, (id_, name) in enumerate(names)
+        if key in (match_key(id_), match_key(name), match_key(Name("", id_).without_extension().id))
+    ]
+    if len(rows) > 1:
+        raise InputError(f"Both {ids[rows[0]]} and {ids[rows[1]]} fit {wanted!r}. Give the whole id.")
+    if not rows:
+        raise InputError(f"{wanted} is neither an image file nor a painting of {index.folder}, such as {ids[0]}.")
+    return rows[0]
+
+
+def _match(index: Index, row: int, similarity: float) -> Match:
+    (painting,) = index.paintings.slice(row, 1).to_pylist()
+    return Match(
+        painting_id=painting["painting_id"],
+        image=str(index.folder / painting["file_name"]),
+        similarity=similarity,
+        sentiment=leaning(painting["score"], 0),
+        score=painting["score"],
+        emotion=painting["emotion"],
+        explanation=painting.get("explanation"),
+        predicted=index.predicted_by is not None,
+    )

@@ -1,0 +1,69 @@
+"""Exact nearest neighbours in bounded memory."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import torch
+
+Distance = Literal["cosine", "euclidean"]
+
+_BLOCK_VALUES = 2**25  # 128 MB of scores at a time
+_SPARE = 16  # more than this many near-duplicates of a query cost it a second pass
+
+
+@dataclass(frozen=True)
+class Neighbours:
+    """Both are [queries, count], nearest first. A query with too few neighbours has rows of -1 at its end."""
+
+    rows: np.ndarray
+    similarities: np.ndarray  # cosines, whatever the distance
+
+
+class Search:
+    """A vector whose cosine with the query reaches `duplicate_similarity` is a copy of it, and is never found."""
+
+    def __init__(self, vectors: np.ndarray, distance: Distance = "cosine", duplicate_similarity: float = 2) -> None:
+        self.vectors = torch.from_numpy(np.require(vectors, np.float32, "CW"))
+        self.lengths = self.vectors.norm(dim=1).clamp(min=1e-12)
+        self.distance, self.duplicate_similarity = distance, duplicate_similarity
+
+    def around(self, rows: np.ndarray, count: int, allowed: np.ndarray | None = None) -> Neighbours:
+        """The neighbours of stored vectors, without themselves. `allowed` is a mask of those that may be found."""
+        own = torch.as_tensor(rows, dtype=torch.long)
+        blocks = own.split(max(1, _BLOCK_VALUES // len(self.vectors)))
+        found = [self._block(self.vectors[block], count, allowed, block) for block in blocks]
+        return Neighbours(*(torch.cat(parts).numpy() for parts in zip(*found, strict=True)))
+
+    def near(self, vector: np.ndarray, count: int, allowed: np.ndarray | None = None) -> Neighbours:
+        """The neighbours of one new vector."""
+        rows, similarities = self._block(torch.tensor(vector, dtype=torch.float32)[None], count, allowed, None)
+        return Neighbours(rows.numpy(), similarities.numpy())
+
+    def _block(
+        self, queries: torch.Tensor, count: int, allowed: np.ndarray | None, own: torch.Tensor | None
+    ) -> tuple[torch.Tensor, torch.Tensor]:
+        count = min(count, len(self.vectors))
+        lengths = queries.norm(dim=1, keepdim=True).clamp(min=1e-12)
+        scores = queries @ self.vectors.T
+        # Either score orders one query's neighbours as the distance does.
+        scores = scores.div_(self.lengths) if self.distance == "cosine" else scores.sub_(self.lengths**2 / 2)
+        if allowed is not None:
+            scores[:, torch.from_numpy(~allowed)] = -torch.inf
+        if own is not None:
+            scores[torch.arange(len(own)), own] = -torch.inf
+
+        rows, cosines, kept = self._best(scores, lengths, count + _SPARE, count)
+        if (crowded := ~kept.all(1)).any():
+            again = self._best(scores[crowded], lengths[crowded], len(self.vectors), count)
+            rows[crowded], cosines[crowded], kept[crowded] = again
+        return rows.masked_fill(~kept, -1), cosines.masked_fill(~kept, torch.nan)
+
+    def _best(self, scores: torch.Tensor, lengths: torch.Tensor, taken: int, count: int) -> tuple[torch.Tensor, ...]:
+        """Of the `taken` best, the first `count` that may be found: their rows, their cosines, and which are real."""
+        best, rows = scores.topk(min(taken, scores.shape[1]))
+        theirs = self.lengths[rows]
+        cosines = (best if self.distance == "cosine" else (best + theirs**2 / 2) / theirs) / lengths
+        kept = best.isfinite() & (cosines < self.duplicate_similarity)
+        order = kept.argsort(dim=1, descending=True, stable=True)[:, :count]
+        return rows.gather(1, order), cosines.gather(1, order), kept.gather(1, order)

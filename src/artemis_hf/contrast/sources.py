@@ -1,0 +1,109 @@
+"""What can be indexed: a prepared dataset, a folder of images, or a streamed `datasets` dataset."""
+
+import logging
+import tempfile
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from PIL import Image
+
+from artemis_hf.data import PreparedDataset
+from artemis_hf.data.image_folder import PICTURE_COLUMNS, store_folder, store_named
+from artemis_hf.data.image_store import share_images
+from artemis_hf.data.manifest import MANIFEST
+from artemis_hf.data.votes import count_votes
+from artemis_hf.emotions import EMOTIONS, emotional_score, typical_emotion
+from artemis_hf.errors import InputError, one_line
+
+logger = logging.getLogger(__name__)
+
+STREAMED_IMAGES = 1000
+_DATASET_FILES = ("*.parquet", "*/*.parquet", "*/*/*.parquet", "*.arrow", "*/*.arrow", "*.tar", "*/*.tar")
+
+
+@dataclass(frozen=True)
+class Source:
+    """`paintings` has the `PICTURE_COLUMNS`, and if it is `labelled`, also the index's labels."""
+
+    paintings: pa.Table
+    labelled: bool = False
+    synthetic: bool = False
+
+
+def read_source(source: str | Path, store: Path, subset: str | None, split: str | None, limit: int | None) -> Source:
+    """List the paintings, and put their images under `store`."""
+    folder = Path(source).expanduser()
+    if (folder / MANIFEST).is_file():
+        return _prepared(PreparedDataset(folder), store, subset or "full", split, limit)
+    if folder.is_dir() and not any(next(folder.glob(pattern), None) for pattern in _DATASET_FILES):
+        if subset or split:
+            raise InputError(f"{folder} is a folder of images, with no subsets or splits. Leave those options out.")
+        return Source(store_folder(folder, store, limit))
+    if folder.is_file() or (not folder.exists() and (folder.is_absolute() or len(folder.parts) != 2)):
+        raise InputError(f"{folder} is not a folder. Give a dataset's folder, a folder of images, or a Hub id.")
+    with tempfile.TemporaryDirectory() as downloads:
+        name = str(folder) if folder.exists() else str(source)
+        files = dict(_stream(name, subset, split, limit or STREAMED_IMAGES, Path(downloads)))
+        return Source(store_named(files, store, name))
+
+
+def _prepared(dataset: PreparedDataset, store: Path, subset: str, split: str | None, limit: int | None) -> Source:
+    rows = pa.concat_tables(dataset.rows(subset, each) for each in ([split] if split else dataset.splits(subset)))
+    names, votes = (part[:limit] for part in count_votes(rows))
+    paintings = dataset.paintings().select(PICTURE_COLUMNS)
+    paintings = paintings.take(pc.index_in(pa.array(names), paintings["painting_id"]))
+    share_images(paintings["file_name"].to_pylist(), dataset.folder, store)
+
+    scores = [emotional_score(counts) for counts in votes.tolist()]
+    emotions = [typical_emotion(*pair) for pair in zip(votes.tolist(), scores, strict=True)]
+    columns = (rows[name].to_pylist() for name in ("painting_id", "emotion", "utterance"))
+    said = {(name, EMOTIONS[emotion]): text for name, emotion, text in zip(*columns, strict=True)}
+    explanations = [said[pair] for pair in zip(names, emotions, strict=True)]
+    labels = {"score": scores, "emotion": emotions, "emotion_counts": votes.tolist(), "explanation": explanations}
+    for name, values in labels.items():
+        paintings = paintings.append_column(name, pa.array(values))
+    return Source(paintings, labelled=True, synthetic=dataset.synthetic)
+
+
+def _stream(name: str, subset: str | None, split: str | None, limit: int, into: Path) -> Iterator[tuple[str, Path]]:
+    """Each image as a file, under the name SPLIT/ROW. Decoding is left to our reader, which skips broken ones."""
+    import datasets
+
+    try:
+        splits = datasets.load_dataset(name, subset, streaming=True)
+        split = split or ("train" if "train" in splits else next(iter(splits)))
+        if split not in splits:
+            raise ValueError(f"Its splits are {', '.join(splits)}.")
+        stream = splits[split]
+        kinds = stream.features or next(iter(stream), {})
+        column = next((key for key, kind in kinds.items() if isinstance(kind, datasets.Image | Image.Image)), None)
+        if column is None:
+            raise ValueError("It has no image column.")
+        logger.info(f"Streaming up to {limit:,} images of {name}, {split}.")
+        if stream.features:
+            stream = stream.decode(False)
+        for number, row in enumerate(islice(stream.select_columns([column]), limit)):
+            if row[column] is not None:
+                yield f"{split}/{number}", _as_file(row[column], into / str(number))
+    except (OSError, ValueError, KeyError, RuntimeError, datasets.exceptions.DatasetsError) as error:
+        raise InputError(
+            f"Cannot stream the dataset {name!r}: {one_line(error)} Give a folder, or a Hub id while online."
+        ) from error
+
+
+def _as_file(image: Any, path: Path) -> Path:
+    import fsspec
+
+    if isinstance(image, Image.Image):
+        image.save(path, "TIFF")
+    elif image["bytes"] is not None:
+        path.write_bytes(image["bytes"])
+    else:
+        with fsspec.open(image["path"]) as file:
+            path.write_bytes(file.read())
+    return path

@@ -1,0 +1,109 @@
+"""Start the studies that need models: the contrastive round, and the comparison of two speakers."""
+
+import logging
+import random
+from pathlib import Path
+
+from artemis_hf.captioning import Speaker
+from artemis_hf.contrast import Index, choose_candidates
+from artemis_hf.data import PreparedDataset
+from artemis_hf.data.image_store import share_images
+from artemis_hf.data.votes import count_votes
+from artemis_hf.emotions import BIAS_THRESHOLD, EMOTIONS, leaning
+from artemis_hf.errors import InputError
+from artemis_hf.experiments.evaluation import name_models
+from artemis_hf.studies import Study
+from artemis_hf.studies.creation import new_study
+from artemis_hf.studies.database import Settings, create_database
+
+logger = logging.getLogger(__name__)
+
+
+def start_contrast(
+    index: str | Path,
+    out: str | Path,
+    *,
+    per_task: int = 5,
+    min_words: int = 5,
+    threshold: float = BIAS_THRESHOLD,
+    pool: int = 100,
+    nearest: int = 12,
+    strongest: int = 12,
+) -> Study:
+    """The paper's collection: a task for each biased painting of the index, with its `choose_candidates`."""
+    found = Index(index)
+    settings = Settings("contrast", per_task, min_words, synthetic=found.synthetic)
+    if found.predicted_by:
+        raise InputError(
+            f"The labels in {index} are predicted, and this round needs people's. Run `artemis-hf collect label` on "
+            "the images, prepare its export, and index that dataset."
+        )
+    with new_study(out) as draft:
+        candidates = choose_candidates(
+            found.search, found.scores, threshold=threshold, pool=pool, nearest=nearest, strongest=strongest
+        )
+        paintings = found.paintings.to_pylist()
+        tasks = {
+            row: {
+                "votes": paintings[row]["emotion_counts"],
+                "sentiment": leaning(found.scores[row], 0),
+                "candidates": rows,
+            }
+            for row, rows in candidates.items()
+            if rows
+        }
+        if not candidates:
+            raise InputError(f"No painting of {index} has an emotional score beyond {threshold}. Lower --threshold.")
+        if not tasks:
+            raise InputError(
+                f"No biased painting of {index} has a candidate. Index more paintings, or if they all look alike, "
+                "raise the index's --duplicate-similarity."
+            )
+        if len(tasks) < len(candidates):
+            logger.warning(
+                f"Biased paintings left out because they have no candidate: {len(candidates) - len(tasks):,}."
+            )
+        share_images([painting["file_name"] for painting in paintings], found.folder, draft)
+        create_database(draft, settings, paintings, tasks)
+    return Study(out)
+
+
+def start_comparison(
+    first: str | Path,
+    second: str | Path,
+    out: str | Path,
+    dataset: str | Path = "artemis_v2",
+    *,
+    split: str = "test",
+    paintings: int = 100,
+    per_task: int = 5,
+    seed: int = 2021,
+) -> Study:
+    """The paper's human experiment: two speakers explain the most common emotion of randomly drawn paintings."""
+    sources = name_models([first, second])
+    if len(sources) < 2 or paintings < 1:
+        raise InputError("A comparison needs two different speakers and at least one painting.")
+    data = PreparedDataset(dataset)
+    settings = Settings("compare", per_task, speakers=list(sources), synthetic=data.synthetic)
+    names, votes = count_votes(data.rows("full", split))
+    listed = {painting["painting_id"]: painting for painting in data.paintings(split).to_pylist()}
+    drawn = random.Random(seed).sample(range(len(names)), min(paintings, len(names)))
+    shown = [listed[names[row]] for row in drawn]
+    items = [(data.folder / listed[names[row]]["file_name"], EMOTIONS[votes[row].argmax()]) for row in drawn]
+    with new_study(out) as draft:
+        captions = [
+            [speaker.caption(path, emotion if speaker.emotions else None)[0].text for path, emotion in items]
+            for speaker in map(Speaker.load, sources.values())
+        ]
+        tasks = {
+            row: {"emotion": items[row][1], "captions": pair}
+            for row, pair in enumerate(zip(*captions, strict=True))
+            if pair[0] != pair[1]
+        }
+        if not tasks:
+            raise InputError(f"{first} and {second} write the same captions, so there is nothing to compare.")
+        if len(tasks) < len(items):
+            logger.warning(f"Paintings left out because both captions are the same: {len(items) - len(tasks):,}.")
+        share_images([painting["file_name"] for painting in shown], data.folder, draft)
+        create_database(draft, settings, shown, tasks)
+    return Study(out)

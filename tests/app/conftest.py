@@ -1,0 +1,50 @@
+import shutil
+import socket
+
+import pytest
+
+from artemis_hf.app import serve_study
+from artemis_hf.workflows import start_contrast
+
+
+@pytest.fixture
+def port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+@pytest.fixture
+def study(tiny, tmp_path):
+    return start_contrast(tiny.index.folder, tmp_path / "my study")
+
+
+@pytest.fixture
+def serve(port, tmp_path, monkeypatch):
+    """Serves a study on loopback for the length of the test, and gives its address."""
+    monkeypatch.setenv("GRADIO_TEMP_DIR", str(tmp_path / "gradio"))
+    running = []
+
+    def start(study, **options):
+        running.append(serve_study(study.folder, port=port, block=False, **options))
+        return f"http://127.0.0.1:{port}"
+
+    yield start
+    for pages in running:
+        pages.close(verbose=False)
+
+
+@pytest.fixture
+def page():
+    from playwright.sync_api import expect, sync_playwright
+
+    if not (program := shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")):
+        pytest.skip("Chromium is not on PATH")
+    expect.set_options(timeout=60_000)
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=program)
+        opened = browser.new_page()
+        opened.route(lambda url: not url.startswith("http://127.0.0.1:"), lambda route: route.abort())
+        opened.set_default_timeout(90_000)
+        yield opened
+        browser.close()

@@ -1,0 +1,125 @@
+import json
+import shutil
+from pathlib import Path
+
+import datasets
+import numpy as np
+import pytest
+import timm
+import torch
+from PIL import Image
+
+from artemis_hf.classification import ImageClassifier
+from artemis_hf.contrast import Index, build_index, find_opposites
+from artemis_hf.data import find_images
+from artemis_hf.emotions import EMOTIONS, sentiment_of
+from artemis_hf.errors import InputError
+from artemis_hf.features.encoders import load_encoder
+from artemis_hf.training.recipe import load_recipe
+from artemis_hf.workflows import start_contrast
+
+
+def unlabelled(tiny, source, out, **options):
+    options = {"encoder": tiny.vit, "classifier": tiny.classifier("image-emotion"), "duplicate_similarity": 1} | options
+    return build_index(source, out, **options)
+
+
+def test_opposites_of_an_indexed_painting_by_id_and_by_its_original_file(tiny, cli, tmp_path):
+    moved = shutil.copytree(tiny.index.folder, tmp_path / "moved")
+    paintings = tiny.data.paintings().to_pylist()
+    query = max(paintings, key=lambda row: row["score"])
+    original = next(path for path in find_images([tiny.gallery.images]) if path.stem == query["painting"])
+    by_id, by_file = (
+        json.loads(cli("opposite", moved, image, "--json", "--count", 99)[1])
+        for image in (query["painting_id"], original)
+    )
+    assert by_id == by_file and (by_id["sentiment"], by_id["predicted"], by_id["message"]) == ("positive", False, None)
+    results = by_id["results"]
+    assert {row["painting_id"] for row in results} == {row["painting_id"] for row in paintings if row["score"] < -0.3}
+    similarities = [row["similarity"] for row in results]
+    assert results and similarities == sorted(similarities, reverse=True)
+    said = {
+        (row["painting_id"], EMOTIONS[row["emotion"]], row["utterance"])
+        for split in tiny.data.splits("full")
+        for row in tiny.data.rows("full", split).to_pylist()
+    }
+    for row in results:
+        assert (row["painting_id"], row["emotion"], row["explanation"]) in said
+        assert sentiment_of(row["emotion"]) == "negative" and Path(row["image"]).is_relative_to(moved)
+    assert results[0]["explanation"] in cli("opposite", moved, original)[1]
+
+
+def test_a_new_image_is_embedded_like_the_indexed_ones_and_its_copy_is_left_out(tiny):
+    index = Index(tiny.index.folder)
+    row = int(index.scores.argmin())
+    image = Image.open(index.folder / index.paintings["file_name"][row].as_py())
+    assert index.embed(image) == pytest.approx(index.search.vectors[row].numpy(), abs=1e-5)
+    found = find_opposites(index, image, sentiment="positive", count=99)
+    assert len(found.results) == (index.scores < -0.3).sum() - 1
+    assert index.paintings["painting_id"][row].as_py() not in [match.painting_id for match in found.results]
+
+    classifier = ImageClassifier.load(tiny.classifier("image-emotion"))
+    found = find_opposites(index, image, classifier=classifier)
+    assert (found.predicted, found.predicted_by, found.painting_id) == (True, "image-emotion", None)
+    assert found.score == pytest.approx(classifier.scores(classifier.predict(image))[0])
+    assert all(match.score * found.score < 0 and not match.predicted for match in found.results) and found.results
+
+
+def test_a_neutral_query_and_one_with_no_opposite_get_plain_answers(tiny, cli, tmp_path):
+    mildest = tiny.index.paintings["painting_id"][int(np.abs(tiny.index.scores).argmin())].as_py()
+    status, out, _ = cli("opposite", tiny.index.folder, mildest, "--threshold", 0.9)
+    assert status == 0 and "is neutral" in out
+    alone = build_index(tiny.dataset, tmp_path / "one", encoder=tiny.vit, limit=1)
+    found = find_opposites(alone, alone.paintings["painting_id"][0].as_py(), sentiment="negative")
+    assert found.results == [] and "holds no positive painting" in found.message
+
+
+def test_a_bare_folder_gets_predicted_labels_and_keeps_its_names(tiny, tmp_path, caplog):
+    folder = tmp_path / "mine"
+    (folder / "sub").mkdir(parents=True)
+    names = [f"sub/é {number}.jpg" for number in range(10)]
+    for name, path in zip(names, tiny.files(), strict=False):
+        shutil.copy(path, folder / name)
+    (folder / "broken.png").write_text("not a picture")
+    for _ in range(2):  # the second time, the first index lies among the images
+        index = unlabelled(tiny, folder, folder / "index")
+        assert index.paintings["painting_id"].to_pylist() == names and "Skipped broken.png" in caplog.text
+    classifier = ImageClassifier.load(tiny.classifier("image-emotion"))
+    assert index.scores == pytest.approx(classifier.scores(classifier.predict(tiny.files()[:10])), abs=1e-4)
+    found = find_opposites(index, "sub/é 0", threshold=0)
+    assert found.predicted and found.results
+    assert all(match.predicted and match.explanation is None for match in found.results)
+    with pytest.raises(InputError, match="collect label"):
+        start_contrast(index.folder, tmp_path / "study")
+
+
+def test_the_first_images_of_a_stream(tiny, tmp_path):
+    cells = [{"bytes": path.read_bytes(), "path": None} for path in tiny.files()[:6]]
+    cells[1:3] = [None, {"bytes": b"broken", "path": None}]
+    table = datasets.Dataset.from_dict({"n": range(6), "scan": cells}).cast_column("scan", datasets.Image())
+    table.to_parquet(tmp_path / "scans" / "train.parquet")
+    index = unlabelled(tiny, tmp_path / "scans", tmp_path / "index", limit=5)
+    assert index.paintings["painting_id"].to_pylist() == ["train/0", "train/3", "train/4"]
+    assert find_opposites(index, tiny.files()[3]).painting_id == "train/3"
+    table.remove_columns("scan").to_parquet(tmp_path / "numbers" / "train.parquet")
+    with pytest.raises(InputError, match="no image column"):
+        unlabelled(tiny, tmp_path / "numbers", tmp_path / "index")
+    assert len(Index(tmp_path / "index")) == 3
+
+
+@torch.no_grad()
+def test_the_paper_preset_is_fc7_of_vgg16():
+    recipe = load_recipe("nn", "paper", {"encoder.pretrained": False})
+    encoder, pixels = load_encoder(**recipe.encoder.loading).module, torch.rand(1, 3, 224, 224)
+    vgg = encoder.backbone.timm_model
+    assert isinstance(vgg, timm.models.VGG) and recipe.config["distance"] == "euclidean"
+    fc7 = vgg.pre_logits.fc2(vgg.pre_logits.fc1(vgg.features(pixels)).relu()).relu().flatten()
+    torch.testing.assert_close(encoder(pixels)[0, 0], fc7)
+
+
+@pytest.mark.parametrize("name", ["artemis-index.json", "vectors.npy", "paintings.parquet", "encoder.safetensors"])
+def test_a_damaged_index_says_so(tiny, tmp_path, name):
+    folder = shutil.copytree(tiny.index.folder, tmp_path / "index")
+    (folder / name).write_bytes((folder / name).read_bytes()[:200])
+    with pytest.raises(InputError, match="is damaged"):
+        find_opposites(folder, tiny.images(1)[0], sentiment="positive")
