@@ -17,7 +17,7 @@ def begin(page, address):
     press(page, "Start")
 
 
-def test_both_steps_then_review_then_export(study, serve, page, cli, tmp_path):
+def test_both_steps_then_review_then_export(study, serve, page):
     begin(page, serve(study))
     expect(page.locator("#task")).to_contain_text("Step 1")
     task = study.lease("ann")
@@ -58,8 +58,10 @@ def test_both_steps_then_review_then_export(study, serve, page, cli, tmp_path):
     press(page, "Save verdicts")
     expect(page.locator("#progress")).to_contain_text("0 pending, 1 approved, 1 rejected")
 
-    assert cli("collect", "export", study.folder)[0] == 0
-    (row,) = read_table(study.folder / "Contrastive.csv").to_pylist()
+    with page.expect_download() as download:
+        press(page, "Export")
+    assert download.value.suggested_filename == "Contrastive.csv"
+    (row,) = read_table(download.value.path()).to_pylist()
     assert (row["utterance"], row["emotion"], row["painting"]) == (MARKUP, task.emotions[1], stored["painting"])
 
 

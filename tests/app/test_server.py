@@ -85,6 +85,8 @@ def test_logins_guard_the_pages_and_review_is_for_reviewers(study, serve, tmp_pa
         assert [row["annotator"] for row in study.answers("pending")] == ["ann"]
         call(eve, "review", *verdict)
         assert [row["reviewer"] for row in study.answers("approved")] == ["eve"]
+        assert "Only reviewers" in call(ann, "export", True)[0] and call(ann, "export", True)[2] == ""
+        assert '"ann"' in call(eve, "export", True)[2]
 
 
 def test_only_loopback_goes_without_logins():

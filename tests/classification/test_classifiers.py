@@ -50,7 +50,9 @@ print(json.dumps(pipeline("image-classification", model=sys.argv[1], trust_remot
 
 
 def test_a_tuned_encoder_changes(tiny, tmp_path):
-    tiny.train_classifier("image-emotion", tmp_path, {"encoder.tune": True, "min_steps": 0, "epochs": 3})
+    tiny.train_classifier(
+        "image-emotion", tmp_path, {"encoder.tune": True, "min_steps": 0, "epochs": 1, "batch_size": 4}
+    )
     key = "encoder.backbone.embeddings.patch_embeddings.projection.weight"
     tuned, frozen = (load_file(folder / "model.safetensors") for folder in (tmp_path, tiny.classifier("image-emotion")))
     assert not torch.equal(tuned[key], frozen[key])

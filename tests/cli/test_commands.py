@@ -55,7 +55,10 @@ def test_prepare(tiny, cli, tmp_path):
         ("caption IMAGE --model SAT --classifier ENCODER", "Cannot load the image classifier"),
         ("train-classifier colour", "image-emotion, text-emotion"),
         ("train-classifier goemotions --dataset DATA", "train.tsv"),
-        ("train-classifier text-emotion --dataset DATA --encoder ENCODER", "Cannot load the encoder"),
+        (
+            "train-classifier text-emotion --dataset DATA --encoder ENCODER --set precision=float32",
+            "Cannot load the encoder",
+        ),
         ("train-classifier text-emotion --set select_by=macro_f1", "nll or accuracy"),
         ("index missing --out index", "missing is not a folder"),
         ("index nobody/nothing --out index", "Cannot stream"),

@@ -60,7 +60,7 @@ def test_a_new_image_is_embedded_like_the_indexed_ones_and_its_copy_is_left_out(
 
     classifier = ImageClassifier.load(tiny.classifier("image-emotion"))
     found = find_opposites(index, image, classifier=classifier)
-    assert (found.predicted, found.predicted_by, found.painting_id) == (True, "image-emotion", None)
+    assert found.predicted and "synthetic gallery" in found.predicted_by and found.painting_id is None
     assert found.score == pytest.approx(classifier.scores(classifier.predict(image))[0])
     assert all(match.score * found.score < 0 and not match.predicted for match in found.results) and found.results
 

@@ -100,6 +100,14 @@ def test_leases_hold_a_place_until_they_run_out(single):
         single.submit("bob", ann.token, emotion="awe", explanation=sentence())
 
 
+def test_a_skipped_task_comes_back_last(tiny, tmp_path):
+    study = Study(start_labelling(tiny.gallery.images, tmp_path / "study").folder, lease_minutes=-1)
+    skipped = study.lease("ann")
+    study.skip("ann", skipped.token)
+    answer_all(study, "ann")
+    assert [row["token"] == skipped.token for row in study.answers("pending")] == [False] * 23 + [True]
+
+
 def test_a_rejected_answer_frees_its_place_for_someone_else(single):
     answer_all(single, "ann")
     answer_all(single, "bob")

@@ -131,7 +131,5 @@ class AnnotationPage:
             self.skip_button: gr.update(visible=True),
         }
         if picking:
-            updates[self.candidates] = gr.update(
-                value=[str(path) for path in assignment.candidates], selected_index=None
-            )
+            updates[self.candidates] = [str(path) for path in assignment.candidates]
         return updates

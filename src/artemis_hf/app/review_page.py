@@ -1,5 +1,7 @@
 """The reviewer's page: progress, and answers to approve or reject."""
 
+import tempfile
+from pathlib import Path
 from typing import Any
 
 import gradio as gr
@@ -7,11 +9,19 @@ import gradio as gr
 from artemis_hf.app.access import Access
 from artemis_hf.app.markup import fragment
 from artemis_hf.errors import InputError
-from artemis_hf.studies import Study, study_status
+from artemis_hf.studies import Study, export_study, study_status
+from artemis_hf.studies.exports import file_name
 from artemis_hf.studies.progress import describe
 from artemis_hf.studies.study import STATUSES
 
 _ROWS = 8
+# The browser saves the text itself. A file in Gradio's cache could be fetched by any annotator.
+_SAVE = """(name, text) => {
+    if (!name) return;
+    const link = document.createElement("a");
+    [link.download, link.href] = [name, URL.createObjectURL(new Blob([text], {type: "text/csv"}))];
+    link.click();
+}"""
 _VERDICTS = [("Approve", "approved"), ("Reject", "rejected")]
 
 
@@ -36,11 +46,17 @@ class ReviewPage:
             refresh = gr.Button("Refresh")
             approve_rest = gr.Button("Mark the rest as approved", visible=self.reviewed)
             save = gr.Button("Save verdicts", variant="primary", visible=self.reviewed)
+        with gr.Row():
+            spreadsheet = gr.Checkbox(label="For a spreadsheet: every answer, with its annotator", container=False)
+            export = gr.Button("Export")
+        self.download = [gr.Textbox(visible="hidden"), gr.Textbox(visible="hidden")]
 
         outputs: list[Any] = [self.progress, *self.rows, *self.cards, *self.ids, *self.verdicts]
         direct: dict[str, Any] = {"queue": False, "show_progress": "hidden"}
         gr.on([tab.select, refresh.click, status.input, page.input], self.show, [status, page], outputs, **direct)
         save.click(self.review, [status, page, *self.ids, *self.verdicts], outputs, **direct)
+        exported = export.click(self.export, spreadsheet, [self.progress, *self.download], **direct)
+        exported.success(None, self.download, js=_SAVE)
         approve_rest.click(None, self.verdicts, self.verdicts, js="(...marks) => marks.map(mark => mark ?? 'approved')")
 
     def show(self, status: str, page: int | None, request: gr.Request) -> dict[Any, Any]:
@@ -66,6 +82,18 @@ class ReviewPage:
         except InputError as error:
             return self._refusal(str(error))
         return self.show(status, page, request)
+
+    def export(self, spreadsheet: bool, request: gr.Request) -> dict[Any, Any]:
+        nothing = dict.fromkeys(self.download, "")
+        if not self.access.reviews(request.username):
+            return nothing | self._refusal("Only reviewers may export.")
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder) / file_name(self.study, spreadsheet)
+            try:
+                export_study(self.study, path, spreadsheet=spreadsheet)
+            except InputError as error:
+                return nothing | self._refusal(str(error))
+            return dict(zip(self.download, (path.name, path.read_text(encoding="utf-8")), strict=True))
 
     def _refusal(self, reason: str) -> dict[Any, Any]:
         return {self.progress: fragment("notice", reason, "problem")}

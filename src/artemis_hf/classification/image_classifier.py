@@ -53,6 +53,7 @@ class ImageClassifier:
                 if report["missing_keys"]:
                     raise ValueError(f"It has no weights for {min(report['missing_keys'])}.")
                 image_processor = AutoImageProcessor.from_pretrained(source, trust_remote_code=trust_remote_code)
+            name += " (trained on the synthetic gallery)" * getattr(config, "synthetic", False)
             return cls(model.to(process_state().device), image_processor, name)
         except (OSError, ValueError, TypeError, RuntimeError, SafetensorError, StrictDataclassError) as error:
             raise InputError(

@@ -63,7 +63,7 @@ def train_classifier(
         "dataset": job.dataset,
     }
     if resume and not (folder / UNFINISHED).exists() and (finished := read_record(folder)):
-        return _require_same_run(finished, record, folder)
+        return _require_same_run(finished, record, folder, test)
     source = {"task": task, "dataset": job.dataset["fingerprint"], "subset": job.dataset["subset"]}
     point = ResumePoint(folder / UNFINISHED / "state.pt", plan.model_dump(mode="json") | source)
     point.announce(resume, folder)
@@ -134,10 +134,12 @@ def _fit(
     }
 
 
-def _require_same_run(finished: dict[str, Any], wanted: dict[str, Any], folder: Path) -> dict[str, Any]:
+def _require_same_run(finished: dict[str, Any], wanted: dict[str, Any], folder: Path, test: bool) -> dict[str, Any]:
     changed = {key for key, value in wanted["recipe"].items() if finished["recipe"].get(key) != value}
     if changed - MACHINE_SETTINGS or any(finished[key] != wanted[key] for key in ("task", "dataset")):
         raise InputError(f"{folder} is a finished run with other settings or data. Leave --resume out to replace it.")
+    if test and "test" not in finished["scores"]:
+        raise InputError(f"{folder} was finished without --test. Leave --resume out, to train it again and test it.")
     logger.info(f"{folder} is finished: there is nothing to resume.")
     return finished
 

@@ -107,10 +107,10 @@ def export(
 ) -> None:
     """Write the approved answers as a CSV file that `prepare` reads."""
     from artemis_hf.studies import Study, export_study, study_status
-    from artemis_hf.studies.exports import FILE_NAMES
+    from artemis_hf.studies.exports import file_name
 
     opened = Study(study)
-    out = out or opened.folder / ("answers.csv" if spreadsheet else FILE_NAMES[opened.settings.kind])
+    out = out or opened.folder / file_name(opened, spreadsheet)
     count = export_study(opened, out, unreviewed=unreviewed, spreadsheet=spreadsheet, overwrite=overwrite)
     waiting = 0 if unreviewed or spreadsheet else study_status(opened)["answers"]["pending"]
     print(f"Wrote {count:,} answers to {out}." + f" Left out until they are reviewed: {waiting:,}." * bool(waiting))

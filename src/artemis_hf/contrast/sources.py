@@ -13,8 +13,9 @@ import pyarrow.compute as pc
 from PIL import Image
 
 from artemis_hf.data import PreparedDataset
-from artemis_hf.data.image_folder import PICTURE_COLUMNS, store_folder, store_named
+from artemis_hf.data.image_folder import PICTURE_COLUMNS, store_folder, store_named, users_files
 from artemis_hf.data.image_store import share_images
+from artemis_hf.data.images import EXTENSIONS
 from artemis_hf.data.manifest import MANIFEST
 from artemis_hf.data.votes import count_votes
 from artemis_hf.emotions import EMOTIONS, emotional_score, typical_emotion
@@ -23,7 +24,7 @@ from artemis_hf.errors import InputError, one_line
 logger = logging.getLogger(__name__)
 
 STREAMED_IMAGES = 1000
-_DATASET_FILES = ("*.parquet", "*/*.parquet", "*/*/*.parquet", "*.arrow", "*/*.arrow", "*.tar", "*/*.tar")
+_DATASET_FILES = (".parquet", ".arrow", ".tar")
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,7 @@ def read_source(source: str | Path, store: Path, subset: str | None, split: str 
     folder = Path(source).expanduser()
     if (folder / MANIFEST).is_file():
         return _prepared(PreparedDataset(folder), store, subset or "full", split, limit)
-    if folder.is_dir() and not any(next(folder.glob(pattern), None) for pattern in _DATASET_FILES):
+    if folder.is_dir() and not _holds_packed_images(folder):
         if subset or split:
             raise InputError(f"{folder} is a folder of images, with no subsets or splits. Leave those options out.")
         return Source(store_folder(folder, store, limit))
@@ -50,6 +51,11 @@ def read_source(source: str | Path, store: Path, subset: str | None, split: str 
         name = str(folder) if folder.exists() else str(source)
         files = dict(_stream(name, subset, split, limit or STREAMED_IMAGES, Path(downloads)))
         return Source(store_named(files, store, name))
+
+
+def _holds_packed_images(folder: Path) -> bool:
+    kinds = {path.suffix.lower() for path in users_files(folder, folder.rglob("*"))}
+    return kinds.isdisjoint(EXTENSIONS) and not kinds.isdisjoint(_DATASET_FILES)
 
 
 def _prepared(dataset: PreparedDataset, store: Path, subset: str, split: str | None, limit: int | None) -> Source:

@@ -2,7 +2,7 @@
 
 import logging
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 import pyarrow as pa
@@ -22,11 +22,16 @@ def store_folder(folder: Path, store: Path, limit: int | None = None) -> pa.Tabl
     """Each image is named by its path within `folder`, which `prepare` finds again."""
     if not folder.is_dir():
         raise InputError(f"{folder} is not a folder. Give a folder of images.")
-    # A dataset, index or study inside the folder holds copies of its images, under meaningless names.
-    ours = [marker.parent for name in _OUR_MARKERS for marker in folder.rglob(name) if marker.parent != folder]
-    files = [path for path in find_images([folder]) if not any(map(path.is_relative_to, ours))][:limit]
+    files = users_files(folder, find_images([folder]))[:limit]
     named = {unicodedata.normalize("NFC", readable(path.relative_to(folder).as_posix())): path for path in files}
     return store_named(named, store, str(folder))
+
+
+def users_files(folder: Path, paths: Iterable[Path]) -> list[Path]:
+    """Without hidden files, and those of a dataset, index or study that was made inside the folder."""
+    ours = [marker.parent for name in _OUR_MARKERS for marker in folder.rglob(name) if marker.parent != folder]
+    shown = (path for path in paths if not any(part.startswith(".") for part in path.relative_to(folder).parts))
+    return [path for path in shown if not any(map(path.is_relative_to, ours))]
 
 
 def store_named(files: Mapping[str, Path], store: Path, source: str) -> pa.Table:

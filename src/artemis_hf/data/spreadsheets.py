@@ -9,7 +9,7 @@ from typing import Any
 def write_spreadsheet(path: Path, header: Sequence[str], rows: Iterable[Iterable[Any]]) -> None:
     """With the byte-order mark that a spreadsheet needs to read UTF-8, and no cell that it would run."""
     with path.open("w", encoding="utf-8-sig", newline="") as file:
-        writer = csv.writer(file)
+        writer = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)  # or a semicolon could start a cell
         writer.writerow(header)
         writer.writerows(map(_as_text, row) for row in rows)
 

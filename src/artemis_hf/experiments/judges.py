@@ -1,5 +1,6 @@
 """The metrics that need a model: specificity among look-alike paintings, and the emotion heard in a caption."""
 
+import hashlib
 import logging
 import random
 from collections.abc import Sequence
@@ -81,7 +82,7 @@ class EmotionJudge:
         """The named text classifier, else this dataset's `runs/text-emotion`, else a TF-IDF logistic regression."""
         classifier = classifier or trained_classifier("text-emotion", dataset)
         if classifier is not None:
-            judge = cls(Path(classifier).resolve().name if Path(classifier).exists() else classifier, classifier)
+            judge = cls(_model_name(classifier), classifier)
             metrics.alignment_statistics(["A trial, to fail early."], ["awe"], classifier=classifier)
             return judge
         logger.info("Emotions are judged by TF-IDF. `artemis-hf train-classifier text-emotion` makes a better judge.")
@@ -102,6 +103,17 @@ class EmotionJudge:
             captions, emotions, votes if task.protocol.item == "painting" else None, classifier=self.classifier
         )
         return Measurement(statistics, [item.painting for item in task.items])
+
+
+def _model_name(source: str) -> str:
+    """A folder's name does not tell one training from the next, so its weights' hash is added."""
+    if not Path(source).is_dir():
+        return source
+    digest = hashlib.sha256()
+    for path in sorted(Path(source).glob("*.safetensors")):
+        with path.open("rb") as file:
+            digest.update(hashlib.file_digest(file, "sha256").digest())
+    return f"{Path(source).resolve().name}@{digest.hexdigest()[:8]}"
 
 
 def _sentence_encoder() -> Any:

@@ -13,7 +13,7 @@ from artemis_hf.storage import atomic_file
 from artemis_hf.studies.database import transaction
 from artemis_hf.studies.study import ANSWERS, Study
 
-FILE_NAMES = {"label": "artemis_dataset_release_v0.csv", "contrast": "Contrastive.csv", "compare": "preferences.csv"}
+_FILE_NAMES = {"label": "artemis_dataset_release_v0.csv", "contrast": "Contrastive.csv", "compare": "preferences.csv"}
 _COLUMNS = {
     "label": ["art_style", "painting", "emotion", "utterance", "repetition"],
     "contrast": ["emotion", "utterance", "art_style", "painting", "anchor_art_style", "anchor_painting", "repetition"],
@@ -61,6 +61,10 @@ def export_study(
             with draft.open("w", encoding="utf-8", newline="") as file:
                 csv.writer(file).writerows([header, *cells])
     return len(cells)
+
+
+def file_name(study: Study, spreadsheet: bool) -> str:
+    return "answers.csv" if spreadsheet else _FILE_NAMES[study.settings.kind]
 
 
 def _row(answer: dict[str, Any], study: Study) -> dict[str, Any]:

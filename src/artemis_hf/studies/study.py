@@ -20,7 +20,9 @@ STATUSES = ("pending", "approved", "rejected")
 # The task with the fewest answers that still has room, counting other people's running leases.
 _NEXT_TASK = """
 SELECT id FROM tasks WHERE answered < :wanted
-    AND NOT EXISTS (SELECT 1 FROM leases WHERE task = tasks.id AND annotator = :name AND state != 'open')
+    AND NOT EXISTS (SELECT 1 FROM leases WHERE task = tasks.id AND annotator = :name AND (
+        state = 'answered' OR (state = 'skipped' AND expires > :skips_until)
+    ))
     AND answered + (
         SELECT count(*) FROM leases WHERE task = tasks.id AND annotator != :name AND state = 'open' AND expires > :now
     ) < :wanted
@@ -66,12 +68,14 @@ class Study:
         with transaction(self.folder) as database:
             given = {"name": name, "now": now, "wanted": self.settings.per_task}
             held = "SELECT task FROM leases WHERE annotator = :name AND state = 'open' AND expires > :now"
-            task = database.execute(held, given).fetchone() or database.execute(_NEXT_TASK, given).fetchone()
+            task = database.execute(held, given).fetchone()
+            for skips_until in (0, now):  # skipped tasks come last
+                task = task or database.execute(_NEXT_TASK, given | {"skips_until": skips_until}).fetchone()
             if task is None:
                 return None
             ((token,),) = database.execute(
                 "INSERT INTO leases VALUES (?, ?, ?, 'open', ?, ?) "
-                "ON CONFLICT (task, annotator) DO UPDATE SET expires = excluded.expires RETURNING token",
+                "ON CONFLICT (task, annotator) DO UPDATE SET state = 'open', expires = excluded.expires RETURNING token",
                 [secrets.token_hex(16), task[0], name, now + 60 * self.lease_minutes, secrets.randbelow(2)],
             )
             return self._assignment(database, self._lease(database, token, name))
@@ -109,7 +113,7 @@ class Study:
         return True
 
     def skip(self, annotator: str, token: str) -> None:
-        """Give the task back. This annotator will not get it again."""
+        """Give the task back. This annotator gets it again only when no other is left and its lease has run out."""
         with transaction(self.folder) as database:
             self._lease(database, token, check_name(annotator))
             database.execute("UPDATE leases SET state = 'skipped' WHERE token = ? AND state = 'open'", [token])
