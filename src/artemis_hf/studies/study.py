@@ -113,7 +113,7 @@ class Study:
         return True
 
     def skip(self, annotator: str, token: str) -> None:
-        """Give the task back. This annotator gets it again only when no other is left and its lease has run out."""
+        """Give the task back. It returns to this annotator once no other is left and its lease has run out."""
         with transaction(self.folder) as database:
             self._lease(database, token, check_name(annotator))
             database.execute("UPDATE leases SET state = 'skipped' WHERE token = ? AND state = 'open'", [token])
