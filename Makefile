@@ -3,8 +3,8 @@ PYTHON ?= python3
 .PHONY: demo test lint
 
 demo: .venv/installed
+	@echo "To activate the environment afterwards: source .venv/bin/activate"
 	.venv/bin/artemis-hf quickstart
-	@echo "To activate the environment: source .venv/bin/activate"
 
 test: .venv-dev/installed
 	.venv-dev/bin/python -m pytest

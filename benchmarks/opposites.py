@@ -15,6 +15,7 @@ from artemis_hf.contrast import build_index
 from artemis_hf.contrast.embedding import embed_images
 from artemis_hf.data import PreparedDataset
 from artemis_hf.emotions import BIAS_THRESHOLD
+from artemis_hf.features.devices import fast_dtype, process_state
 from artemis_hf.features.encoders import load_encoder
 from artemis_hf.features.extraction import listed_images
 
@@ -32,7 +33,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         index = build_index(options.dataset, Path(folder) / "index", split="train")
     # The steps of `find_opposites`, on cached features: it would encode each query twice.
-    vectors = embed_images(load_encoder(ZERO_SHOT), images)
+    vectors = embed_images(load_encoder(ZERO_SHOT), images, fast_dtype(process_state().device))
     for name in options.classifier:
         classifier = ImageClassifier.load(name)
         guesses = np.sign(classifier.scores(classifier.predict_stored(images)))

@@ -3,6 +3,7 @@
 from functools import cached_property
 
 import torch
+from tiny_chat_models import write_chat_model
 from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, processors, trainers
 from transformers import (
     BertConfig,
@@ -65,10 +66,16 @@ class TinyWorld:
         tokenizer.save_pretrained(self.folder / "bert")
         return str(self.folder / "bert")
 
+    def chat_model(self, family="idefics3"):
+        folder = self.folder / family
+        if not folder.exists():
+            write_chat_model(folder, family, self.data.rows("full", "train")["utterance"].to_pylist())
+        return str(folder)
+
     @cached_property
     def index(self):
         """Random weights make all images alike, so only exact copies count as duplicates."""
-        return build_index(self.dataset, self.folder / "index", encoder=self.vit, duplicate_similarity=1)
+        return build_index(self.dataset, self.folder / "index", encoder=self.vit, duplicate_similarity=1, float32=True)
 
     def train_classifier(self, task, out, changes=(), **options):
         image = {"encoder.name": self.vit, "dropout": 0, "weight_decay": 0, "learning_rate": 0.1, "min_steps": 40}
@@ -88,6 +95,14 @@ class TinyWorld:
         return folder
 
     def settings(self, name, **changes):
+        if name.startswith("vlm"):
+            base = {
+                "encoder": {"name": self.chat_model(), "image_size": 32},
+                "lora.rank": 16,
+                "grounded": name == "vlm",
+            }
+            loop = {"epochs": 40, "min_steps": 0, "learning_rate": 1e-2, "warmup_steps": 5, "patience": 100}
+            return base | loop | {"precision": "float32", "trackers": []} | changes
         patches = {"name": self.vit, "grid_size": 2}
         regions = {"name": self.detr, "image_size": 48, "regions": 4}
         kind = name.removesuffix("-plain")

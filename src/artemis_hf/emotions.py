@@ -10,6 +10,13 @@ NEGATIVE = ("anger", "disgust", "fear", "sadness")
 EMOTIONS = (*POSITIVE, *NEGATIVE, "something else")
 """In the official order: an emotion's index is its label id."""
 
+FEELINGS = dict(
+    zip(
+        EMOTIONS, ("amused", "awe", "content", "excited", "angry", "disgusted", "afraid", "sad", "curious"), strict=True
+    )
+)
+"""For each emotion, a word that can follow "I feel"."""
+
 SENTIMENTS = ("positive", "negative", "neither")
 
 BIAS_THRESHOLD = 0.3

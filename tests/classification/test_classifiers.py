@@ -135,7 +135,8 @@ def test_goemotions_learns_several_labels_and_keeps_its_thresholds(tiny, tmp_pat
     lines = "".join(f"{words[a]} {words[b]}\t{','.join(map(str, {a, b}))}\tid\n" for a, b in pairs)
     for name in ("train", "dev", "test"):
         (tmp_path / f"{name}.tsv").write_text(lines)
-    record = tiny.train_classifier("goemotions", tmp_path / "model", {"min_steps": 150}, dataset=tmp_path, test=True)
+    gentle = {"min_steps": 300, "learning_rate": 5e-3, "encoder.learning_rate": 2e-3}
+    record = tiny.train_classifier("goemotions", tmp_path / "model", gentle, dataset=tmp_path, test=True)
     assert record["scores"]["test"]["macro_f1"] == pytest.approx(4 / 28)
     classify = pipeline("text-classification", model=str(tmp_path / "model"), top_k=None)
     thresholds = dict(zip(LABELS, classify.model.config.thresholds, strict=True))

@@ -39,7 +39,6 @@ def test_prepare(tiny, cli, tmp_path):
         ("train --init-from SAT --model m2", "is a sat speaker"),
         ("train --init-from SAT --out SAT", "would replace"),
         ("train --region-ids ids.pkl", "--regions"),
-        ("caption IMAGE", "--model"),
         ("caption IMAGE --model .", "holds no speaker"),
         ("caption IMAGE --model nobody/nothing", "Cannot load the speaker"),
         ("caption IMAGE --model ENCODER", "not an artemis-hf speaker"),

@@ -21,7 +21,7 @@ from artemis_hf.workflows import start_contrast
 
 def unlabelled(tiny, source, out, **options):
     options = {"encoder": tiny.vit, "classifier": tiny.classifier("image-emotion"), "duplicate_similarity": 1} | options
-    return build_index(source, out, **options)
+    return build_index(source, out, float32=True, **options)
 
 
 def test_opposites_of_an_indexed_painting_by_id_and_by_its_original_file(tiny, cli, tmp_path):

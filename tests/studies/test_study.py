@@ -70,7 +70,10 @@ def test_from_a_flat_folder_through_both_rounds_to_a_speaker(tiny, cli, tmp_path
     assert set(read_table("v1.csv")["painting"].to_pylist()) == {f"{stem}.png" for stem in stems}
 
     assert cli("prepare", "v1.csv", "--images", "photos", "--strict")[0] == 0
-    assert cli("index", "artemis_v2", "--encoder", tiny.vit, "--duplicate-similarity", 1, "--out", "index")[0] == 0
+    assert (
+        cli("index", "artemis_v2", "--encoder", tiny.vit, "--duplicate-similarity", 1, "--float32", "--out", "index")[0]
+        == 0
+    )
     assert cli("collect", "contrast", "index", "--out", "second")[0] == 0
     for name in "abcde":
         answer_all(Study("second"), name)

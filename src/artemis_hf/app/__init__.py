@@ -8,5 +8,6 @@ if find_spec("gradio") is None:
     raise InputError("The pages need the `demo` extra: pip install 'artemis-hf[demo]'.")
 
 from artemis_hf.app.collection import serve_study
+from artemis_hf.app.demo import serve_demo, serve_space
 
-__all__ = ["serve_study"]
+__all__ = ["serve_demo", "serve_space", "serve_study"]

@@ -1,17 +1,27 @@
 """HTML fragments for the pages. Everything that is put into them is escaped."""
 
+import re
 from pathlib import Path
 from urllib.parse import quote
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from artemis_hf.emotions import sentiment_of
 
-def _url(path: Path) -> str:
-    return f"gradio_api/file={quote(path.as_posix())}"
+
+def file_url(path: str | Path) -> str:
+    """Relative to the page."""
+    return f"gradio_api/file={quote(Path(path).absolute().as_posix())}"
+
+
+def _painting_title(painting_id: str) -> str:
+    """WikiArt's `Style/first-last_some-title` as "First Last, some title". Other ids stay as they are."""
+    found = re.fullmatch(r"[A-Z]\w+/([^_/]+)_([^/]+)", painting_id)
+    return f"{found[1].title()}, {found[2]}".replace("-", " ") if found else painting_id
 
 
 _templates = Environment(loader=PackageLoader(__package__), autoescape=True, undefined=StrictUndefined)
-_templates.filters["url"] = _url
+_templates.filters |= {"url": file_url, "sentiment": sentiment_of, "painting_title": _painting_title}
 
 
 def fragment(name: str, *arguments: object) -> str:

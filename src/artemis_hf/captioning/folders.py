@@ -3,13 +3,15 @@
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
+import torch
 from PIL import Image
 from tqdm.auto import tqdm
 
 from artemis_hf.captioning.caption_file import CaptionFile, CaptionRow
-from artemis_hf.captioning.speaker import BATCH_IMAGES, Speaker
+from artemis_hf.captioning.speaker import BATCH_IMAGES, Caption, Speaker
 from artemis_hf.classification import ImageClassifier
 from artemis_hf.data import find_images, open_image
 from artemis_hf.emotions import EMOTIONS
@@ -17,6 +19,8 @@ from artemis_hf.errors import InputError
 
 _BATCH_PIXELS = 100_000_000
 _CHECKED_ROWS = 3
+
+_Say = Callable[..., list[Caption]]
 
 
 @dataclass
@@ -35,6 +39,7 @@ def caption_files(
     emotions: str | Sequence[str] | None = None,
     *,
     classifier: ImageClassifier | None = None,
+    contrast: float = 0,
     out: str | Path | None = None,
     on_row: Callable[[CaptionRow], None] | None = None,
 ) -> CaptionedFiles:
@@ -45,6 +50,8 @@ def caption_files(
     if classifier is not None and (emotions or not speaker.emotions):
         raise InputError("A classifier chooses the emotion for a grounded speaker. Leave it out, or give no emotion.")
     wanted = speaker.resolve(emotions if classifier is None else "all")
+    speaker.require_contrast(contrast)
+    say = partial(speaker.caption, contrast=contrast)
     files = find_images([paths] if isinstance(paths, str | Path) else paths)
     real = {os.path.realpath(path) for path in files}
 
@@ -54,13 +61,13 @@ def caption_files(
     output = None if out is None else CaptionFile(Path(out), will_redo)
     done = set()
     if output is not None:
-        _require_same_speaker(speaker, output)
+        _require_same_speaker(speaker, say, output)
         done = {(os.path.realpath(row.image), row.emotion) for row in output.rows}
     result, each = CaptionedFiles(), len(wanted) if classifier is None else 1
     batch: dict[Path, Image.Image] = {}
 
     def flush() -> None:
-        rows = _rows(speaker, batch, wanted) if classifier is None else _predicted_rows(speaker, batch, classifier)
+        rows = _rows(say, batch, wanted) if classifier is None else _predicted_rows(say, batch, classifier)
         rows = [row for row in rows if (os.path.realpath(row.image), row.emotion) not in done]
         batch.clear()
         if output is not None and rows:
@@ -84,24 +91,24 @@ def caption_files(
     return result
 
 
-def _rows(speaker: Speaker, images: dict[Path, Image.Image], emotions: Sequence[str | None]) -> list[CaptionRow]:
-    captions = speaker.caption(list(images.values()), [name for name in emotions if name])
+def _rows(say: _Say, images: dict[Path, Image.Image], emotions: Sequence[str | None]) -> list[CaptionRow]:
+    captions = say(list(images.values()), [name for name in emotions if name])
     paths = [path for path in images for _ in emotions]
     return [CaptionRow(str(path), item.emotion, item.text) for path, item in zip(paths, captions, strict=True)]
 
 
-def _predicted_rows(speaker: Speaker, images: dict[Path, Image.Image], classifier: ImageClassifier) -> list[CaptionRow]:
+def _predicted_rows(say: _Say, images: dict[Path, Image.Image], classifier: ImageClassifier) -> list[CaptionRow]:
     likeliest = dict(zip(images, classifier.predict(list(images.values())).argmax(1), strict=True))
     rows = {}
     for emotion in set(likeliest.values()):
         group = {path: image for path, image in images.items() if likeliest[path] == emotion}
-        rows |= dict(zip(group, _rows(speaker, group, [EMOTIONS[emotion]]), strict=True))
+        rows |= dict(zip(group, _rows(say, group, [EMOTIONS[emotion]]), strict=True))
     return [rows[path] for path in images]
 
 
-def _require_same_speaker(speaker: Speaker, output: CaptionFile) -> None:
+def _require_same_speaker(speaker: Speaker, say: _Say, output: CaptionFile) -> None:
     """Going on with another speaker would mix two systems in one file. A few captions, written again, tell."""
-    if speaker.model.generation_config.do_sample:
+    if speaker.model.generation_config.do_sample or speaker.model.dtype != torch.float32:  # it cannot repeat itself
         return
     same = []
     for row in output.rows[:: max(1, len(output.rows) // _CHECKED_ROWS)][:_CHECKED_ROWS]:
@@ -110,6 +117,6 @@ def _require_same_speaker(speaker: Speaker, output: CaptionFile) -> None:
         except InputError:
             continue
         fits = (row.emotion is None) == (not speaker.emotions)
-        same.append(fits and speaker.caption(image, row.emotion)[0].text == row.caption)
+        same.append(fits and say(image, row.emotion)[0].text == row.caption)
     if same and not any(same):
         raise InputError(f"{output.path} holds another speaker's captions. Choose another --out, or delete it.")

@@ -1,7 +1,9 @@
-"""A trained speaker, ready to caption."""
+"""A speaker, ready to caption."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -9,14 +11,21 @@ import numpy as np
 import torch
 from PIL import Image
 
-from artemis_hf.captioning.decoding import generate_ids
+from artemis_hf.captioning.reranking import CANDIDATES, Lookalikes, draw_candidates, require_strength
 from artemis_hf.data.images import Picture, as_rgb
 from artemis_hf.emotions import parse_emotion
 from artemis_hf.errors import InputError
-from artemis_hf.features.devices import process_state
+from artemis_hf.features.devices import fast_dtype, process_state
+from artemis_hf.models import NearestNeighbourModel
 from artemis_hf.training.checkpoints import load_speaker
+from artemis_hf.training.known_paintings import Features, load_paintings
+from artemis_hf.vlm.configuration import DEFAULT_VLM
+from artemis_hf.vlm.modeling import VlmModel
+
+logger = logging.getLogger(__name__)
 
 BATCH_IMAGES = 16
+_BATCH_SEQUENCES = 128
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,16 +45,37 @@ class Caption:
 
 
 class Speaker:
-    """A model with its processor. It computes in float32, so that a caption does not depend on its batch."""
+    """A model with its processor. `source` is the folder or Hub id that they came from."""
 
-    def __init__(self, model: Any, processor: Any) -> None:
-        self.model, self.processor = model.eval(), processor
+    def __init__(self, model: Any, processor: Any, source: str | Path | None = None) -> None:
+        self.model, self.processor, self.source = model.eval(), processor, source
 
     @classmethod
-    def load(cls, source: str | Path, *, device: str | None = None, trust_remote_code: bool = False) -> "Speaker":
-        """From a folder or a Hub id, onto a GPU if there is one. The speakers of this package need no remote code."""
-        model, processor = load_speaker(source, trust_remote_code)
-        return cls(model.to(device or process_state().device), processor)
+    def load(
+        cls,
+        source: str | Path = DEFAULT_VLM,
+        *,
+        device: str | None = None,
+        float32: bool = False,
+        trust_remote_code: bool = False,
+    ) -> "Speaker":
+        """A trained speaker or any chat model that reads images, from a folder or the Hub, onto a GPU if there is one.
+
+        In float32 a caption does not depend on its batch. Our own models always use it; a vision-language model uses
+        bf16 where the hardware has it, unless `float32` is set.
+        """
+        place = torch.device(device) if device else process_state().device
+        model, processor = load_speaker(source, trust_remote_code, torch.float32 if float32 else fast_dtype(place))
+        return cls(model.to(place), processor, source)
+
+    @property
+    def trained(self) -> bool:
+        """False for a chat model as it comes from the Hub, which has not learnt from explanations of emotions."""
+        return getattr(self.model.config, "trained", True)
+
+    @property
+    def has_attention(self) -> bool:
+        return not isinstance(self.model, VlmModel | NearestNeighbourModel)
 
     @property
     def emotions(self) -> tuple[str, ...]:
@@ -79,25 +109,78 @@ class Speaker:
         emotions: str | Sequence[str] | None = None,
         *,
         attention: bool = False,
+        contrast: float = 0,
         **generation: Any,
     ) -> list[Caption]:
-        """A caption for each image and each emotion, image by image. `generation` goes to the model's `generate`."""
+        """A caption for each image and each emotion, image by image. `generation` goes to the model's `generate`.
+
+        A `contrast` above 0 prefers captions that fit this image and this emotion better than others.
+        """
         wanted = self.resolve(emotions)
+        self.require_contrast(contrast)
         pictures = [images] if isinstance(images, str | Path | Image.Image) else list(images)
         captions = []
         for start in range(0, len(pictures), BATCH_IMAGES):
-            features = self._encode(pictures[start : start + BATCH_IMAGES])
-            inputs = {name: value.repeat_interleave(len(wanted), dim=0) for name, value in features.items()}
-            asked = wanted * len(pictures[start : start + BATCH_IMAGES])
-            ids = generate_ids(self.model, self.processor, inputs, asked, **generation)
+            batch = pictures[start : start + BATCH_IMAGES]
+            features = {
+                name: value.repeat_interleave(len(wanted), dim=0) for name, value in self._encode(batch).items()
+            }
+            asked = wanted * len(batch)
+            captions += self.caption_features(features, asked, attention=attention, contrast=contrast, **generation)
+        return captions
+
+    @torch.no_grad()
+    def caption_features(
+        self,
+        features: Features,
+        emotions: Sequence[str | None],
+        *,
+        attention: bool = False,
+        contrast: float = 0,
+        **generation: Any,
+    ) -> list[Caption]:
+        """As `caption`, for images that the model's encoders have been run on, with one emotion for each."""
+        if attention and not self.has_attention:
+            raise InputError("This speaker has no attention to show. Leave `attention` out.")
+        self.require_contrast(contrast)
+        generation = {"num_return_sequences": 1} | generation | {"return_dict_in_generate": False}
+        captions, size = [], _BATCH_SEQUENCES // CANDIDATES if contrast else _BATCH_SEQUENCES
+        for start in range(0, len(emotions), size):
+            images = {name: values[start : start + size] for name, values in features.items()}
+            asked = emotions[start : start + size]
+            emotion_ids = self.processor.emotion_ids(asked)
+            if contrast:
+                ids = draw_candidates(self.model, images, emotion_ids, self._lookalikes(images), **generation).best(
+                    contrast
+                )
+            else:
+                ids = self.model.generate(**images, emotion_ids=emotion_ids, **generation)
             each = len(ids) // len(asked)  # above 1 with `num_return_sequences`
-            looks = self._attention(ids, inputs, asked) if attention else [None] * len(ids)
+            looks = self._attention(ids, images, emotion_ids) if attention else [None] * len(ids)
             texts = self.processor.batch_decode(ids, skip_special_tokens=True)
             captions += [Caption(text, asked[row // each], looks[row]) for row, text in enumerate(texts)]
         return captions
 
-    def _encode(self, pictures: Sequence[Picture]) -> dict[str, torch.Tensor]:
-        if any(getattr(self.model.config, f"{name}encoder")["kind"] == "precomputed" for name in self.model.streams):
+    def require_contrast(self, contrast: float) -> None:
+        """Refuse a strength of contrastive decoding that this speaker cannot follow."""
+        require_strength(contrast)
+        if contrast and isinstance(self.model, NearestNeighbourModel):
+            raise InputError(
+                "The nearest neighbour writes no captions of its own to choose from. Leave --contrast out."
+            )
+        if contrast and isinstance(self.model, VlmModel):
+            self.model.require_packing()
+
+    @cached_property
+    def _lookalikes(self) -> Lookalikes:
+        if self.source is not None and (known := load_paintings(self.source)) is not None:
+            return Lookalikes(known)
+        logger.info("This speaker holds no paintings, so an image is contrasted with a blank one.")
+        return Lookalikes(self._encode([Image.new("RGB", (64, 64), "darkgrey")]))
+
+    def _encode(self, pictures: Sequence[Picture]) -> Features:
+        encoders = (getattr(self.model, f"{stream}encoder") for stream in self.model.streams)
+        if any(encoder.description["kind"] == "precomputed" for encoder in encoders):
             raise InputError(
                 "This speaker was trained on precomputed region features, so it cannot caption an image alone. "
                 "Use `evaluate --regions`, or train one with its own detector."
@@ -111,9 +194,9 @@ class Speaker:
             for stream in self.model.streams
         }
 
-    def _attention(self, ids: torch.Tensor, inputs: dict[str, torch.Tensor], asked: list[str | None]) -> list[Any]:
+    def _attention(self, ids: torch.Tensor, inputs: Features, emotion_ids: torch.Tensor | None) -> list[Any]:
         """Reading the finished captions again is simpler than following the attention through the beams."""
-        output = self.model(ids, **inputs, emotion_ids=self.processor.emotion_ids(asked), output_attentions=True)
+        output = self.model(ids, **inputs, emotion_ids=emotion_ids, output_attentions=True)
         if not output.attentions:
             raise InputError("This speaker has no attention to show. Leave `attention` out.")
         encoders = {stream: getattr(self.model, f"{stream}encoder") for stream in self.model.streams}

@@ -1,6 +1,7 @@
 """The emotions of images, from a trained classifier or from SigLIP's own reading of them."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -15,8 +16,8 @@ from artemis_hf.classification.zero_shot import zero_shot_classifier
 from artemis_hf.data.images import Picture, as_rgb
 from artemis_hf.emotions import EMOTIONS, NEGATIVE, POSITIVE, parse_emotion
 from artemis_hf.errors import InputError, one_line
-from artemis_hf.features.devices import process_state
-from artemis_hf.features.extraction import StoredImage, cached_features
+from artemis_hf.features.devices import fast_dtype, process_state
+from artemis_hf.features.extraction import StoredImage, cached_features, encoder_fingerprint
 from artemis_hf.models import ImageEmotionModel
 
 ZERO_SHOT = "google/siglip2-base-patch16-224"
@@ -77,9 +78,21 @@ class ImageClassifier:
         """As `predict`, through the feature cache where the model can use it."""
         if not isinstance(self.model, ImageEmotionModel):
             return self.predict([image.path for image in images])
-        read = cached_features(self.model.encoder, self.image_processor, images, device=self.model.device)
+        device = self.model.device
+        read = cached_features(
+            self.model.encoder, self.image_processor, images, device=device, dtype=fast_dtype(device)
+        )
         starts = range(0, len(images), 1024)
         return np.concatenate([self._probabilities("features", read(images[at : at + 1024])) for at in starts])
+
+    @cached_property
+    def encoder_fingerprint(self) -> str | None:
+        ours = isinstance(self.model, ImageEmotionModel)
+        return encoder_fingerprint(self.model.encoder, self.image_processor) if ours else None
+
+    def predict_vector(self, summary: np.ndarray) -> np.ndarray:
+        """As `predict`, for one image that an encoder with this `encoder_fingerprint` has already seen."""
+        return self._probabilities("features", torch.from_numpy(summary)[None, None])
 
     def scores(self, probabilities: np.ndarray) -> np.ndarray:
         """Emotional scores from -1 to 1, as if both sentiments had been equally common in training.

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from artemis_hf import __version__
-from artemis_hf.cli import captioning, collection, contrast, datasets, models, scoring, training
+from artemis_hf.cli import captioning, collection, contrast, datasets, demo, hub, scoring, training
 from artemis_hf.cli.console import configure_output
 from artemis_hf.errors import InputError
 
@@ -25,7 +25,10 @@ for command in (
     contrast.analyze,
     contrast.index,
     contrast.opposite,
-    models.import_official,
+    demo.demo,
+    hub.export,
+    hub.push,
+    hub.import_official,
 ):
     app.command()(command)
 app.add_typer(collection.app, name="collect")

@@ -7,27 +7,32 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from artemis_hf.cli.console import note, print_json
-from artemis_hf.cli.options import AsJson, TrustRemoteCode
+from artemis_hf.cli.options import CONTRAST, AsJson, TrustRemoteCode
 from artemis_hf.errors import InputError
 
 
 def caption(
     images: Annotated[list[Path], Argument(metavar="IMAGE|DIR...", help="Image files, and folders to search.")],
-    model: Annotated[str | None, Option(help="A speaker's folder or Hub id.")] = None,
+    model: Annotated[
+        str | None,
+        Option(help="A speaker's folder or Hub id, or any chat model that reads images. By default SmolVLM."),
+    ] = None,
     emotion: Annotated[list[str] | None, Option(help="An emotion, or `all`. Repeatable.")] = None,
     classifier: Annotated[
         str | None, Option(help="Predicts the emotion if none is given. By default runs/image-emotion, if it exists.")
     ] = None,
+    contrast: Annotated[float, Option(help=CONTRAST)] = 0,
     out: Annotated[Path | None, Option(help="A .csv or .jsonl file. What it already holds is not done again.")] = None,
     as_json: AsJson = False,
     trust_remote_code: TrustRemoteCode = False,
 ) -> None:
     """Say why images evoke an emotion."""
-    if model is None:
-        raise InputError("Name a speaker with --model, such as runs/sat. `artemis-hf quickstart` trains a small one.")
     from artemis_hf.captioning import Speaker, caption_files
     from artemis_hf.classification import ImageClassifier
     from artemis_hf.classification.defaults import trained_classifier
+    from artemis_hf.classification.image_classifier import ZERO_SHOT
+    from artemis_hf.data import find_images
+    from artemis_hf.vlm.configuration import DEFAULT_VLM
 
     def show(row: Any) -> None:
         if as_json:
@@ -36,18 +41,22 @@ def caption(
             felt = [f"{row.emotion}{' (predicted)' * bool(judge)}"] if row.emotion else []
             print(row.image, *felt, row.caption, sep="\t", flush=True)
 
+    files = find_images(images)  # before a model is downloaded for nothing
+    model = model or DEFAULT_VLM
     speaker = Speaker.load(model, trust_remote_code=trust_remote_code)
+    if not speaker.trained:
+        note(f"{model} was not trained on ArtEmis. It is only prompted; `artemis-hf train --model vlm` tunes it.")
     if speaker.synthetic:
         note(f"{model} was trained on the synthetic gallery, and knows nothing of real paintings.")
     if speaker.emotions and not emotion:
-        classifier = classifier or trained_classifier("image-emotion")
+        classifier = classifier or trained_classifier("image-emotion") or (None if speaker.trained else ZERO_SHOT)
     judge = None
     if classifier and emotion:
         note("An emotion is given, so the classifier is not used.")
     elif classifier:
         judge = ImageClassifier.load(classifier, trust_remote_code=trust_remote_code)
         note(f"The emotions are predicted by {judge.name}.")
-    result = caption_files(speaker, images, emotion, classifier=judge, out=out, on_row=show)
+    result = caption_files(speaker, files, emotion, classifier=judge, contrast=contrast, out=out, on_row=show)
     problems = list(result.skipped.values())
     if len(problems) == 1 and not result.rows and not result.resumed:
         raise InputError(problems[0])

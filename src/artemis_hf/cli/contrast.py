@@ -26,6 +26,7 @@ def index(
     limit: Annotated[int | None, Option(help="Only the first N images. For a Hub dataset, 1,000 by default.")] = None,
     classifier: Classifier = None,
     duplicate_similarity: Annotated[float, Option(help="From this cosine up, two images count as copies.")] = 0.97,
+    float32: Annotated[bool, Option("--float32", help="Never use bf16: slower, and alike on any machine.")] = False,
 ) -> None:
     """Embed images, to find their look-alikes."""
     from artemis_hf.contrast import build_index
@@ -39,6 +40,7 @@ def index(
         limit=limit,
         classifier=classifier,
         duplicate_similarity=duplicate_similarity,
+        float32=float32,
     )
     labels = f"labels predicted by {made.predicted_by}" if made.predicted_by else "their labels"
     print(f"Indexed {len(made):,} images{' of the synthetic gallery' * made.synthetic} in {out}, with {labels}.")

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from artemis_hf.cli.console import note, print_evaluation, print_json, print_table
-from artemis_hf.cli.options import AsJson, Dataset, RegionIds, Regions, TrustRemoteCode
+from artemis_hf.cli.options import CONTRAST, AsJson, Dataset, RegionIds, Regions, TrustRemoteCode
 from artemis_hf.experiments.columns import LABELS, format_score
 
 _PROTOCOLS = "default, paper-sat, paper-m2, paper-nn, table3-per-caption or table3-per-emotion."
@@ -23,6 +23,8 @@ def evaluate(
     classifier: Annotated[
         str | None, Option(help="A text classifier of the nine emotions, to judge alignment.")
     ] = None,
+    contrast: Annotated[list[float] | None, Option(help=f"{CONTRAST} Repeat it to compare.")] = None,
+    paintings: Annotated[int | None, Option(help="Score only this many of the split's paintings, seeded.")] = None,
     regions: Regions = None,
     region_ids: RegionIds = None,
     out: Annotated[Path, Option(help="The folder for the scores, captions and report.")] = Path("runs/evaluation"),
@@ -40,6 +42,8 @@ def evaluate(
         protocol=protocol,
         metrics=None if metrics is None else metrics.split(","),
         classifier=classifier,
+        contrast=contrast or 0,
+        paintings=paintings,
         regions=regions,
         region_ids=region_ids,
         out=out,

@@ -1,6 +1,7 @@
 """The `train`, `train-classifier` and `quickstart` commands."""
 
 import shlex
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated
 
@@ -27,14 +28,14 @@ With the real files:
 
 
 def train(
-    model: Annotated[str | None, Option(help="The speaker: sat (the default), m2, patch-m2 or nn.")] = None,
+    model: Annotated[str | None, Option(help="The speaker: sat (the default), m2, patch-m2, nn or vlm.")] = None,
     dataset: Dataset = Path("artemis_v2"),
     subset: Annotated[
         str | None, Option(help="combined, full, artemis or contrastive. By default the dataset's own.")
     ] = None,
     recipe: Annotated[str, Option(help="default, paper, self-critical, or a YAML file.")] = "default",
     encoder: Annotated[
-        str | None, Option(help="A timm or transformers vision model, in place of the recipe's.")
+        str | None, Option(help="In place of the recipe's: a vision model, or for vlm, a chat model.")
     ] = None,
     no_grounding: Annotated[
         bool, Option("--no-grounding", help="Train a plain speaker, which takes no emotion.")
@@ -100,11 +101,11 @@ def train_classifier(
 
 def quickstart(
     out: Annotated[Path, Option(help="Where to leave artemis_v2 and runs/quickstart.")] = Path(),
-    no_serve: Annotated[bool, Option("--no-serve", help="Start no server. None is started in any case.")] = False,
+    no_serve: Annotated[bool, Option("--no-serve", help="Do not end in the demo.")] = False,
     paintings: Annotated[int | None, Option(min=24, help="The size of the gallery.")] = None,
     assignments: Assignments = None,
 ) -> None:
-    """Paint a synthetic gallery, then prepare, train, evaluate and caption. It needs no ArtEmis files."""
+    """Paint a synthetic gallery, then prepare, train, evaluate, and serve the demo. It needs no ArtEmis files."""
     from artemis_hf import workflows
     from artemis_hf.data.credits import TERMS
     from artemis_hf.training.recipe import parse_assignments
@@ -117,4 +118,12 @@ def quickstart(
     for row in result.captions:
         print(f"  {row.image}\n    {row.emotion}: {row.caption}")
     image = shlex.quote(str(Path(result.captions[0].image).relative_to(out)))
-    print(_NEXT.format(terms=TERMS, where="" if out == Path() else f" and from {out}", image=image))
+    print(_NEXT.format(terms=TERMS, where="" if out == Path() else f" and from {out}", image=image), flush=True)
+    if no_serve:
+        return
+    if find_spec("gradio") is None:
+        note("The demo needs the `demo` extra: pip install 'artemis-hf[demo]', then `artemis-hf demo`.")
+        return
+    from artemis_hf.app import serve_demo
+
+    serve_demo([result.model], dataset=result.dataset)

@@ -1,5 +1,6 @@
 """The index folder. It holds its images and its encoder, so it works wherever it is moved."""
 
+import hashlib
 import json
 from functools import cached_property
 from pathlib import Path
@@ -7,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import torch
 from PIL import Image
@@ -15,9 +17,10 @@ from safetensors.torch import load_model, save_model
 from transformers import ViTImageProcessor
 
 from artemis_hf.contrast.search import Search
-from artemis_hf.data.image_store import IMAGE_FOLDER, is_stored_name
+from artemis_hf.data.image_store import IMAGE_FOLDER, is_stored_name, plain_jpeg
 from artemis_hf.errors import InputError, one_line
 from artemis_hf.features.encoders import Encoder
+from artemis_hf.features.extraction import encoder_fingerprint
 from artemis_hf.models.modeling_encoder import build_encoder
 from artemis_hf.storage import write_json
 
@@ -71,6 +74,15 @@ class Index:
 
     def __len__(self) -> int:
         return len(self.paintings)
+
+    def row_of(self, file: Path) -> int | None:
+        """A file is known by its content, never by its name: another picture may have the same."""
+        row = pc.index(self.paintings["image_sha256"], hashlib.sha256(plain_jpeg(file)).hexdigest()).as_py()
+        return None if row < 0 else row
+
+    @cached_property
+    def encoder_fingerprint(self) -> str:
+        return encoder_fingerprint(self._encoder, self._image_processor)
 
     @torch.no_grad()
     def embed(self, image: Image.Image) -> np.ndarray:

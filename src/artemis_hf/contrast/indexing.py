@@ -4,6 +4,7 @@ import logging
 from pathlib import Path
 
 import pyarrow as pa
+import torch
 
 from artemis_hf.classification.image_classifier import ImageClassifier
 from artemis_hf.contrast.embedding import embed_images
@@ -11,6 +12,7 @@ from artemis_hf.contrast.index import MANIFEST, OUR_FILES, Index, write_index
 from artemis_hf.contrast.sources import read_source
 from artemis_hf.emotions import typical_emotion
 from artemis_hf.errors import InputError
+from artemis_hf.features.devices import fast_dtype, process_state
 from artemis_hf.features.encoders import load_encoder
 from artemis_hf.features.extraction import StoredImage, listed_images
 from artemis_hf.storage import atomic_folder, require_own_folder
@@ -19,6 +21,7 @@ from artemis_hf.training.recipe import load_recipe
 logger = logging.getLogger(__name__)
 
 DUPLICATE_SIMILARITY = 0.97
+_EXACT_COPY = {torch.float32: 1 - 1e-5, torch.bfloat16: 1 - 1e-3}  # rounding must not let one through
 
 
 def build_index(
@@ -31,11 +34,13 @@ def build_index(
     limit: int | None = None,
     classifier: str | Path | None = None,
     duplicate_similarity: float = DUPLICATE_SIMILARITY,
+    float32: bool = False,
 ) -> Index:
     """Index a prepared dataset, a folder of images, or the first `limit` images of any `datasets` dataset.
 
     `encoder` is `default` (SigLIP2 by cosine), `paper` (VGG16's fc7 by Euclidean distance), or a vision model's name.
-    Images without labels get those of `classifier`, by default as in `ImageClassifier.load`.
+    Images without labels get those of `classifier`, by default as in `ImageClassifier.load`. The encoder runs in
+    bf16 where the hardware has it, as in training, unless `float32` is set.
     """
     out = Path(out).expanduser()
     require_own_folder(out, MANIFEST, "an index")
@@ -45,6 +50,7 @@ def build_index(
         raise InputError(f"The duplicate similarity is a cosine above 0 and up to 1, not {duplicate_similarity}.")
     if limit is not None and limit < 1:
         raise InputError(f"The limit must be at least 1, not {limit}.")
+    dtype = torch.float32 if float32 else fast_dtype(process_state().device)
     preset = encoder in ("default", "paper")  # the nearest-neighbour speaker's, whose feature cache is then shared
     recipe = load_recipe("nn", encoder if preset else "default", {} if preset else {"encoder.name": encoder})
 
@@ -58,10 +64,10 @@ def build_index(
         write_index(
             draft,
             found.paintings if judge is None else _with_predictions(found.paintings, images, judge),
-            embed_images(loaded, images),
+            embed_images(loaded, images, dtype),
             loaded,
             distance=recipe.config["distance"],
-            duplicate_similarity=min(duplicate_similarity, 1 - 1e-5),  # rounding must not let an exact copy through
+            duplicate_similarity=min(duplicate_similarity, _EXACT_COPY[dtype]),
             predicted_by=judge and judge.name,
             synthetic=found.synthetic,
         )

@@ -1,15 +1,12 @@
 """Paintings that look like an image and evoke the opposite sentiment."""
 
-import hashlib
 from dataclasses import dataclass
 from pathlib import Path
 
-import pyarrow.compute as pc
 from PIL import Image
 
 from artemis_hf.classification.image_classifier import ImageClassifier
 from artemis_hf.contrast.index import Index
-from artemis_hf.data.image_store import plain_jpeg
 from artemis_hf.data.images import Picture, as_rgb
 from artemis_hf.data.names import Name, match_key, readable
 from artemis_hf.emotions import BIAS_THRESHOLD, OPPOSITE, leaning, require_threshold, typical_emotion
@@ -68,12 +65,14 @@ def find_opposites(
     row = _find_row(index, query)
     known = {} if row is None else index.paintings.slice(row, 1).to_pylist()[0]
     score, emotion, judge = known.get("score"), known.get("emotion"), index.predicted_by
+    vector = index.embed(as_rgb(query)) if row is None else index.search.vectors[row].numpy()
     if sentiment is not None:
         score = emotion = judge = None
     elif row is None:
         if not isinstance(classifier, ImageClassifier):
             classifier = ImageClassifier.load(classifier)
-        probabilities = classifier.predict(query)
+        same_encoder = classifier.encoder_fingerprint == index.encoder_fingerprint
+        probabilities = classifier.predict_vector(vector) if same_encoder else classifier.predict(query)
         score, judge = float(classifier.scores(probabilities)[0]), classifier.name
         emotion = typical_emotion(probabilities[0].tolist(), score)
     sentiment = sentiment or leaning(score or 0, 0 if judge else threshold)
@@ -88,7 +87,6 @@ def find_opposites(
         allowed = index.scores < -threshold if sentiment == "positive" else index.scores > threshold
         if row is not None:
             allowed[row] = False
-        vector = index.embed(as_rgb(query)) if row is None else index.search.vectors[row].numpy()
         found = index.search.near(vector, count, allowed)
         pairs = zip(found.rows[0].tolist(), found.similarities[0].tolist(), strict=True)
         results = [_match(index, other, similarity) for other, similarity in pairs if other >= 0]
@@ -99,12 +97,10 @@ def find_opposites(
 
 
 def _find_row(index: Index, query: Picture) -> int | None:
-    """A file is known by its content, never by its name: another picture may have the same."""
     if isinstance(query, Image.Image):
         return None
     if Path(query).is_file():
-        row = pc.index(index.paintings["image_sha256"], hashlib.sha256(plain_jpeg(Path(query))).hexdigest()).as_py()
-        return None if row < 0 else row
+        return index.row_of(Path(query))
     ids, wanted = index.paintings["painting_id"].to_pylist(), readable(str(query))
     if wanted in ids:
         return ids.index(wanted)

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
+import torch
 
 from artemis_hf.classification.defaults import trained_classifier
 from artemis_hf.contrast.embedding import embed_images
@@ -112,7 +113,8 @@ def _fine_emotions(name: str | None) -> FineEmotions:
 
 def _neighbourhoods(encoder: Any, data: PreparedDataset, votes: Mapping[str, Any]) -> dict[str, Any]:
     images = stored_images(data)
-    vectors, rows = embed_images(encoder, list(images.values())), {name: row for row, name in enumerate(images)}
+    vectors = embed_images(encoder, list(images.values()), torch.float32)
+    rows = {name: row for row, name in enumerate(images)}
     return {
         subset: neighbourhood_statistics(counts, vectors[[rows[name] for name in paintings]])
         for subset, (paintings, counts) in votes.items()

@@ -14,7 +14,7 @@ from artemis_hf.experiments.columns import LABELS
 
 # Okabe and Ito's, safe for colour blindness.
 COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00")
-_CONTROL_COLOURS = ("#c4c4c4", "#6f6f6f")
+_CONTROL_COLOURS = ("#d0d0d0", "#9a9a9a", "#555555")
 
 
 def per_emotion_chart(summary: Mapping[str, Any], keys: Sequence[str]) -> bytes:

@@ -1,8 +1,9 @@
-"""An evaluation run: speakers caption a split, and are scored beside two controls."""
+"""An evaluation run: speakers caption a split, and are scored beside controls."""
 
 import json
 import logging
 import shutil
+import time
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from itertools import combinations
@@ -11,8 +12,9 @@ from typing import Any
 
 from artemis_hf.captioning import Speaker
 from artemis_hf.captioning.decoding import caption_paintings
+from artemis_hf.captioning.reranking import require_strength
 from artemis_hf.data import PreparedDataset
-from artemis_hf.emotions import EMOTIONS
+from artemis_hf.emotions import EMOTIONS, FEELINGS
 from artemis_hf.errors import InputError
 from artemis_hf.experiments.fixed_sentence import best_fixed_sentence
 from artemis_hf.experiments.panel import Panel
@@ -40,6 +42,8 @@ def evaluate(
     protocol: str = "default",
     metrics: Sequence[str] | None = None,
     classifier: str | None = None,
+    contrast: float | Sequence[float] = 0,
+    paintings: int | None = None,
     regions: str | Path | None = None,
     region_ids: str | Path | None = None,
     out: str | Path | None = None,
@@ -48,7 +52,8 @@ def evaluate(
     """Score speakers on a split. `out` gets the returned scores as JSON, every caption, and an HTML report.
 
     `subset` and `split` default to the protocol's. `classifier` is the judge of `emotional_alignment`. `regions` and
-    `region_ids` are for speakers that were trained on precomputed features.
+    `region_ids` are for speakers that were trained on precomputed features. Each speaker is scored at each strength
+    of `contrast`, on a seeded sample of `paintings` if that is set.
     """
     sources = name_models([models] if isinstance(models, str | Path) else models)
     if out is not None:
@@ -56,8 +61,12 @@ def evaluate(
     region_file = RegionFile.of(regions, region_ids)
     data = PreparedDataset(dataset)
     task = build_task(data, find_protocol(protocol), subset, split)
+    task = task if paintings is None else task.sample(paintings)
+    strengths = list(dict.fromkeys(contrast if isinstance(contrast, Sequence) else [contrast]))
+    for strength in strengths:
+        require_strength(strength)
     images = stored_images(data)
-    panel = Panel(data, task, metrics, classifier, process_state().device)
+    panel = Panel(data, task, metrics, classifier, process_state().device, sampled=paintings is not None)
     notes = _task_notes(data, task)
 
     speakers = []
@@ -66,7 +75,17 @@ def evaluate(
         speaker = Speaker.load(source, trust_remote_code=trust_remote_code)
         notes += _speaker_notes(name, source, speaker, task, images)
         emotion_source = task.protocol.emotion_source if speaker.emotions else "none"
-        speakers.append(panel.score(name, task, caption_task(speaker, task, images, region_file), emotion_source))
+        for strength in strengths:
+            try:
+                speaker.require_contrast(strength)
+            except InputError as error:
+                if 0 not in strengths:
+                    raise
+                notes.append(f"{name} is scored without contrast only. {error}")
+                continue
+            captions = caption_task(speaker, task, images, region_file, strength)
+            row = f"{name}, contrast {strength:g}" if strength else name
+            speakers.append(panel.score(row, task, captions, emotion_source))
     controls = _controls(data, task, panel, notes)
 
     summary = {
@@ -89,13 +108,17 @@ def evaluate(
 
 
 def caption_task(
-    speaker: Speaker, task: Task, images: Mapping[str, StoredImage], regions: RegionFile | None
+    speaker: Speaker, task: Task, images: Mapping[str, StoredImage], regions: RegionFile | None, contrast: float = 0
 ) -> list[str]:
     """The speaker's caption for each item: the very ones that `caption` would give."""
     needed = [images[painting] for painting in task.annotations]
-    read = ImageInputs.of(speaker.model, speaker.processor, needed, device=speaker.model.device, regions=regions)
+    model = speaker.model
+    read = ImageInputs.of(model, speaker.processor, needed, device=model.device, dtype=model.dtype, regions=regions)
     requests = [(images[item.painting], item.emotion) for item in task.items]
-    return caption_paintings(speaker.model, speaker.processor, read, requests)
+    started = time.monotonic()
+    captions = caption_paintings(speaker, read, requests, contrast)
+    logger.info(f"After features, a caption took {1000 * (time.monotonic() - started) / len(captions):.1f} ms.")
+    return captions
 
 
 def name_models(sources: Sequence[str | Path]) -> dict[str, str | Path]:
@@ -125,6 +148,8 @@ def _speaker_notes(
     name: str, source: str | Path, speaker: Speaker, task: Task, images: Mapping[str, StoredImage]
 ) -> list[str]:
     notes = [f"{name} was trained on the synthetic gallery."] * speaker.synthetic
+    if not speaker.trained:
+        return [f"{name} was not trained on ArtEmis, and may have seen these paintings in its own training."]
     record = load_record(source)
     if record is None or record.paintings is None:
         return [*notes, f"The training paintings of {name} are unknown, so they may overlap with {task.split}."]
@@ -145,6 +170,9 @@ def _controls(data: PreparedDataset, task: Task, panel: Panel, notes: list[str])
         controls.append(panel.score("fixed sentence", task, [sentence] * len(task.items), "none"))
     else:
         notes.append("There is no fixed-sentence control: it needs a train and a validation split.")
+    if "emotional_alignment" in panel.judges:  # shows how little it takes to have an emotion heard
+        sentences = [f"This makes me feel {FEELINGS[item.emotion]}." for item in task.items]
+        controls.append(panel.score("nine emotion sentences", task, sentences, task.protocol.emotion_source))
     annotator_task, captions = task.by_annotator()
     if captions:
         controls.append(panel.score("one annotator", annotator_task, captions, "annotated"))
@@ -168,7 +196,7 @@ def _write(out: Path, summary: dict[str, Any], results: Sequence[Result], report
 
 
 def _captions_file(folder: Path, name: str) -> Path:
-    return folder / _CAPTIONS / f"{name.replace('/', '--').replace(' ', '-')}.jsonl"
+    return folder / _CAPTIONS / f"{name.replace('/', '--').replace(', ', '-').replace(' ', '-')}.jsonl"
 
 
 def _write_captions(path: Path, result: Result) -> None:

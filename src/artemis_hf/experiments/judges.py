@@ -46,7 +46,7 @@ class SpecificityJudge:
         }
         if len(references) < 2:
             raise InputError("Specificity needs two or more paintings that have two or more captions each.")
-        sentence_encoder = _sentence_encoder()
+        sentence_encoder = load_sentence_encoder()
         stored = stored_images(dataset)
         images = [stored[painting] for painting in references]
         encoder = load_encoder(IMAGE_ENCODER, grid_size=0)
@@ -116,12 +116,16 @@ def _model_name(source: str) -> str:
     return f"{Path(source).resolve().name}@{digest.hexdigest()[:8]}"
 
 
-def _sentence_encoder() -> Any:
+def load_sentence_encoder() -> Any:
     try:
         from sentence_transformers import SentenceTransformer
 
         return SentenceTransformer(SENTENCE_ENCODER)
     except ImportError as error:
-        raise InputError("Specificity needs the `analysis` extra: pip install 'artemis-hf[analysis]'.") from error
+        raise InputError(
+            "Comparing meanings needs the `analysis` extra: pip install 'artemis-hf[analysis]'."
+        ) from error
     except OSError as error:
-        raise InputError(f"Specificity needs {SENTENCE_ENCODER}, which cannot be downloaded. Go online.") from error
+        raise InputError(
+            f"Comparing meanings needs {SENTENCE_ENCODER}, which cannot be downloaded. Go online."
+        ) from error

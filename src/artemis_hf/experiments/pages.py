@@ -1,9 +1,11 @@
 """HTML files that need nothing beside them."""
 
 import base64
+import io
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from PIL import Image
 
 
 def render_page(template: str, **values: Any) -> str:
@@ -15,6 +17,13 @@ def render_page(template: str, **values: Any) -> str:
         lstrip_blocks=True,
     )
     return templates.get_template(template).render(**values)
+
+
+def thumbnail(image: Image.Image, side: int) -> str:
+    small, content = image.copy(), io.BytesIO()
+    small.thumbnail((side, side))
+    small.save(content, "JPEG", quality=85)
+    return embedded(content.getvalue(), "image/jpeg")
 
 
 def embedded(content: bytes, media_type: str) -> str:

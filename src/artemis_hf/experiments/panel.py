@@ -27,6 +27,7 @@ class Panel:
         names: Sequence[str] | None,
         classifier: str | None,
         device: torch.device,
+        sampled: bool = False,
     ) -> None:
         self.names, self.notes = choose_metrics(names, METRICS)
         self.judges: dict[str, Any] = {}
@@ -44,6 +45,7 @@ class Panel:
         self.training_captions = None
         if "diversity" in self.names and "train" in dataset.splits("full"):
             self.training_captions = dataset.rows("full", "train")["utterance"].to_pylist()
+        self.sample = f"@{len(task.annotations)}" * sampled
         self.data = f"{'synthetic-' * dataset.synthetic}{dataset.fingerprint[:8]}"
 
     def score(self, name: str, task: Task, captions: list[str], emotion_source: str) -> Result:
@@ -61,7 +63,7 @@ class Panel:
     def _signature(self, task: Task, emotion_source: str) -> str:
         return metrics.signature(
             protocol=task.protocol.name + "-approximate" * task.approximate,
-            data=f"{self.data}/{task.subset}/{task.split}",
+            data=f"{self.data}/{task.subset}/{task.split}{self.sample}",
             tokenizer=task.protocol.tokenizer,
             emotion=emotion_source,
             judge=",".join(judge.name for judge in self.judges.values()) or "none",

@@ -86,6 +86,14 @@ class Task:
     annotations: dict[str, Annotations]
     approximate: bool
 
+    def sample(self, paintings: int) -> "Task":
+        """The items of a seeded choice of the paintings."""
+        if paintings < 1:
+            raise InputError(f"An evaluation needs at least 1 painting, not {paintings}.")
+        kept = set(random.Random(0).sample(sorted(self.annotations), min(paintings, len(self.annotations))))
+        annotations = {name: notes for name, notes in self.annotations.items() if name in kept}
+        return replace(self, items=[item for item in self.items if item.painting in kept], annotations=annotations)
+
     def by_annotator(self) -> tuple["Task", list[str]]:
         """One caption of each painting, to be scored against the painting's others."""
         rng, items, captions = random.Random(_REFERENCE_SEED), [], []

@@ -1,6 +1,5 @@
 """An evaluation as one HTML file that needs nothing beside it."""
 
-import io
 import random
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -8,7 +7,7 @@ from typing import Any
 from artemis_hf.data import open_image
 from artemis_hf.experiments.charts import per_emotion_chart
 from artemis_hf.experiments.columns import HEADLINE, LABELS, format_score, present
-from artemis_hf.experiments.pages import embedded, render_page
+from artemis_hf.experiments.pages import embedded, render_page, thumbnail
 from artemis_hf.experiments.scoring import Result
 from artemis_hf.features.extraction import StoredImage
 
@@ -54,16 +53,9 @@ def _examples(speakers: Sequence[Result], images: Mapping[str, StoredImage]) -> 
             {
                 "painting": item.painting,
                 "emotion": item.emotion,
-                "image": _thumbnail(images[item.painting]),
+                "image": thumbnail(open_image(images[item.painting].path), _THUMBNAIL),
                 "captions": {result.name: result.captions[index] for result in speakers},
                 "annotator": notes.raw[notes.emotions.index(item.emotion)],
             }
         )
     return examples
-
-
-def _thumbnail(stored: StoredImage) -> str:
-    image, content = open_image(stored.path), io.BytesIO()
-    image.thumbnail((_THUMBNAIL, _THUMBNAIL))
-    image.save(content, "JPEG", quality=85)
-    return embedded(content.getvalue(), "image/jpeg")

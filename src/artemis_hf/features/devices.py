@@ -4,12 +4,24 @@ import os
 
 import torch
 from accelerate import PartialState
-from accelerate.utils import parse_flag_from_env
+from accelerate.utils import is_bf16_available, parse_flag_from_env
 
 
 def process_state() -> PartialState:
     # `Accelerator` reads this variable but `PartialState` does not, and whichever comes first decides for both.
     return PartialState(cpu=parse_flag_from_env("ACCELERATE_USE_CPU"))
+
+
+def fast_dtype(device: torch.device) -> torch.dtype:
+    """bf16 where the hardware has it. Emulated, it is slower than float32."""
+    if device.type == "cpu":
+        capabilities = torch.cpu.get_capabilities()
+        native = capabilities.get("avx512_bf16") or capabilities.get("amx_bf16")
+    elif device.type == "cuda":
+        native = torch.cuda.is_bf16_supported(including_emulation=False)
+    else:
+        native = device.type != "mps" and is_bf16_available()
+    return torch.bfloat16 if native else torch.float32
 
 
 def loader_workers(device: torch.device) -> int:

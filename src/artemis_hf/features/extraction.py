@@ -70,7 +70,7 @@ def cached_features(
     processes: PartialState | None = None,
 ) -> FeatureReader:
     """Make sure that the cache holds every image. With `processes`, all of them call this and share the work."""
-    cache = FeatureCache(cache_dir("features") / _cache_name(encoder, image_processor, dtype))
+    cache = FeatureCache(cache_dir("features") / encoder_fingerprint(encoder, image_processor, dtype))
     distinct = list({image.sha256: image for image in images}.values())
     if processes is not None and processes.num_processes > 1:
         share = distinct[processes.process_index :: processes.num_processes]
@@ -82,7 +82,7 @@ def cached_features(
     return FeatureReader(cache)
 
 
-def _cache_name(encoder: Any, image_processor: Any, dtype: torch.dtype) -> str:
+def encoder_fingerprint(encoder: Any, image_processor: Any, dtype: torch.dtype = torch.float32) -> str:
     """A hash of all that decides the features. The encoder's name does not: weights under a name can change."""
     description = {key: value for key, value in encoder.description.items() if key != "name"}
     pixels = json.loads(image_processor.to_json_string())
@@ -117,7 +117,8 @@ def _extract(
             )
             parts = []
             for pixels in loader:
-                pixels = pixels.to(device, dtype, memory_format=torch.channels_last)
+                layout = torch.channels_last if pixels.ndim == 4 else torch.preserve_format
+                pixels = pixels.to(device, dtype, memory_format=layout)
                 parts.append(encoder(pixels).to("cpu", stored).numpy())
                 bar.update(len(pixels))
             features = np.concatenate(parts)

@@ -57,3 +57,14 @@ class ImageInputs:
 
     def __call__(self, images: Sequence[StoredImage]) -> dict[str, torch.Tensor]:
         return {name: read(images) for name, read in self.readers.items()}
+
+    @torch.no_grad()
+    def features(self, model: Any, images: Sequence[StoredImage]) -> dict[str, torch.Tensor]:
+        """The same, with any pixels run through the model's encoder as it is now."""
+        features = {}
+        for name, values in self(images).items():
+            if name.endswith("pixel_values"):
+                encoder = getattr(model, name.replace("pixel_values", "encoder"))
+                values = torch.cat([encoder(part.to(model.device)) for part in values.split(16)])
+            features[name.replace("pixel_values", "features")] = values
+        return features

@@ -1,5 +1,6 @@
-"""Model cards, and the import of the authors' checkpoints."""
+"""Model cards, publishing, and the import of the authors' checkpoints."""
 
 from artemis_hf.hub.official import import_official
+from artemis_hf.hub.publishing import export, push
 
-__all__ = ["import_official"]
+__all__ = ["export", "import_official", "push"]

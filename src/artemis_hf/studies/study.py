@@ -75,7 +75,8 @@ class Study:
                 return None
             ((token,),) = database.execute(
                 "INSERT INTO leases VALUES (?, ?, ?, 'open', ?, ?) "
-                "ON CONFLICT (task, annotator) DO UPDATE SET state = 'open', expires = excluded.expires RETURNING token",
+                "ON CONFLICT (task, annotator) DO UPDATE SET state = 'open', expires = excluded.expires "
+                "RETURNING token",
                 [secrets.token_hex(16), task[0], name, now + 60 * self.lease_minutes, secrets.randbelow(2)],
             )
             return self._assignment(database, self._lease(database, token, name))

@@ -19,7 +19,7 @@ from artemis_hf.training.recipe import Recipe, import_class, load_recipe
 from artemis_hf.training.vocabulary import build_tokenizer, extend_tokenizer
 
 _DERIVED = re.compile("^stored_|(encoder|emotions|vocab_size|token_id|format_version|synthetic)$")
-_INHERITED = ("model", "processor", "config", "generation", "grounded", "text")
+_INHERITED = ("model", "processor", "config", "generation", "grounded", "text", "lora")
 
 
 def speaker_classes(recipe: Recipe) -> tuple[Any, Any]:
@@ -30,17 +30,24 @@ def speaker_classes(recipe: Recipe) -> tuple[Any, Any]:
     choices = _settable(model.config_class)
     if unknown := sorted(recipe.config.keys() - set(choices)):
         raise InputError(f"Unknown setting 'config.{unknown[0]}'. Choose from: {', '.join(choices)}.")
+    check_generation(recipe)
+    try:
+        model.config_class(**recipe.config)
+    except (StrictDataclassError, ValueError, TypeError) as error:
+        raise InputError(f"The recipe's `config` is wrong: {one_line(error)}") from error
+    register_speaker(model, processor)
+    return model, processor
+
+
+def check_generation(recipe: Recipe) -> None:
     if unknown := sorted(recipe.generation.keys() - vars(GenerationConfig()).keys()):
         raise InputError(
             f"Unknown setting 'generation.{unknown[0]}'. Choose a field of transformers' GenerationConfig."
         )
     try:
-        model.config_class(**recipe.config)
         GenerationConfig(**recipe.generation).validate(strict=True)
-    except (StrictDataclassError, ValueError, TypeError) as error:
-        raise InputError(f"The recipe's `config` or `generation` is wrong: {one_line(error)}") from error
-    register_speaker(model, processor)
-    return model, processor
+    except (ValueError, TypeError) as error:
+        raise InputError(f"The recipe's `generation` is wrong: {one_line(error)}") from error
 
 
 def new_speaker(recipe: Recipe, words: Sequence[str], region_size: int | None = None) -> tuple[Any, Any]:
@@ -106,13 +113,14 @@ def continued_recipe(
     if speaker not in (None, record.speaker):
         raise InputError(f"{source} is a {record.speaker} speaker, not {speaker}. Leave --model out.")
     inherited = {key: value for key, value in record.recipe.items() if key in _INHERITED or key.endswith("encoder")}
-    model_class = import_class(inherited["model"], SpeakerModel)
-    config = model_class.config_class(**inherited["config"])
-    inherited["config"] = {name: getattr(config, name) for name in _settable(type(config))}
+    model_class = import_class(inherited["model"], torch.nn.Module)
+    if issubclass(model_class, SpeakerModel):  # with what the recipe left to the config's defaults
+        config = model_class.config_class(**inherited["config"])  # type: ignore[misc]
+        inherited["config"] = {name: getattr(config, name) for name in _settable(type(config))}
     before, after = Recipe.model_validate(inherited), load_recipe(record.speaker, recipe, overrides, inherited)
     if not after.epochs:
         raise InputError(f"{source} has nothing to tune: its recipe takes no steps. Leave --init-from out.")
-    changed = [key for key in ("model", "grounded") if getattr(before, key) != getattr(after, key)]
+    changed = [key for key in ("model", "grounded", "lora") if getattr(before, key) != getattr(after, key)]
     for stream in model_class.streams:
         changed += [f"{stream}encoder"] * (before.encoder_of(stream).loading != after.encoder_of(stream).loading)
     if changed:

@@ -10,18 +10,23 @@ from typing import Any
 import torch
 from huggingface_hub.errors import StrictDataclassError
 from safetensors import SafetensorError
-from transformers import AutoConfig, AutoModel, AutoProcessor
+from transformers import MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING, AutoConfig, AutoModel, AutoProcessor
 from transformers.utils import cached_file
 
 from artemis_hf import __version__, models
 from artemis_hf.errors import InputError, one_line
-from artemis_hf.models import SpeakerModel
 from artemis_hf.storage import atomic_folder, require_own_folder, write_json
+from artemis_hf.training.known_paintings import KNOWN_PAINTINGS
+from artemis_hf.vlm.configuration import SETTINGS, VlmConfig
+from artemis_hf.vlm.loading import load_chat_model, load_tuned
 
 RECORD, UNFINISHED, LOGS = "training.json", "checkpoint", "logs"
 _FORMAT_VERSION = 1
 MODEL_FILES: tuple[str, ...] = ("model.safetensors", "model.safetensors.index.json", "model-*-of-*.safetensors")
 MODEL_FILES += tuple(path.name for path in Path(models.__file__).parent.glob("[a-z]*.py"))
+# What one kind of speaker leaves would mislead the loading of the next.
+MODEL_FILES += ("config.json", "generation_config.json", "adapter_config.json", "adapter_model.safetensors")
+MODEL_FILES += ("chat_template.jinja", SETTINGS, KNOWN_PAINTINGS)
 
 
 @dataclass
@@ -37,21 +42,41 @@ class Record:
     version: str = __version__
     format_version: int = _FORMAT_VERSION
 
+    @property
+    def synthetic(self) -> bool:
+        """Whether the speaker has learnt from the synthetic gallery alone."""
+        return bool(self.run.get("synthetic"))
 
-def load_speaker(source: str | Path, trust_remote_code: bool = False) -> tuple[Any, Any]:
-    """The model, in float32, and the processor from a folder or the Hub."""
+
+def load_speaker(
+    source: str | Path, trust_remote_code: bool = False, vlm_dtype: torch.dtype = torch.float32
+) -> tuple[Any, Any]:
+    """The model and the processor from a folder or the Hub. Our own models are in float32."""
     check_source(source)
-    try:
+    with loading_errors(source):
+        if (tuned := VlmConfig.read(source)) is not None:
+            return load_tuned(source, tuned, vlm_dtype, trust_remote_code)
         config = AutoConfig.from_pretrained(source, trust_remote_code=trust_remote_code)
         if not hasattr(config, "beam_temperature"):
-            raise ValueError(f"It is a {config.model_type} model, not an artemis-hf speaker.")
+            remote = "AutoModelForImageTextToText" in getattr(config, "auto_map", ())
+            if not remote and type(config) not in MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING:
+                raise ValueError(f"It is a {config.model_type} model, not an artemis-hf speaker or a chat model.")
+            return load_chat_model(source, VlmConfig(), vlm_dtype, trust_remote_code)
         model, report = AutoModel.from_pretrained(
             source, config=config, dtype=torch.float32, trust_remote_code=trust_remote_code, output_loading_info=True
         )
         if report["missing_keys"]:
             raise ValueError(f"It has no weights for {min(report['missing_keys'])}.")
         return model, AutoProcessor.from_pretrained(source, trust_remote_code=trust_remote_code)
-    except (OSError, ValueError, TypeError, RuntimeError, SafetensorError, StrictDataclassError) as error:
+
+
+@contextmanager
+def loading_errors(source: str | Path) -> Iterator[None]:
+    try:
+        yield
+    except InputError:
+        raise
+    except (OSError, ValueError, TypeError, RuntimeError, ImportError, SafetensorError, StrictDataclassError) as error:
         raise InputError(
             f"Cannot load the speaker {str(source)!r}: {one_line(error)} "
             "Give a folder made by `artemis-hf train`, or a Hub id while online."
@@ -82,7 +107,7 @@ def require_model_folder(folder: Path) -> None:
 
 @contextmanager
 def saving_speaker(
-    folder: Path, model: SpeakerModel, processor: Any, record: Record, discard: tuple[str, ...] = ()
+    folder: Path, model: Any, processor: Any, record: Record, discard: tuple[str, ...] = ()
 ) -> Iterator[Path]:
     """Write the folder in one step. The block may add files; of the old folder, `discard` and the old speaker go."""
     with atomic_folder(folder, (*MODEL_FILES, *discard)) as draft:
@@ -97,7 +122,7 @@ def check_source(source: str | Path) -> None:
     folder = Path(source)
     if folder.is_file():
         raise InputError(f"{folder} is a file. Give the folder that holds the speaker.")
-    if folder.is_dir() and not (folder / "config.json").is_file():
+    if folder.is_dir() and not any((folder / name).is_file() for name in ("config.json", SETTINGS)):
         if (folder / UNFINISHED).is_dir():
             raise InputError(
                 f"{folder} is an unfinished run. Finish it with `artemis-hf train --resume`; "

@@ -22,12 +22,7 @@ def fit_speaker(model: Any, batches: CaptionBatches, seed: int) -> None:
         paintings = [paintings[index] for index in order[: model.fit_paintings if cached else _TUNED_PAINTINGS]]
 
     model.eval()
-    features = {}
-    for name, values in read([batches.images[painting] for painting in paintings]).items():
-        if name.endswith("pixel_values"):
-            encoder = getattr(model, name.replace("pixel_values", "encoder"))
-            values = torch.cat([encoder(part.to(model.device)) for part in values.split(16)])
-        features[name.replace("pixel_values", "features")] = values
+    features = read.features(model, [batches.images[painting] for painting in paintings])
     rows = {painting: row for row, painting in enumerate(paintings)}
     captions = TrainingCaptions(
         paintings=torch.tensor([rows.get(painting, -1) for painting in examples.captions.paintings]),
@@ -40,10 +35,8 @@ def fit_speaker(model: Any, batches: CaptionBatches, seed: int) -> None:
 
 def try_generating(model: Any, batches: CaptionBatches) -> None:
     """Most `generation` settings are checked only in use, which would be after hours of training."""
-    inputs = {
-        name: value for name, value in batches.inputs(np.array([0])).items() if name not in ("input_ids", "labels")
-    }
+    inputs = batches.image_inputs([batches.images[batches.examples.captions.paintings[0]]])
     try:
-        model.eval().generate(**inputs)
+        model.eval().generate(**inputs, emotion_ids=torch.tensor([0]))
     except (TypeError, ValueError) as error:
         raise InputError(f"The recipe's `generation` settings do not work: {one_line(error)}") from error

@@ -5,10 +5,9 @@ from pathlib import Path
 
 import torch
 from accelerate import Accelerator, DistributedDataParallelKwargs
-from accelerate.utils import is_bf16_available
 
 from artemis_hf.errors import InputError, one_line
-from artemis_hf.features.devices import process_state
+from artemis_hf.features.devices import fast_dtype, process_state
 from artemis_hf.training.recipe import EncoderRecipe, LoopRecipe
 
 DTYPES = {"no": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
@@ -37,17 +36,7 @@ def choose_precision(asked: str, device: torch.device) -> str:
         return "no" if asked == "float32" else asked
     if (launched := os.environ.get("ACCELERATE_MIXED_PRECISION", "no")) != "no":
         return launched
-    return "bf16" if _has_fast_bf16(device) else "no"
-
-
-def _has_fast_bf16(device: torch.device) -> bool:
-    """Emulated bf16 is slower than float32."""
-    if device.type == "cpu":
-        capabilities = torch.cpu.get_capabilities()
-        return bool(capabilities.get("avx512_bf16") or capabilities.get("amx_bf16"))
-    if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
-    return device.type != "mps" and is_bf16_available()
+    return "bf16" if fast_dtype(device) == torch.bfloat16 else "no"
 
 
 def _set_threads(threads: int | None, device: torch.device) -> None:

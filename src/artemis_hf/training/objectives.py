@@ -22,7 +22,7 @@ def likelihood(model: Any, piece: Piece, label_smoothing: float) -> torch.Tensor
 @torch.no_grad()
 def mean_nll(model: Any, batches: CaptionBatches, batch_size: int, accelerator: Accelerator) -> float:
     """The negative log-likelihood per token, in nats, the end token included."""
-    targets = batches.examples.targets
+    targets = batches.targets
     steps = sorted_batches(targets, batch_size)
     total = torch.zeros((), device=accelerator.device)
     for rows, pieces in zip(steps, batches.load(steps, accelerator), strict=True):

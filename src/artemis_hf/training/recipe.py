@@ -54,6 +54,11 @@ class SelfCriticalRecipe(_Section):
     max_words: PositiveInt = 20
 
 
+class LoraRecipe(_Section):
+    rank: PositiveInt = 16
+    dropout: _Share = 0
+
+
 class LoopRecipe(_Section):
     """The settings of the training loop, whatever it trains."""
 
@@ -89,6 +94,7 @@ class Recipe(LoopRecipe):
     encoder: EncoderRecipe
     region_encoder: EncoderRecipe | None = None
     self_critical: SelfCriticalRecipe | None = None
+    lora: LoraRecipe | None = None
     text: TextRecipe = TextRecipe()
     grounded: bool = True
     select_by: Literal["nll", "cider"] = "nll"
@@ -194,7 +200,7 @@ def _merge(under: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
 def _explain(problem: Mapping[str, Any], kind: type[LoopRecipe], recipe: str | Path) -> str:
     *sections, _ = place = [str(part) for part in problem["loc"]]
     if problem["type"] == "extra_forbidden":
-        kinds: dict[str, Any] = {"": kind, "text": TextRecipe, "self_critical": SelfCriticalRecipe}
+        kinds: dict[str, Any] = {"": kind, "text": TextRecipe, "self_critical": SelfCriticalRecipe, "lora": LoraRecipe}
         section = kinds.get("".join(sections), EncoderRecipe)
         return f"Unknown setting {'.'.join(place)!r}. Choose from: {', '.join(section.model_fields)}."
     given = "missing" if problem["type"] == "missing" else repr(problem["input"])

@@ -25,7 +25,7 @@ _FREE_SETTINGS = MACHINE_SETTINGS | {"max_steps", "epochs", "patience"}  # the r
 
 def changing_weights(model: torch.nn.Module) -> Weights:
     """All but the frozen parameters, which are most of a speaker and can be had again from their source."""
-    frozen = {name for name, parameter in model.named_parameters() if not parameter.requires_grad}
+    frozen = {name for name, parameter in model.named_parameters(remove_duplicate=False) if not parameter.requires_grad}
     return {name: tensor for name, tensor in model.state_dict().items() if name not in frozen}
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 from accelerate import Accelerator
@@ -18,7 +18,7 @@ from artemis_hf.features.inputs import ImageInputs
 from artemis_hf.features.region_files import RegionFile
 from artemis_hf.metrics.cider import MIN_DOCUMENTS
 from artemis_hf.storage import write_json
-from artemis_hf.training.assembly import continued_speaker, new_speaker
+from artemis_hf.training.assembly import continued_speaker, new_speaker, speaker_classes
 from artemis_hf.training.batching import CaptionBatches
 from artemis_hf.training.checkpoints import RECORD, UNFINISHED, Record, load_record, saving_speaker
 from artemis_hf.training.examples import Captions, Examples, filter_by_length
@@ -49,6 +49,13 @@ class Run:
     regions: RegionFile | None
     accelerator: Accelerator
 
+    batches_class: ClassVar[type[CaptionBatches]] = CaptionBatches
+
+    @staticmethod
+    def check(recipe: Recipe) -> None:
+        """Refuse, before any long work, a recipe that does not fit its model."""
+        speaker_classes(recipe)
+
     def train(self, resume: bool, cider: Scorer) -> tuple[Any, Any, Record]:
         """The model with its best weights, its processor, and the record."""
         point = self._resume_point(resume)
@@ -65,8 +72,7 @@ class Run:
         started = time.monotonic()
         self.train_batches, self.validation_batches = self._batches(train, validation)
         feature_seconds = time.monotonic() - started
-        if self.init_from is None:
-            fit_speaker(self.model, self.train_batches, self.recipe.seed)
+        self._fit()
         try_generating(self.model, self.train_batches)
         if self.accelerator.is_main_process:
             write_json(self.out / UNFINISHED / RECORD, {"recipe": record.recipe})  # marks the folder as ours
@@ -135,11 +141,16 @@ class Run:
             model, processor = new_speaker(self.recipe, words, self.regions.feature_size() if self.regions else None)
         else:
             raise InputError(f"No training word occurs {self.recipe.text.min_count} times. Use --set text.min_count=1.")
+        logger.info(f"The vocabulary has {model.config.vocab_size:,} words.")
         model.config.synthetic = self.dataset.synthetic and (self.init_from is None or model.config.synthetic)
         kinds = [getattr(model.config, f"{stream}encoder")["kind"] for stream in model.streams]
         if self.regions is not None and "precomputed" not in kinds:
             raise InputError(f"{self.init_from} does not take precomputed features. Leave --regions out.")
         return model.to(self.accelerator.device), processor
+
+    def _fit(self) -> None:
+        if self.init_from is None:
+            fit_speaker(self.model, self.train_batches, self.recipe.seed)
 
     def _record(self, train: Captions) -> Record:
         paintings: dict[str, str] | None = {name: self.images[name].sha256 for name in sorted(set(train.paintings))}
@@ -157,12 +168,13 @@ class Run:
         accelerator = self.accelerator
         run = {
             "init_from": self.init_from and Path(self.init_from).name,
+            "synthetic": self.model.config.synthetic,
             "device": accelerator.device.type,
             "processes": accelerator.num_processes,
             "threads": torch.get_num_threads(),
             "precision": str(DTYPES[accelerator.mixed_precision]).removeprefix("torch."),
         }
-        logger.info(f"{self.model.config.vocab_size:,} words; {run['precision']} on {run['device']}.")
+        logger.info(f"Computing in {run['precision']} on {run['device']}.")
         return Record(self.speaker, self.recipe.model_dump(mode="json"), dataset, run, paintings=paintings)
 
     def _parameter_groups(self) -> list[dict[str, Any]]:
@@ -185,7 +197,7 @@ class Run:
         )
 
         def batches(captions: Captions) -> CaptionBatches:
-            return CaptionBatches(
+            return self.batches_class(
                 Examples.of(captions, self.processor.tokenizer, self.recipe.text.truncate), self.images, inputs
             )
 

@@ -19,12 +19,14 @@ from artemis_hf.features.extraction import stored_images
 from artemis_hf.features.inputs import ImageInputs
 from artemis_hf.features.region_files import RegionFile
 from artemis_hf.hub.model_card import save_with_card
-from artemis_hf.training.assembly import continued_recipe, speaker_classes
+from artemis_hf.training.assembly import continued_recipe
 from artemis_hf.training.checkpoints import LOGS, UNFINISHED, load_record, require_model_folder
 from artemis_hf.training.hardware import start_accelerator
+from artemis_hf.training.known_paintings import sample_paintings
 from artemis_hf.training.recipe import load_recipe
 from artemis_hf.training.resuming import MACHINE_SETTINGS
 from artemis_hf.training.run import Run
+from artemis_hf.training.vlm_run import VlmRun
 
 logger = logging.getLogger(__name__)
 
@@ -54,7 +56,8 @@ def train(
         plan = load_recipe(name, recipe, settings or {})
     else:
         name, plan = continued_recipe(init_from, model, recipe, dict(settings or {}))
-    speaker_classes(plan)
+    run_class = Run if plan.lora is None else VlmRun
+    run_class.check(plan)
     if plan.self_critical is not None and init_from is None:
         raise InputError("Self-critical training is a second stage. Give a trained speaker with --init-from.")
     folder = Path(out or Path("runs") / name)
@@ -72,7 +75,7 @@ def train(
     accelerator = start_accelerator(plan, folder / LOGS)
     logger.info(usage + " This is the synthetic gallery." * data.synthetic)
     try:
-        run = Run(name, plan, data, subset, folder, init_from, region_file, accelerator)
+        run = run_class(name, plan, data, subset, folder, init_from, region_file, accelerator)
         trained, processor, record = run.train(resume, partial(_validation_cider, data, subset))
     finally:
         for tracker in accelerator.trackers:
@@ -83,7 +86,8 @@ def train(
         record.validation |= _score(Speaker(trained, processor), data, subset, region_file)
         logger.info(f"Validation{' (synthetic gallery)' * data.synthetic}: {_figures(record.validation)}")
     discard = (UNFINISHED,) if plan.max_steps is None else ()  # a run that was told where to stop can go on
-    save_with_card(folder, trained, processor, record, discard)
+    known = sample_paintings(trained, run.train_batches, plan.seed) if plan.epochs else None
+    save_with_card(folder, trained, processor, record, discard, known)
     logger.info(f"Saved the speaker in {folder}.")
     return folder
 
@@ -108,7 +112,8 @@ def _validation_task(data: PreparedDataset, subset: str) -> Task:
 def _validation_cider(data: PreparedDataset, subset: str, model: Any, processor: Any, read: ImageInputs) -> float:
     task = _validation_task(data, subset)
     images = stored_images(data)
-    captions = caption_paintings(model, processor, read, [(images[item.painting], item.emotion) for item in task.items])
+    requests = [(images[item.painting], item.emotion) for item in task.items]
+    captions = caption_paintings(Speaker(model, processor), read, requests)
     return ngram_measurement(task, captions, ["cider"]).statistics.scores()["cider"]
 
 

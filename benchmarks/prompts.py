@@ -1,0 +1,47 @@
+"""Compares prompts for the untrained vlm speaker on validation paintings.
+
+python benchmarks/prompts.py artemis_v2 --paintings 60
+"""
+
+import argparse
+
+from artemis_hf.captioning import Speaker
+from artemis_hf.data import PreparedDataset
+from artemis_hf.experiments.evaluation import caption_task
+from artemis_hf.experiments.panel import Panel
+from artemis_hf.experiments.protocols import PROTOCOLS, build_task
+from artemis_hf.features.devices import fast_dtype, process_state
+from artemis_hf.features.extraction import stored_images
+from artemis_hf.vlm.configuration import DEFAULT_VLM, VlmConfig
+from artemis_hf.vlm.loading import load_chat_model
+
+PROMPTS = [
+    ("Why does this picture evoke {emotion}? Answer in one sentence.", ""),
+    ("What in this picture makes you feel {feeling}? Answer in one sentence.", "I feel {feeling} because"),
+    ("Why does this picture make you feel {feeling}?", "This picture makes me feel {feeling} because the"),
+    ("What do you see, and how does it make you feel?", "It makes me feel {feeling} to see"),
+    ("Describe this picture briefly.", "I feel {feeling} when I look at the"),
+]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("dataset")
+    parser.add_argument("--paintings", type=int, default=60)
+    options = parser.parse_args()
+    data, device = PreparedDataset(options.dataset), process_state().device
+    task = build_task(data, PROTOCOLS["default"], None, "validation").sample(options.paintings)
+    panel = Panel(data, task, ["cider", "diversity", "specificity", "emotional_alignment"], None, device, sampled=True)
+    for question, opening in PROMPTS:
+        model, processor = load_chat_model(
+            DEFAULT_VLM, VlmConfig(question=question, opening=opening), fast_dtype(device)
+        )
+        captions = caption_task(Speaker(model.to(device), processor), task, stored_images(data), None)
+        scores = panel.score("vlm", task, captions, "annotated").summary()["scores"]
+        shown = ("cider", "specificity", "emotion_heard", "distinct", "length")
+        print(f"{question} | {opening}", *(f"{name} {scores[name]:.3f}" for name in shown), sep="\n  ", flush=True)
+        print(*(f"  > {caption}" for caption in captions[:: len(captions) // 6]), sep="\n", flush=True)
+
+
+if __name__ == "__main__":
+    main()

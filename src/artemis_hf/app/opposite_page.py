@@ -1,0 +1,51 @@
+"""The tab that finds look-alikes of the opposite sentiment."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import gradio as gr
+
+from artemis_hf.app.events import endpoint, for_api, on_page
+from artemis_hf.app.gallery import INDEXED_PAINTINGS, DemoGallery
+from artemis_hf.app.lazy import Lazy, Report
+from artemis_hf.app.markup import file_url, fragment
+from artemis_hf.app.pictures import PicturePicker, Upload
+from artemis_hf.classification import ImageClassifier
+from artemis_hf.contrast import Opposites, find_opposites
+from artemis_hf.experiments.pages import thumbnail
+
+_AUTOMATIC, _SHOWN = "automatic", 6
+
+
+class OppositePage:
+    def __init__(self, gallery: DemoGallery, classifier: Lazy[ImageClassifier]) -> None:
+        self.gallery, self.classifier = gallery, classifier
+        hint = "Choose a picture, and see paintings that look like it but evoke the opposite."
+        if gallery.partly_indexed:
+            hint += f" The first {INDEXED_PAINTINGS:,} paintings are searched; start the demo with --index for all."
+        with gr.Row():
+            with gr.Column(scale=2, min_width=300):
+                self.picker = PicturePicker(gallery, "opposite")
+                sides = [("Work it out", _AUTOMATIC), ("Positive", "positive"), ("Negative", "negative")]
+                sentiment = gr.Radio(sides, value=_AUTOMATIC, label="How does your picture feel?")
+                button = gr.Button("Find opposites", variant="primary")
+            with gr.Column(scale=3, min_width=300):
+                result = gr.HTML(fragment("hint", hint), elem_id="opposites", min_height=120)
+        on_page([button.click], self._show, [self.picker.image, sentiment], result)
+        endpoint("opposite", self.opposite, [self.picker.image, sentiment])
+
+    def opposite(self, image: Any, sentiment: str) -> dict[str, Any]:
+        """Find look-alikes of the opposite sentiment. The image's own is "positive", "negative" or "automatic"."""
+        found = asdict(for_api(self._find, image, sentiment)[1])
+        return found | {"results": [match | {"image": file_url(Path(match["image"]))} for match in found["results"]]}
+
+    def _show(self, report: Report, image: Any, sentiment: str) -> str:
+        upload, found = self._find(report, image, sentiment)
+        return fragment("opposites", found, thumbnail(upload.image, 420))
+
+    def _find(self, report: Report, image: Any, sentiment: str) -> tuple[Upload, Opposites]:
+        upload, index = self.picker.read(image), self.gallery.index.get(report)
+        side = None if sentiment == _AUTOMATIC else sentiment
+        classifier = None if side or index.row_of(upload.file) is not None else self.classifier.get(report)
+        return upload, find_opposites(index, upload.file, count=_SHOWN, sentiment=side, classifier=classifier)

@@ -1,0 +1,66 @@
+"""The demo's speakers, and which of them answer for an image."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from artemis_hf.app.lazy import Lazy
+from artemis_hf.captioning import Speaker
+from artemis_hf.errors import InputError
+from artemis_hf.experiments.evaluation import name_models
+from artemis_hf.training.checkpoints import RECORD, load_record
+
+
+@dataclass(frozen=True)
+class Entry:
+    name: str
+    synthetic: bool
+    trained: bool
+    speaker: Lazy[Speaker]
+
+    @property
+    def label(self) -> str:
+        return self.name + (" (synthetic gallery)" if self.synthetic else "" if self.trained else " (untrained)")
+
+
+class Speakers:
+    """The given speakers, and last, the chat model `fallback`, which needs no training."""
+
+    def __init__(self, sources: Sequence[str | Path], fallback: str) -> None:
+        self.entries: dict[str, Entry] = {}
+        named = name_models(sources) if sources else {}
+        if fallback not in map(str, sources):
+            named[Path(fallback).name if "vlm" in named else "vlm"] = fallback
+        for name, source in named.items():
+            record = None if source == fallback else load_record(source)
+            synthetic = record is not None and record.synthetic
+            speaker = Lazy(f"Loading {name}", partial(Speaker.load, source))
+            self.entries[name] = Entry(name, synthetic, record is not None, speaker)
+
+    def choose(self, names: Sequence[str] | None, synthetic_image: bool) -> tuple[list[Entry], str | None]:
+        """The speakers to ask, and what the visitor should know if they are not those asked for.
+
+        A speaker of the synthetic gallery would describe any other image as one of its own scenes.
+        """
+        if unknown := [name for name in names or () if name not in self.entries]:
+            raise InputError(f"Unknown speaker {unknown[0]!r}. Choose from: {', '.join(self.entries)}.")
+        able = [entry for entry in self.entries.values() if synthetic_image or not entry.synthetic]
+        kept = [entry for entry in able if entry.name in (names or ())]
+        chosen = kept or [max(able, key=lambda entry: entry.trained)]
+        if len(kept) == len(set(names or ())):
+            return chosen, None
+        left_out = " and ".join(name for name in dict.fromkeys(names or ()) if self.entries[name] not in able)
+        return chosen, f"{left_out} knows only the synthetic gallery, so {chosen[0].name} answers for this picture."
+
+
+def finished_runs(folder: Path) -> list[Path]:
+    """The speakers that `train` has left in a folder, those of real data first."""
+    records = {path.parent: load_record(path.parent) for path in sorted(folder.glob(f"*/{RECORD}"))}
+
+    def rank(run: Path) -> tuple[bool, float]:
+        record = records[run]
+        assert record is not None
+        return record.synthetic, -record.validation.get("scores", {}).get("cider", 0)
+
+    return sorted(records, key=rank)

@@ -1,0 +1,46 @@
+"""The `import-official`, `export` and `push` commands."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+
+def import_official(
+    checkpoint: Annotated[Path, Argument(help="SAT's best_model.pt, or M²'s NAME_best.pth.")],
+    vocabulary: Annotated[Path, Option(help="Its vocabulary.pkl or vocab_NAME.pkl.")],
+    emotion_encoder: Annotated[Path | None, Option(help="A grounded M²'s NAME_emo_best.pth.")] = None,
+    out: Annotated[Path, Option(help="The model folder to write.")] = Path("runs/official"),
+) -> None:
+    """Convert a checkpoint of the ArtEmis authors into a speaker folder."""
+    from artemis_hf import hub
+
+    print(f"Saved the speaker in {hub.import_official(checkpoint, vocabulary, out, emotion_encoder=emotion_encoder)}.")
+
+
+Source = Annotated[str, Argument(help="The folder of a model, a dataset or an index; a metric's name; or `space`.")]
+
+
+def export(
+    source: Source,
+    out: Annotated[Path, Option(help="A new folder.")],
+    repo_id: Annotated[str | None, Option(help="The OWNER/NAME that its card should use.")] = None,
+) -> None:
+    """Write exactly the folder that `push` would upload."""
+    from artemis_hf import hub
+
+    print(f"Wrote {hub.export(source, out, repo_id=repo_id)}.")
+
+
+def push(
+    source: Source,
+    repo_id: Annotated[str, Argument(metavar="OWNER/NAME", help="The repository on the Hub.")],
+    public: Annotated[bool, Option("--public", help="Let anyone see it. By default it is private.")] = False,
+    may_share_data: Annotated[
+        bool, Option("--may-share-data", help="State that you may publish the data that it holds or has learnt from.")
+    ] = False,
+) -> None:
+    """Upload to the Hugging Face Hub."""
+    from artemis_hf import hub
+
+    print(f"Uploaded to {hub.push(source, repo_id, public=public, may_share_data=may_share_data)}")

@@ -1,0 +1,150 @@
+"""A chat model behind the methods that training, captioning and evaluation call on any speaker."""
+
+import copy
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from transformers import GenerationConfig
+
+from artemis_hf.errors import InputError
+from artemis_hf.models.modeling_operations import token_cross_entropy
+from artemis_hf.models.modeling_speaker import IGNORED_LABEL, SpeakerOutput
+from artemis_hf.storage import write_json
+from artemis_hf.vlm.configuration import SETTINGS
+from artemis_hf.vlm.encoder import VisionEncoder
+from artemis_hf.vlm.packing import pack
+from artemis_hf.vlm.processing import VlmProcessor
+
+_HEAD_ROWS = 512  # the logits of a whole batch can take gigabytes
+
+
+class VlmModel(nn.Module):
+    """A pretrained vision-language model, tuned with low-rank adapters (LoRA) on its language layers."""
+
+    streams = ("",)
+
+    def __init__(self, chat: Any, processor: VlmProcessor, name: str) -> None:
+        super().__init__()
+        self.chat, self.processor, self.config, self.name = chat, processor, processor.config, name
+        prompts = processor.prompts
+        self.text_names = [key for key, value in prompts.items() if value.shape == prompts.input_ids.shape]
+        example = {key: value.chunk(len(processor.texts))[0] for key, value in prompts.items()}
+        self.encoder = VisionEncoder(chat, name, {key: example[key] for key in example if key not in self.text_names})
+        self.prompts = [
+            ids[mask.bool()].tolist() for ids, mask in zip(prompts.input_ids, prompts.attention_mask, strict=True)
+        ]
+        self.generation_config = GenerationConfig(
+            **{"do_sample": False} | self.config.generation,
+            eos_token_id=processor.stop_ids,
+            pad_token_id=processor.tokenizer.pad_token_id,
+        )
+        self.adapted: Any = None
+        """The peft model around `chat`, while it is being tuned."""
+
+    @property
+    def device(self) -> torch.device:
+        return self.chat.device
+
+    @property
+    def dtype(self) -> torch.dtype:
+        return self.chat.dtype
+
+    def forward(
+        self,
+        input_ids: Tensor,
+        features: Tensor,
+        labels: Tensor,
+        emotion_ids: Tensor | None = None,
+        image_rows: Tensor | None = None,
+        loss_only: bool = True,
+        label_smoothing: float = 0.0,
+    ) -> SpeakerOutput:
+        """The losses of captions, as `SpeakerModel` gives them.
+
+        `image_rows` says which image each caption belongs to, and `emotion_ids` then has one for each caption.
+        Without it, each image has one emotion and the same number of captions, in adjacent rows.
+        """
+        if image_rows is None:
+            image_rows = torch.arange(len(features)).repeat_interleave(len(input_ids) // len(features))
+            emotion_ids = None if emotion_ids is None else emotion_ids[image_rows]
+        emotions = emotion_ids.tolist() if emotion_ids is not None and self.config.emotions else [0] * len(labels)
+        captions = [[token for token in row if token != IGNORED_LABEL] for row in labels[:, 1:].tolist()]
+        packed = pack(self.prompts, captions, emotions, image_rows.tolist()).to(self.device)
+
+        vectors = self.chat.get_input_embeddings()(packed.ids)
+        places = torch.tensor(self.prompts[0]) == self.chat.config.image_token_id
+        vectors[:, places.nonzero()[:, 0]] = features.to(self.device, vectors.dtype)
+        hidden = self.chat.get_decoder()(
+            inputs_embeds=vectors,
+            attention_mask=packed.mask(self.dtype),
+            position_ids=packed.positions,
+            use_cache=False,
+        ).last_hidden_state
+        predicted = packed.targets != IGNORED_LABEL
+        parts = zip(hidden[predicted].split(_HEAD_ROWS), packed.targets[predicted].split(_HEAD_ROWS), strict=True)
+        head = self.chat.get_output_embeddings()
+        losses = torch.cat([token_cross_entropy(head(part), wanted, label_smoothing) for part, wanted in parts])
+        return SpeakerOutput(
+            loss=losses.mean(),
+            token_loss=losses.mean(),
+            penalty=losses.new_zeros(()),
+            caption_losses=losses.new_zeros(len(captions)).index_add(0, packed.captions[predicted], losses),
+        )
+
+    @torch.no_grad()
+    def generate(self, features: Tensor, emotion_ids: Tensor | None = None, **options: Any) -> Tensor:
+        """Captions as `CaptionTokenizer` writes them, padded on the right."""
+        rows = torch.zeros(len(features), dtype=torch.long) if emotion_ids is None else emotion_ids.cpu()
+        inputs = self._inputs(self.processor.starts, rows, features)
+        settings = copy.deepcopy(self.generation_config)
+        others = settings.update(**options)
+        written = self.chat.generate(**inputs, generation_config=settings, **others)[:, inputs["input_ids"].shape[1] :]
+        pad = self.processor.tokenizer.pad_token_id
+        starts = (self.processor.openings[row] for row in rows.repeat_interleave(len(written) // len(rows)))
+        captions = [torch.cat([ids.new_tensor([pad, *start]), ids]) for start, ids in zip(starts, written, strict=True)]
+        return nn.utils.rnn.pad_sequence(captions, batch_first=True, padding_value=pad)
+
+    def require_packing(self) -> None:
+        if not self._packs:
+            raise InputError(
+                f"{self.name} can caption, but it cannot be tuned or decoded by contrast: its captions cannot share "
+                "an image's tokens. Choose a model built like SmolVLM or LLaVA."
+            )
+
+    def save_pretrained(self, folder: Path) -> None:
+        self.adapted.save_pretrained(folder, save_embedding_layers=False)
+        write_json(folder / SETTINGS, self.config.model_dump())
+
+    @cached_property
+    @torch.no_grad()
+    def _packs(self) -> bool:
+        """Whether `forward` agrees with the model's own. It does not where image tokens have positions in two
+        dimensions, or see each other."""
+        if not self.encoder.separable:
+            return False
+        pixels = self.encoder.example["pixel_values"][None]
+        noise = torch.randn(pixels.shape, generator=torch.Generator().manual_seed(0))
+        features = self.encoder(noise.to(self.device, self.dtype))
+        (caption,) = self.processor.tokenizer(["The dark sky above the little boat makes me feel small."])["input_ids"]
+        ids = torch.tensor([caption] * 2, device=self.device)
+        inputs = self._inputs(self.processor.prompts, torch.tensor([0]), features)
+        for name in self.text_names:
+            added = ids[:1, 1:] if name == "input_ids" else inputs[name][:, -1:].expand(1, len(caption) - 1)
+            inputs[name] = torch.cat([inputs[name], added], 1)
+        logits = self.chat(**inputs).logits[0, -len(caption) : -1]
+        expected = nn.functional.cross_entropy(logits.float(), ids[0, 1:], reduction="sum")
+        try:
+            found = self.forward(ids, features, ids).caption_losses
+        except (RuntimeError, ValueError, TypeError, AttributeError):
+            return False
+        return found is not None and bool(
+            torch.allclose(found, expected, rtol=1e-4 if self.dtype == torch.float32 else 0.02)
+        )
+
+    def _inputs(self, prompts: Any, rows: Tensor, features: Tensor) -> dict[str, Any]:
+        start = int(prompts.attention_mask[rows].argmax(1).min())
+        text = {name: prompts[name][rows, start:].to(self.device) for name in self.text_names}
+        return text | self.encoder.model_inputs(features.to(self.device, self.dtype))

@@ -1,0 +1,150 @@
+"""A chat model's processor, with the methods of our speakers' processors."""
+
+import json
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import torch
+from PIL import Image
+from transformers import BatchFeature
+
+from artemis_hf.emotions import EMOTIONS, parse_emotion
+from artemis_hf.vlm.configuration import VlmConfig
+
+_ANSWER = "ANSWER-GOES-HERE"
+_LOOSE_END = re.compile(
+    r"(\W+(a|an|the|and|or|but|of|in|on|at|to|with|by|for|from|as|that|which|is|are|its?|his|her))*\W*$"
+)
+
+
+@dataclass(frozen=True)
+class SquareImages:
+    """Squashes images to one size, so that every image takes the same tokens and its features can be cached."""
+
+    chat: Any
+    size: int
+    prompt: str
+
+    def __call__(self, images: Sequence[Image.Image], return_tensors: str = "pt") -> BatchFeature:
+        squares = (image.resize((self.size, self.size), Image.Resampling.LANCZOS) for image in images)
+        each = (self.chat(text=[self.prompt], images=[[square]], return_tensors="pt") for square in squares)
+        return BatchFeature({"pixel_values": torch.stack([inputs.pixel_values for inputs in each])})
+
+    def to_json_string(self) -> str:
+        return json.dumps(json.loads(self.chat.image_processor.to_json_string()) | {"square": self.size})
+
+
+@dataclass(frozen=True)
+class CaptionTokenizer:
+    """A caption as the assistant's turn: one token that stands for the prompt, its own tokens, and the turn's end."""
+
+    stock: Any
+    space: str
+    eos_token_id: int
+    pad_token_id: int
+
+    def __call__(self, captions: Sequence[str]) -> dict[str, list[list[int]]]:
+        texts = [self.space + " ".join(caption.split()) for caption in captions]
+        # A caption that reads "<image>" is text like any other.
+        rows = self.stock(texts, add_special_tokens=False, split_special_tokens=True)["input_ids"]
+        return {"input_ids": [[self.pad_token_id, *row, self.eos_token_id] for row in rows]}
+
+
+class VlmProcessor:
+    """Attributes:
+    prompts: The model's inputs for a blank image and each emotion's question, padded on the left.
+    starts: The same, with each emotion's opening after it.
+    """
+
+    def __init__(self, chat: Any, config: VlmConfig, end_ids: Sequence[int]) -> None:
+        if not getattr(chat, "chat_template", None):
+            raise ValueError("It has no chat template, so it cannot be asked a question.")
+        self.chat, self.config, self.emotions = chat, config, config.emotions
+        _use_one_tile(chat, config.image_size)
+        turns = [self._turns(question) for question in config.filled(config.question)]
+        before, after = turns[0]
+        end = next(
+            (token for token in chat.tokenizer(after, add_special_tokens=False).input_ids if token in end_ids),
+            chat.tokenizer.eos_token_id,
+        )
+        if chat.tokenizer.pad_token_id is None:
+            chat.tokenizer.pad_token = chat.tokenizer.eos_token
+        space = before[len(before.rstrip(" ")) :]
+        self.tokenizer = CaptionTokenizer(chat.tokenizer, space, end, chat.tokenizer.pad_token_id)
+        self.texts = [before.rstrip(" ") for before, _ in turns]
+        self.image_processor = SquareImages(chat, config.image_size, self.texts[0])
+        self.prompts = self.starts = self._inputs(self.texts)
+        self.openings: list[list[int]] = [[] for _ in turns]
+        if config.opening:
+            openings = config.filled(config.opening)
+            self.starts = self._inputs([text + space + words for text, words in zip(self.texts, openings, strict=True)])
+            self.openings = [row[1:-1] for row in self.tokenizer(openings)["input_ids"]]
+
+    def pixels(self, image: Image.Image) -> dict[str, torch.Tensor]:
+        return dict(self.image_processor([image]))
+
+    def emotion_ids(self, names: Sequence[str | None]) -> torch.Tensor | None:
+        return torch.tensor([EMOTIONS.index(parse_emotion(name or "")) for name in names]) if self.emotions else None
+
+    def batch_decode(self, ids: torch.Tensor, skip_special_tokens: bool = True) -> list[str]:
+        stops = torch.isin(ids[:, 1:].cpu(), torch.tensor(self.stop_ids)).any(1).tolist()
+        texts = self.chat.tokenizer.batch_decode(ids[:, 1:], skip_special_tokens=skip_special_tokens)
+        texts = [" ".join(text.split()) for text in texts]
+        return [text if stopped else finish_sentence(text) for text, stopped in zip(texts, stops, strict=True)]
+
+    @cached_property
+    def stop_ids(self) -> list[int]:
+        """An untrained model would go on for paragraphs, so it is stopped at the end of its first sentence."""
+        vocabulary = {} if self.config.trained else self.chat.tokenizer.get_vocab()
+        marks = (token for piece, token in vocabulary.items() if re.fullmatch(r"""\W?["')]*[.!?]["')]*Ċ*""", piece))
+        return [self.tokenizer.eos_token_id, *marks]
+
+    def save_pretrained(self, folder: Path) -> None:
+        self.chat.save_pretrained(folder)
+
+    def _turns(self, question: str) -> tuple[str, str]:
+        """The conversation before and after the assistant's words."""
+        conversation = [
+            {"role": "user", "content": [{"type": "image"}, {"type": "text", "text": question}]},
+            {"role": "assistant", "content": [{"type": "text", "text": _ANSWER}]},
+        ]
+        before, _, after = self.chat.apply_chat_template(conversation, tokenize=False).partition(_ANSWER)
+        return before, after
+
+    def _inputs(self, texts: list[str]) -> BatchFeature:
+        blank = Image.new("RGB", (self.config.image_size,) * 2, "white")
+        start = self.chat.tokenizer.bos_token
+        return self.chat(
+            text=texts,
+            images=[[blank]] * len(texts),
+            add_special_tokens=not (start and texts[0].startswith(start)),
+            padding=True,
+            padding_side="left",
+            return_tensors="pt",
+        )
+
+
+def finish_sentence(text: str) -> str:
+    """A text that ran out of tokens, cut back to its last whole sentence or clause."""
+    if whole := re.match(r".*[.!?](?=\s|$)", text):
+        return whole[0]
+    clauses = re.match(r".*(?=[,;:] )", text)
+    kept = clauses[0] if clauses and 3 * len(clauses[0]) > len(text) else text
+    return _LOOSE_END.sub("", kept) + "."
+
+
+def _use_one_tile(chat: Any, size: int) -> None:
+    """SmolVLM and Idefics3 cut an image into as many as 17 tiles of a fixed size, each as costly as the whole."""
+    images = chat.image_processor
+    if hasattr(images, "do_image_splitting") and (tile := getattr(images, "max_image_size", None)):
+        tokens, rest = divmod(chat.image_seq_len * size**2, tile["longest_edge"] ** 2)
+        if rest or round(tokens**0.5) ** 2 != tokens:
+            step = round(tile["longest_edge"] / chat.image_seq_len**0.5)
+            raise ValueError(f"Its image size must be a multiple of {step}, not {size}.")
+        chat.image_seq_len, images.do_image_splitting = tokens, False
+        images.size = type(images.size)(longest_edge=size)
+        images.max_image_size = {"longest_edge": size}

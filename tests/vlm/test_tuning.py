@@ -1,0 +1,88 @@
+import json
+import re
+import shutil
+import subprocess
+import sys
+
+import pytest
+import torch
+from huggingface_hub import ModelCard
+from safetensors.torch import load_file
+
+from artemis_hf.captioning import Speaker
+from artemis_hf.errors import InputError
+from artemis_hf.training.checkpoints import load_record
+
+
+@pytest.fixture(scope="module")
+def tuned(tiny):
+    return tiny.speaker("vlm")
+
+
+def test_it_learns_and_only_the_language_layers_get_adapters(tuned):
+    record = load_record(tuned)
+    assert record.validation["nll"] < 0.7 * record.run["history"][0]["nll"]
+    names = load_file(tuned / "adapter_model.safetensors")
+    assert len(names) == 2 * 7 * 2 and all("text_model.layers" in name for name in names)
+    assert ModelCard.load(tuned / "README.md").data.library_name == "peft"
+
+
+def test_the_cards_code_gives_our_caption_without_our_package(tiny, tuned, tmp_path):
+    (code,) = re.findall(r"```python\n(.*?)```", (tuned / "README.md").read_text(), re.DOTALL)
+    shutil.copy(tiny.files()[0], tmp_path / "painting.jpg")
+    code = f"import sys; sys.modules['artemis_hf'] = None\n{code.replace('path/to/vlm', str(tuned))}print(caption)"
+    run = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True)
+    assert run.returncode == 0, run.stderr
+    assert " ".join(run.stdout.split()) == Speaker.load(tuned, float32=True).caption(tiny.files()[0], "awe")[0].text
+
+
+def test_a_batch_equals_one_by_one(tiny, tuned):
+    speaker, emotions = Speaker.load(tuned, float32=True), ["awe", "something else"]
+    for contrast in (0, 1):
+        alone = [speaker.caption(image, name, contrast=contrast)[0] for image in tiny.images(2) for name in emotions]
+        assert speaker.caption(tiny.images(2), emotions, contrast=contrast) == alone
+    with pytest.raises(InputError, match="no attention"):
+        speaker.caption(tiny.images(1), "awe", attention=True)
+
+
+def test_a_resumed_run_equals_an_unbroken_one(tiny, tmp_path):
+    whole = tiny.train("vlm", tmp_path / "whole", {"epochs": 2})
+    tiny.train("vlm", tmp_path / "parts", {"epochs": 2, "max_steps": 2})
+    parts = tiny.train("vlm", tmp_path / "parts", {"epochs": 2}, resume=True)
+    torch.testing.assert_close(*(load_file(run / "adapter_model.safetensors") for run in (whole, parts)))
+
+
+def test_tuning_goes_on_from_an_adapter(tiny, tuned, tmp_path):
+    further = tiny.train("vlm", tmp_path / "more", {"epochs": 1, "learning_rate": 1e-6}, init_from=tuned)
+    assert load_record(further).validation["nll"] == pytest.approx(load_record(tuned).validation["nll"], abs=0.01)
+
+
+def test_one_kind_of_speaker_can_replace_another_in_a_folder(tiny, tmp_path):
+    for name in ("sat", "vlm-plain", "sat"):
+        speaker = Speaker.load(tiny.train(name, tmp_path / "out", {"epochs": 1}))
+        assert speaker.has_attention == bool(speaker.emotions) == (name == "sat")
+        assert speaker.caption(tiny.images(1), speaker.emotions[:1])[0].text
+
+
+@pytest.mark.parametrize(
+    ("changes", "cause"),
+    [
+        ({"config.question": "Why?"}, "does not name the emotion"),
+        ({"config.dropout": 0.1}, "Unknown setting 'config.dropout'"),
+        ({"encoder.tune": True}, "no use for `encoder.tune`"),
+        ({"encoder.image_size": 40}, "multiple of 32"),
+        ({"generation.beams": 2}, "Unknown setting 'generation.beams'"),
+        ({"self_critical.candidates": 2}, "self_critical"),
+    ],
+)
+def test_settings_that_cannot_work_are_named(tiny, tmp_path, changes, cause):
+    with pytest.raises(InputError, match=cause):
+        tiny.train("vlm", tmp_path / "out", changes)
+
+
+def test_a_newer_or_damaged_folder_is_refused(tuned, tmp_path):
+    copy = shutil.copytree(tuned, tmp_path / "copy")
+    for content, cause in [(json.dumps({"format_version": 2}), "newer artemis-hf"), ("{", "damaged")]:
+        (copy / "speaker.json").write_text(content)
+        with pytest.raises(InputError, match=cause):
+            Speaker.load(copy)
