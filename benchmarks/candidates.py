@@ -13,6 +13,7 @@ import numpy as np
 from artemis_hf.contrast import choose_candidates
 from artemis_hf.contrast.indexing import DUPLICATE_SIMILARITY
 from artemis_hf.contrast.search import Search
+from artemis_hf.contrast.sketches import SHAPE
 
 
 def main() -> None:
@@ -24,8 +25,11 @@ def main() -> None:
     rng = np.random.default_rng(0)
     vectors = rng.standard_normal((options.paintings, options.dimensions), dtype=np.float32)
     scores = rng.choice([-1, -0.6, 0.4, 0.6, 1], options.paintings) * (rng.random(options.paintings) < options.biased)
+    sketches = rng.integers(0, 256, (options.paintings, *SHAPE), dtype=np.uint8)
     start = time.perf_counter()
-    candidates = choose_candidates(Search(vectors, duplicate_similarity=DUPLICATE_SIMILARITY), scores)
+    candidates = choose_candidates(
+        Search(vectors, duplicate_similarity=DUPLICATE_SIMILARITY, sketches=sketches), scores
+    )
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e9 if sys.platform == "darwin" else 1e6)
     print(f"{len(candidates):,} biased of {options.paintings:,}: {time.perf_counter() - start:.0f} s, {peak:.2f} GB")
 

@@ -13,6 +13,7 @@ from artemis_hf.classification import ImageClassifier
 from artemis_hf.classification.image_classifier import ZERO_SHOT
 from artemis_hf.contrast import build_index
 from artemis_hf.contrast.embedding import embed_images
+from artemis_hf.contrast.sketches import sketch_stored
 from artemis_hf.data import PreparedDataset
 from artemis_hf.emotions import BIAS_THRESHOLD
 from artemis_hf.features.devices import fast_dtype, process_state
@@ -33,13 +34,15 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         index = build_index(options.dataset, Path(folder) / "index", split="train")
     # The steps of `find_opposites`, on cached features: it would encode each query twice.
-    vectors = embed_images(load_encoder(ZERO_SHOT), images, fast_dtype(process_state().device))
+    dtype = fast_dtype(process_state().device)
+    vectors = embed_images(load_encoder(ZERO_SHOT), images, dtype)
+    sketches = sketch_stored([image.path for image in images])
     for name in options.classifier:
         classifier = ImageClassifier.load(name)
-        guesses = np.sign(classifier.scores(classifier.predict_stored(images)))
+        guesses = np.sign(classifier.scores(classifier.predict_stored(images, dtype)))
         tops = [
-            index.search.near(vector, 1, index.scores * guess < -BIAS_THRESHOLD).rows[0, 0]
-            for vector, guess in zip(vectors, guesses, strict=True)
+            index.search.near(vector, 1, index.scores * guess < -BIAS_THRESHOLD, sketch).rows[0, 0]
+            for vector, sketch, guess in zip(vectors, sketches, guesses, strict=True)
         ]
         right = index.scores[tops] * truth < 0
         positive, negative = right[truth > 0], right[truth < 0]

@@ -76,11 +76,15 @@ def test_zero_shot_equals_siglip_itself(tiny, tmp_path, monkeypatch):
     model.logit_scale.data.fill_(4)
     for part in (model, tokenizer, images):
         part.save_pretrained(tmp_path)
-    prompts = tiny.data.rows("full", "train")["utterance"].to_pylist()[:90:10]
-    monkeypatch.setattr(zero_shot, "_PROMPTS", {name: [text] for name, text in zip(EMOTIONS, prompts, strict=True)})
+    words = [word for word in sorted(tokenizer.vocab) if word.isalpha()]
+    monkeypatch.setattr(zero_shot, "_ADJECTIVES", {name: [word] for name, word in zip(EMOTIONS, words, strict=False)})
+    prompts = [f"a painting that evokes {name}" for name in EMOTIONS] + [f"a {word} painting" for word in words[:9]]
 
     ids = tokenizer(prompts, padding="max_length", max_length=64, return_tensors="pt").input_ids
-    expected = model(ids, images(tiny.images(3), return_tensors="pt").pixel_values).logits_per_image.softmax(1)
+    stock = model(ids, images(tiny.images(3), return_tensors="pt").pixel_values)
+    logits = stock.logits_per_image - model.logit_bias
+    between = (logits[:, :9] + logits[:, 9:]) / (stock.text_embeds[:9] + stock.text_embeds[9:]).norm(dim=1)
+    expected = (between + torch.tensor([0.4] * 4 + [0] * 5)).softmax(1)
     classifier = ImageClassifier.load(tmp_path)
     assert classifier.name.endswith("(zero-shot)")
     assert classifier.predict(tiny.images(3)) == pytest.approx(expected.detach().numpy(), abs=1e-4)

@@ -65,6 +65,14 @@ def test_a_new_image_is_embedded_like_the_indexed_ones_and_its_copy_is_left_out(
     assert all(match.score * found.score < 0 and not match.predicted for match in found.results) and found.results
 
 
+def test_a_resized_and_recompressed_copy_is_left_out(tiny, tmp_path):
+    original = tiny.index.paintings.slice(int(tiny.index.scores.argmin()), 1).to_pylist()[0]
+    Image.open(tiny.index.folder / original["file_name"]).resize((96, 80)).save(tmp_path / "copy.jpg", quality=70)
+    found = find_opposites(tiny.index, tmp_path / "copy.jpg", sentiment="positive", count=99)
+    assert len(found.results) == (tiny.index.scores < -0.3).sum() - 1
+    assert original["painting_id"] not in [match.painting_id for match in found.results]
+
+
 def test_a_neutral_query_and_one_with_no_opposite_get_plain_answers(tiny, cli, tmp_path):
     mildest = tiny.index.paintings["painting_id"][int(np.abs(tiny.index.scores).argmin())].as_py()
     status, out, _ = cli("opposite", tiny.index.folder, mildest, "--threshold", 0.9)

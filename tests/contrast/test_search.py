@@ -26,13 +26,15 @@ def test_search_equals_brute_force(seed, size, copies, count, distance, block, m
     vectors = np.concatenate([vectors, vectors[:1] + rng.normal(0, 1e-3, (copies, 16))])
     allowed = rng.random(len(vectors)) < 0.6 if masked else np.ones(len(vectors), bool)
     distances, cosines = cdist(vectors, vectors, distance), 1 - cdist(vectors, vectors, "cosine")
-    finder = Search(vectors, distance, duplicate_similarity=0.99)
+    pictures = rng.integers(0, 6, len(vectors)) if seed % 2 else np.arange(len(vectors))  # equal ones are copies
+    sketches = rng.integers(0, 256, (len(vectors) + 6, 64, 3), dtype=np.uint8)[pictures]
+    finder = Search(vectors, distance, duplicate_similarity=0.99, sketches=sketches)
     with mock.patch.object(search, "_BLOCK_VALUES", block):
         found = finder.around(np.arange(len(vectors)), count, allowed if masked else None)
     results = [*zip(range(len(vectors)), found.rows, found.similarities, strict=True)]
-    new = finder.near(vectors[0], count, allowed)
+    new = finder.near(vectors[0], count, allowed, sketches[0])
     for query, rows, similarities in [*results, (0, new.rows[0], new.similarities[0])]:
-        eligible = allowed & (cosines[query] < 0.99)
+        eligible = allowed & (cosines[query] < 0.99) & (pictures != pictures[query])
         expected = np.sort(distances[query][eligible])[:count]
         real = rows[: len(expected)]
         assert (rows[len(expected) :] == -1).all() and eligible[real].all() and len(set(real)) == len(real)

@@ -99,7 +99,7 @@ def _rows(say: _Say, images: dict[Path, Image.Image], emotions: Sequence[str | N
 
 def _predicted_rows(say: _Say, images: dict[Path, Image.Image], classifier: ImageClassifier) -> list[CaptionRow]:
     likeliest = dict(zip(images, classifier.predict(list(images.values())).argmax(1), strict=True))
-    rows = {}
+    rows: dict[Path, CaptionRow] = {}
     for emotion in set(likeliest.values()):
         group = {path: image for path, image in images.items() if likeliest[path] == emotion}
         rows |= dict(zip(group, _rows(say, group, [EMOTIONS[emotion]]), strict=True))

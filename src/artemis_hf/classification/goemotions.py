@@ -24,7 +24,8 @@ def read_split(folder: Path, split: str) -> tuple[list[str], np.ndarray]:
     path = folder / FILES[split]
     if not path.is_file():
         raise InputError(f"There is no {path}. Give --dataset a folder with train.tsv and dev.tsv from {SOURCE}.")
-    texts, labels = [], []
+    texts: list[str] = []
+    labels = []
     for line, (text, ids, *_) in read_headless(path, "\t", columns=2):
         ids = ids.strip()
         if not texts and ids.lower() in ("label", "labels"):

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 from huggingface_hub.errors import StrictDataclassError
+from PIL import Image
 from safetensors import SafetensorError
 from transformers import AutoConfig, AutoImageProcessor, AutoModelForImageClassification
 
@@ -16,7 +17,7 @@ from artemis_hf.classification.zero_shot import zero_shot_classifier
 from artemis_hf.data.images import Picture, as_rgb
 from artemis_hf.emotions import EMOTIONS, NEGATIVE, POSITIVE, parse_emotion
 from artemis_hf.errors import InputError, one_line
-from artemis_hf.features.devices import fast_dtype, process_state
+from artemis_hf.features.devices import process_state
 from artemis_hf.features.extraction import StoredImage, cached_features, encoder_fingerprint
 from artemis_hf.models import ImageEmotionModel
 
@@ -64,7 +65,7 @@ class ImageClassifier:
 
     def predict(self, images: Picture | Sequence[Picture]) -> np.ndarray:
         """[images, 9]"""
-        pictures = list(images) if isinstance(images, list | tuple) else [images]
+        pictures = [images] if isinstance(images, str | Path | Image.Image) else list(images)
         parts = [np.empty((0, len(EMOTIONS)), np.float32)]
         for start in range(0, len(pictures), _BATCH):
             # One at a time: a batch of full-size photographs can fill the memory.
@@ -74,14 +75,12 @@ class ImageClassifier:
             parts.append(self._probabilities("pixel_values", torch.cat([item.pixel_values for item in each])))
         return np.concatenate(parts)
 
-    def predict_stored(self, images: Sequence[StoredImage]) -> np.ndarray:
+    def predict_stored(self, images: Sequence[StoredImage], dtype: torch.dtype) -> np.ndarray:
         """As `predict`, through the feature cache where the model can use it."""
         if not isinstance(self.model, ImageEmotionModel):
             return self.predict([image.path for image in images])
         device = self.model.device
-        read = cached_features(
-            self.model.encoder, self.image_processor, images, device=device, dtype=fast_dtype(device)
-        )
+        read = cached_features(self.model.encoder, self.image_processor, images, device=device, dtype=dtype)
         starts = range(0, len(images), 1024)
         return np.concatenate([self._probabilities("features", read(images[at : at + 1024])) for at in starts])
 

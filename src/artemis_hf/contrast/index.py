@@ -17,6 +17,7 @@ from safetensors.torch import load_model, save_model
 from transformers import ViTImageProcessor
 
 from artemis_hf.contrast.search import Search
+from artemis_hf.contrast.sketches import SHAPE, sketch_stored
 from artemis_hf.data.image_store import IMAGE_FOLDER, is_stored_name, plain_jpeg
 from artemis_hf.errors import InputError, one_line
 from artemis_hf.features.encoders import Encoder
@@ -30,8 +31,9 @@ MANIFEST, _VECTORS, _PAINTINGS, _ENCODER = (
     "paintings.parquet",
     "encoder.safetensors",
 )
+_SKETCHES = "sketches.npy"
 FORMAT_VERSION = 1
-OUR_FILES = (MANIFEST, _VECTORS, _PAINTINGS, _ENCODER, IMAGE_FOLDER)
+OUR_FILES = (MANIFEST, _VECTORS, _SKETCHES, _PAINTINGS, _ENCODER, IMAGE_FOLDER)
 
 
 class Index:
@@ -56,15 +58,18 @@ class Index:
             if manifest["format_version"] > FORMAT_VERSION:
                 raise InputError(f"{self.folder} was written by a newer artemis-hf. Upgrade artemis-hf.")
             self.paintings = pq.read_table(self.folder / _PAINTINGS)
-            vectors = np.load(self.folder / _VECTORS)
-            if vectors.shape != (len(self.paintings), manifest["encoder"]["size"]):
+            vectors, sketches = np.load(self.folder / _VECTORS), np.load(self.folder / _SKETCHES)
+            if vectors.shape != (len(self.paintings), manifest["encoder"]["size"]) or sketches.shape != (
+                len(vectors),
+                *SHAPE,
+            ):
                 raise ValueError("Its vectors do not match its paintings.")
             if not all(map(is_stored_name, self.paintings["file_name"].to_pylist())):
                 raise ValueError("It names an image outside its folder.")
             self.scores: np.ndarray = self.paintings["score"].to_numpy()
             self.predicted_by: str | None = manifest["predicted_by"]
             self.synthetic: bool = manifest["synthetic"]
-            self.search = Search(vectors, manifest["distance"], manifest["duplicate_similarity"])
+            self.search = Search(vectors, manifest["distance"], manifest["duplicate_similarity"], sketches)
             self._description = manifest["encoder"]
             self._image_processor = ViTImageProcessor.from_dict(manifest["image_processor"])
         except InputError:
@@ -104,6 +109,7 @@ class Index:
 def write_index(folder: Path, paintings: pa.Table, vectors: np.ndarray, encoder: Encoder, **settings: Any) -> None:
     pq.write_table(paintings, folder / _PAINTINGS)
     np.save(folder / _VECTORS, vectors)
+    np.save(folder / _SKETCHES, sketch_stored([folder / name for name in paintings["file_name"].to_pylist()]))
     save_model(encoder.module, str(folder / _ENCODER))
     pixels = json.loads(encoder.image_processor.to_json_string())
     manifest = {"format_version": FORMAT_VERSION, **settings, "encoder": encoder.description, "image_processor": pixels}

@@ -63,7 +63,7 @@ def build_index(
         images = listed_images(found.paintings, draft)
         write_index(
             draft,
-            found.paintings if judge is None else _with_predictions(found.paintings, images, judge),
+            found.paintings if judge is None else _with_predictions(found.paintings, images, judge, dtype),
             embed_images(loaded, images, dtype),
             loaded,
             distance=recipe.config["distance"],
@@ -74,9 +74,11 @@ def build_index(
     return Index(out)
 
 
-def _with_predictions(paintings: pa.Table, images: list[StoredImage], judge: ImageClassifier) -> pa.Table:
+def _with_predictions(
+    paintings: pa.Table, images: list[StoredImage], judge: ImageClassifier, dtype: torch.dtype
+) -> pa.Table:
     logger.info(f"The images have no labels, so {judge.name} predicts them.")
-    probabilities = judge.predict_stored(images)
+    probabilities = judge.predict_stored(images, dtype)
     scores = judge.scores(probabilities).tolist()
     emotions = [typical_emotion(*pair) for pair in zip(probabilities.tolist(), scores, strict=True)]
     return paintings.append_column("score", pa.array(scores)).append_column("emotion", pa.array(emotions))

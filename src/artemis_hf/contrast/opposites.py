@@ -3,10 +3,12 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 from PIL import Image
 
 from artemis_hf.classification.image_classifier import ImageClassifier
 from artemis_hf.contrast.index import Index
+from artemis_hf.contrast.sketches import sketch
 from artemis_hf.data.images import Picture, as_rgb
 from artemis_hf.data.names import Name, match_key, readable
 from artemis_hf.emotions import BIAS_THRESHOLD, OPPOSITE, leaning, require_threshold, typical_emotion
@@ -65,14 +67,16 @@ def find_opposites(
     row = _find_row(index, query)
     known = {} if row is None else index.paintings.slice(row, 1).to_pylist()[0]
     score, emotion, judge = known.get("score"), known.get("emotion"), index.predicted_by
-    vector = index.embed(as_rgb(query)) if row is None else index.search.vectors[row].numpy()
+    if row is None:
+        image = as_rgb(query)
+        vector = index.embed(image)
     if sentiment is not None:
         score = emotion = judge = None
     elif row is None:
         if not isinstance(classifier, ImageClassifier):
             classifier = ImageClassifier.load(classifier)
         same_encoder = classifier.encoder_fingerprint == index.encoder_fingerprint
-        probabilities = classifier.predict_vector(vector) if same_encoder else classifier.predict(query)
+        probabilities = classifier.predict_vector(vector) if same_encoder else classifier.predict(image)
         score, judge = float(classifier.scores(probabilities)[0]), classifier.name
         emotion = typical_emotion(probabilities[0].tolist(), score)
     sentiment = sentiment or leaning(score or 0, 0 if judge else threshold)
@@ -85,9 +89,10 @@ def find_opposites(
         )
     else:
         allowed = index.scores < -threshold if sentiment == "positive" else index.scores > threshold
-        if row is not None:
-            allowed[row] = False
-        found = index.search.near(vector, count, allowed)
+        if row is None:
+            found = index.search.near(vector, count, allowed, sketch(image))
+        else:
+            found = index.search.around(np.array([row]), count, allowed)
         pairs = zip(found.rows[0].tolist(), found.similarities[0].tolist(), strict=True)
         results = [_match(index, other, similarity) for other, similarity in pairs if other >= 0]
         if not results:

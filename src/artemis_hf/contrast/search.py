@@ -1,10 +1,13 @@
 """Exact nearest neighbours in bounded memory."""
 
+import math
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 import torch
+
+from artemis_hf.contrast.sketches import SHAPE, are_copies
 
 Distance = Literal["cosine", "euclidean"]
 
@@ -21,27 +24,49 @@ class Neighbours:
 
 
 class Search:
-    """A vector whose cosine with the query reaches `duplicate_similarity` is a copy of it, and is never found."""
+    """A copy of the query is never found: one whose cosine reaches `duplicate_similarity`, or whose sketch matches."""
 
-    def __init__(self, vectors: np.ndarray, distance: Distance = "cosine", duplicate_similarity: float = 2) -> None:
-        self.vectors = torch.from_numpy(np.require(vectors, np.float32, "CW"))
+    def __init__(
+        self,
+        vectors: np.ndarray,
+        distance: Distance = "cosine",
+        duplicate_similarity: float = 2,
+        sketches: np.ndarray | None = None,
+    ) -> None:
+        self.sketches = None if sketches is None else torch.tensor(sketches)
+        self.vectors = torch.from_numpy(np.require(vectors, np.float32, ["C", "W"]))
         self.lengths = self.vectors.norm(dim=1).clamp(min=1e-12)
         self.distance, self.duplicate_similarity = distance, duplicate_similarity
 
     def around(self, rows: np.ndarray, count: int, allowed: np.ndarray | None = None) -> Neighbours:
         """The neighbours of stored vectors, without themselves. `allowed` is a mask of those that may be found."""
         own = torch.as_tensor(rows, dtype=torch.long)
-        blocks = own.split(max(1, _BLOCK_VALUES // len(self.vectors)))
-        found = [self._block(self.vectors[block], count, allowed, block) for block in blocks]
+        blocks = own.split(max(1, _BLOCK_VALUES // max(len(self.vectors), (count + _SPARE) * math.prod(SHAPE))))
+        found = [
+            self._block(
+                self.vectors[block], None if self.sketches is None else self.sketches[block], count, allowed, block
+            )
+            for block in blocks
+        ]
         return Neighbours(*(torch.cat(parts).numpy() for parts in zip(*found, strict=True)))
 
-    def near(self, vector: np.ndarray, count: int, allowed: np.ndarray | None = None) -> Neighbours:
+    def near(
+        self, vector: np.ndarray, count: int, allowed: np.ndarray | None = None, sketch: np.ndarray | None = None
+    ) -> Neighbours:
         """The neighbours of one new vector."""
-        rows, similarities = self._block(torch.tensor(vector, dtype=torch.float32)[None], count, allowed, None)
+        sketches = None if sketch is None else torch.tensor(sketch)[None]
+        rows, similarities = self._block(
+            torch.tensor(vector, dtype=torch.float32)[None], sketches, count, allowed, None
+        )
         return Neighbours(rows.numpy(), similarities.numpy())
 
     def _block(
-        self, queries: torch.Tensor, count: int, allowed: np.ndarray | None, own: torch.Tensor | None
+        self,
+        queries: torch.Tensor,
+        sketches: torch.Tensor | None,
+        count: int,
+        allowed: np.ndarray | None,
+        own: torch.Tensor | None,
     ) -> tuple[torch.Tensor, torch.Tensor]:
         count = min(count, len(self.vectors))
         lengths = queries.norm(dim=1, keepdim=True).clamp(min=1e-12)
@@ -53,17 +78,22 @@ class Search:
         if own is not None:
             scores[torch.arange(len(own)), own] = -torch.inf
 
-        rows, cosines, kept = self._best(scores, lengths, count + _SPARE, count)
-        if (crowded := ~kept.all(1)).any():
-            again = self._best(scores[crowded], lengths[crowded], len(self.vectors), count)
-            rows[crowded], cosines[crowded], kept[crowded] = again
+        rows, cosines, kept = self._best(scores, lengths, sketches, count + _SPARE, count)
+        for one in (~kept.all(1)).nonzero():
+            theirs = None if sketches is None else sketches[one]
+            again = self._best(scores[one], lengths[one], theirs, len(self.vectors), count)
+            rows[one], cosines[one], kept[one] = again
         return rows.masked_fill(~kept, -1), cosines.masked_fill(~kept, torch.nan)
 
-    def _best(self, scores: torch.Tensor, lengths: torch.Tensor, taken: int, count: int) -> tuple[torch.Tensor, ...]:
+    def _best(
+        self, scores: torch.Tensor, lengths: torch.Tensor, sketches: torch.Tensor | None, taken: int, count: int
+    ) -> tuple[torch.Tensor, ...]:
         """Of the `taken` best, the first `count` that may be found: their rows, their cosines, and which are real."""
         best, rows = scores.topk(min(taken, scores.shape[1]))
         theirs = self.lengths[rows]
         cosines = (best if self.distance == "cosine" else (best + theirs**2 / 2) / theirs) / lengths
         kept = best.isfinite() & (cosines < self.duplicate_similarity)
+        if sketches is not None and self.sketches is not None:
+            kept &= ~are_copies(sketches[:, None], self.sketches[rows])
         order = kept.argsort(dim=1, descending=True, stable=True)[:, :count]
         return rows.gather(1, order), cosines.gather(1, order), kept.gather(1, order)

@@ -60,7 +60,8 @@ def _holds_packed_images(folder: Path) -> bool:
 
 def _prepared(dataset: PreparedDataset, store: Path, subset: str, split: str | None, limit: int | None) -> Source:
     rows = pa.concat_tables(dataset.rows(subset, each) for each in ([split] if split else dataset.splits(subset)))
-    names, votes = (part[:limit] for part in count_votes(rows))
+    names, votes = count_votes(rows)
+    names, votes = names[:limit], votes[:limit]
     paintings = dataset.paintings().select(PICTURE_COLUMNS)
     paintings = paintings.take(pc.index_in(pa.array(names), paintings["painting_id"]))
     share_images(paintings["file_name"].to_pylist(), dataset.folder, store)
@@ -86,7 +87,7 @@ def _stream(name: str, subset: str | None, split: str | None, limit: int, into: 
         if split not in splits:
             raise ValueError(f"Its splits are {', '.join(splits)}.")
         stream = splits[split]
-        kinds = stream.features or next(iter(stream), {})
+        kinds: Any = stream.features or next(iter(stream), {})
         column = next((key for key, kind in kinds.items() if isinstance(kind, datasets.Image | Image.Image)), None)
         if column is None:
             raise ValueError("It has no image column.")

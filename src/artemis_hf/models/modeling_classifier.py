@@ -23,7 +23,7 @@ class ImageEmotionModel(PreTrainedModel):
         self.encoder = build_encoder(config.encoder)
         self.standardizer = Standardizer(config.encoder | {"vectors": 1})
         self.dropout = nn.Dropout(config.dropout)
-        self.classifier = nn.Linear(config.encoder["size"], config.num_labels)
+        self.classifier = nn.Linear(config.encoder["size"], len(config.id2label or ()))
         self.post_init()
 
     @torch.no_grad()

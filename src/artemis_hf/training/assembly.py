@@ -115,7 +115,7 @@ def continued_recipe(
     inherited = {key: value for key, value in record.recipe.items() if key in _INHERITED or key.endswith("encoder")}
     model_class = import_class(inherited["model"], torch.nn.Module)
     if issubclass(model_class, SpeakerModel):  # with what the recipe left to the config's defaults
-        config = model_class.config_class(**inherited["config"])  # type: ignore[misc]
+        config = model_class.config_class(**inherited["config"])
         inherited["config"] = {name: getattr(config, name) for name in _settable(type(config))}
     before, after = Recipe.model_validate(inherited), load_recipe(record.speaker, recipe, overrides, inherited)
     if not after.epochs:

@@ -15,8 +15,9 @@ from artemis_hf.vlm.processing import VlmProcessor
 def load_chat_model(
     name: str | Path, config: VlmConfig, dtype: torch.dtype, trust_remote_code: bool = False
 ) -> tuple[VlmModel, VlmProcessor]:
+    auto: Any = AutoModelForImageTextToText
     with quiet_loading():
-        chat, report = AutoModelForImageTextToText.from_pretrained(
+        chat, report = auto.from_pretrained(
             name, dtype=dtype, trust_remote_code=trust_remote_code, output_loading_info=True
         )
         stock = AutoProcessor.from_pretrained(name, trust_remote_code=trust_remote_code)
