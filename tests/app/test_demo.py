@@ -1,6 +1,7 @@
 import base64
 import shutil
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import httpx
 import numpy as np
@@ -13,12 +14,14 @@ from playwright.sync_api import expect
 
 from artemis_hf.app import serve_demo
 from artemis_hf.app.browsing import Browser
+from artemis_hf.app.gallery import DemoGallery
 from artemis_hf.app.pictures import shades
-from artemis_hf.app.speakers import Speakers
+from artemis_hf.app.speakers import Speakers, finished_runs
 from artemis_hf.captioning import Attention, Speaker
 from artemis_hf.contrast import build_index, find_opposites
 from artemis_hf.data import open_image
 from artemis_hf.emotions import EMOTIONS
+from artemis_hf.errors import InputError
 
 
 @pytest.fixture
@@ -165,7 +168,22 @@ def test_uploads_go_to_a_speaker_of_real_data_if_there_is_one(tiny, tmp_path):
     assert chosen([tiny.speaker("sat")], ["sat"], False) == (["vlm"], True)
     assert chosen([tiny.speaker("sat"), real], ["sat"], False) == (["real"], True)
     assert chosen([tiny.speaker("sat"), real], ["real", "vlm"], False) == (["real", "vlm"], False)
-    assert chosen([], [], False) == (["vlm"], False)
+    assert chosen([], [], False) == chosen([], "vlm", False) == (["vlm"], False)
+    with pytest.raises(InputError, match="cannot answer for uploads"):
+        Speakers([tiny.speaker("sat")], str(tiny.speaker("sat")))
+    assert finished_runs(tmp_path) == [real]
+    config = real / "config.json"
+    config.write_text(config.read_text().replace('"kind": "grid"', '"kind": "precomputed"'))
+    assert finished_runs(tmp_path) == []
+
+
+def test_a_partial_index_holds_the_examples_and_a_mistyped_dataset_is_refused(tiny, tmp_path):
+    examples = DemoGallery(tiny.dataset, None, None).examples(5)
+    index = build_index(tiny.dataset, tmp_path / "index", encoder=tiny.vit, limit=5)
+    assert sorted(index.row_of(Path(file)) for file in examples) == [0, 1, 2, 3, 4]
+    assert index.paintings["painting_id"].to_pylist() != tiny.data.paintings()["painting_id"][:5].to_pylist()
+    with pytest.raises(InputError, match="not a prepared dataset"):
+        DemoGallery(tmp_path / "typo", index.folder, None)
 
 
 def test_pages_cover_every_row_once():

@@ -30,6 +30,8 @@ def tagger(tmp_path_factory):
     ruler = nlp.add_pipe("attribute_ruler")
     for word, tag in {"sky": "NOUN", "me": "PRON", "dark": "ADJ", "in": "ADP", "is": "AUX", "scares": "VERB"}.items():
         ruler.add([[{"LOWER": word}]], {"POS": tag})
+    ruler.add([[{"LOWER": "venus"}]], {"POS": "PROPN"})
+    ruler.add([[{"LOWER": "something"}]], {"POS": "PRON", "TAG": "NN"})
     nlp.to_disk(folder)
     return str(folder)
 
@@ -58,6 +60,7 @@ def test_parts_of_speech(tagger):
     count = Tagger(tagger)
     expected = {"words": 5, "nouns": 1, "pronouns": 0.5, "adjectives": 1, "adpositions": 0.5, "verbs": 1}
     assert count.summary(count(["The sky  is dark, and scares me!", "In dark sky."])) == expected
+    assert count(["Something scares Venus"]).tolist() == [[3, 2, 0, 0, 0, 1]]
 
 
 def test_fine_emotions_equal_numpy_and_a_constant_label_has_no_correlation():

@@ -18,7 +18,6 @@ from artemis_hf.app.pictures import MAX_UPLOAD_MB
 from artemis_hf.app.server import launch, require_address
 from artemis_hf.app.speakers import Speakers, finished_runs
 from artemis_hf.classification import ImageClassifier
-from artemis_hf.contrast.index import MANIFEST as INDEX_MANIFEST
 from artemis_hf.data.manifest import MANIFEST
 from artemis_hf.errors import InputError, one_line
 from artemis_hf.storage import cache_dir
@@ -43,13 +42,12 @@ def serve_demo(
     """Serve the demo until interrupted, or without `block`, until the result's `close()`.
 
     `models` default to those in `runs`. `dataset` is a prepared folder or a folder of images. With neither it nor
-    `index`, they are `artemis_v2` and `index` where those exist, and otherwise a synthetic gallery. `vlm` is the chat
+    `index`, it is `artemis_v2` if that exists, and otherwise a synthetic gallery. `vlm` is the chat
     model that answers where no trained speaker can.
     """
     require_address(host)
     if dataset is None and index is None:
         dataset = "artemis_v2" if Path("artemis_v2", MANIFEST).is_file() else None
-        index = "index" if Path("index", INDEX_MANIFEST).is_file() else None
     speakers = Speakers(finished_runs(Path("runs")) if models is None else models, vlm)
     gallery = DemoGallery(dataset, index, classifier)
     judge = Lazy("Loading the emotion classifier", lambda: ImageClassifier.load(classifier))
@@ -65,7 +63,7 @@ def serve_demo(
     address = launch(
         pages, host, port, allowed_paths=gallery.served, max_file_size=f"{MAX_UPLOAD_MB}mb", footer_links=["api"]
     )
-    logger.info(f"The demo is at {address} Stop it with Ctrl+C.")
+    logger.info(f"Showing {gallery.folder} at {address} Stop it with Ctrl+C.")
     if block:
         pages.block_thread()
     return pages

@@ -8,16 +8,19 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from artemis_hf import __version__
 from artemis_hf.app.lazy import Lazy
+from artemis_hf.classification.defaults import trained_classifier
+from artemis_hf.classification.image_classifier import ZERO_SHOT
 from artemis_hf.contrast import Index, build_index
 from artemis_hf.contrast.index import MANIFEST as INDEX_MANIFEST
+from artemis_hf.contrast.sources import seeded_order
 from artemis_hf.data import PreparedDataset, find_images, prepare, write_gallery
 from artemis_hf.data.image_store import IMAGE_FOLDER
 from artemis_hf.data.manifest import MANIFEST
 from artemis_hf.emotions import EMOTIONS
+from artemis_hf.errors import InputError
 from artemis_hf.storage import cache_dir
 
 logger = logging.getLogger(__name__)
@@ -40,7 +43,13 @@ class DemoGallery:
         source = Path(dataset).expanduser().resolve() if dataset else None if index else _painted()
         given = Index(index) if index else None
         if source is not None and not (source / MANIFEST).is_file():
-            given, source = given or _index(source, _cached(_listing(source), classifier), None, classifier), None
+            if given is not None:
+                raise InputError(
+                    f"{source} is not a prepared dataset. Beside --index, give one or leave --dataset out."
+                )
+            judge = classifier or trained_classifier("image-emotion") or ZERO_SHOT
+            weights = [path.stat().st_mtime_ns for path in sorted(Path(judge).glob("*.safetensors"))]
+            given, source = _index(source, _cached(_listing(source), judge, weights), None, judge), None
         self.predicted_by, self.partly_indexed = None, False
         if source is None:
             assert given is not None
@@ -50,6 +59,7 @@ class DemoGallery:
             data = PreparedDataset(source)
             self.folder, self.synthetic, paintings, rows = source, data.synthetic, data.paintings(), _dataset_rows(data)
         self.rows = rows.take(np.random.default_rng(0).permutation(len(rows))).combine_chunks()
+        self._examples = paintings["file_name"].take(seeded_order(paintings["painting_id"].to_pylist()))
         self._hashes = set(paintings["image_sha256"].to_pylist())
 
         if given is not None:
@@ -67,7 +77,8 @@ class DemoGallery:
             return hashlib.file_digest(content, "sha256").hexdigest() in self._hashes
 
     def examples(self, count: int) -> list[str]:
-        return [str(self.folder / name) for name in pc.unique(self.rows["file_name"])[:count].to_pylist()]
+        """Paintings that are also among those that the demo indexes itself."""
+        return [str(self.folder / name) for name in self._examples[:count].to_pylist()]
 
 
 def _painted() -> Path:

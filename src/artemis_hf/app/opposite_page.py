@@ -23,7 +23,7 @@ class OppositePage:
         self.gallery, self.classifier = gallery, classifier
         hint = "Choose a picture, and see paintings that look like it but evoke the opposite."
         if gallery.partly_indexed:
-            hint += f" The first {INDEXED_PAINTINGS:,} paintings are searched; start the demo with --index for all."
+            hint += f" A sample of {INDEXED_PAINTINGS:,} paintings is searched; start the demo with --index for all."
         with gr.Row():
             with gr.Column(scale=2, min_width=300):
                 self.picker = PicturePicker(gallery, "opposite")

@@ -5,11 +5,14 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+from transformers import PreTrainedConfig
+
 from artemis_hf.app.lazy import Lazy
 from artemis_hf.captioning import Speaker
 from artemis_hf.errors import InputError
 from artemis_hf.experiments.evaluation import name_models
-from artemis_hf.training.checkpoints import RECORD, load_record
+from artemis_hf.training.checkpoints import RECORD, check_source, load_record
+from artemis_hf.vlm.configuration import DEFAULT_VLM
 
 
 @dataclass(frozen=True)
@@ -30,19 +33,25 @@ class Speakers:
     def __init__(self, sources: Sequence[str | Path], fallback: str) -> None:
         self.entries: dict[str, Entry] = {}
         named = name_models(sources) if sources else {}
-        if fallback not in map(str, sources):
+        if Path(fallback).resolve() not in (Path(source).resolve() for source in sources):
+            check_source(fallback)
             named[Path(fallback).name if "vlm" in named else "vlm"] = fallback
         for name, source in named.items():
-            record = None if source == fallback else load_record(source)
+            record = None if source == DEFAULT_VLM else load_record(source)
             synthetic = record is not None and record.synthetic
             speaker = Lazy(f"Loading {name}", partial(Speaker.load, source))
             self.entries[name] = Entry(name, synthetic, record is not None, speaker)
+        if all(entry.synthetic for entry in self.entries.values()):
+            raise InputError(
+                f"{fallback} knows only the synthetic gallery, so it cannot answer for uploads. Leave --vlm out."
+            )
 
-    def choose(self, names: Sequence[str] | None, synthetic_image: bool) -> tuple[list[Entry], str | None]:
+    def choose(self, names: str | Sequence[str] | None, synthetic_image: bool) -> tuple[list[Entry], str | None]:
         """The speakers to ask, and what the visitor should know if they are not those asked for.
 
         A speaker of the synthetic gallery would describe any other image as one of its own scenes.
         """
+        names = [names] if isinstance(names, str) else names
         if unknown := [name for name in names or () if name not in self.entries]:
             raise InputError(f"Unknown speaker {unknown[0]!r}. Choose from: {', '.join(self.entries)}.")
         able = [entry for entry in self.entries.values() if synthetic_image or not entry.synthetic]
@@ -54,9 +63,18 @@ class Speakers:
         return chosen, f"{left_out} knows only the synthetic gallery, so {chosen[0].name} answers for this picture."
 
 
+def _reads_images(run: Path) -> bool:
+    config = PreTrainedConfig.get_config_dict(run)[0] if (run / "config.json").is_file() else {}
+    return all((config.get(name) or {}).get("kind") != "precomputed" for name in ("encoder", "region_encoder"))
+
+
 def finished_runs(folder: Path) -> list[Path]:
-    """The speakers that `train` has left in a folder, those of real data first."""
-    records = {path.parent: load_record(path.parent) for path in sorted(folder.glob(f"*/{RECORD}"))}
+    """The speakers that `train` has left in a folder, those of real data first, without any that cannot read images."""
+    records = {
+        path.parent: load_record(path.parent)
+        for path in sorted(folder.glob(f"*/{RECORD}"))
+        if _reads_images(path.parent)
+    }
 
     def rank(run: Path) -> tuple[bool, float]:
         record = records[run]

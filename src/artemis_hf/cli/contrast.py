@@ -23,7 +23,10 @@ def index(
     encoder: Annotated[str, Option(help="default (SigLIP2), paper (VGG16 fc7), or a vision model.")] = "default",
     subset: Annotated[str | None, Option(help="The rows that give the labels. By default full.")] = None,
     split: Annotated[str | None, Option(help="By default every split; of a Hub dataset, train.")] = None,
-    limit: Annotated[int | None, Option(help="Only the first N images. For a Hub dataset, 1,000 by default.")] = None,
+    limit: Annotated[
+        int | None,
+        Option(help="Only the first N images (of a Hub dataset, 1,000 by default); of a prepared one, a sample."),
+    ] = None,
     classifier: Classifier = None,
     duplicate_similarity: Annotated[float, Option(help="From this cosine up, two images count as copies.")] = 0.97,
     float32: Annotated[bool, Option("--float32", help="Never use bf16: slower, and alike on any machine.")] = False,

@@ -37,6 +37,7 @@ class Opposites:
     sentiment: str
     score: float | None
     emotion: str | None
+    explanation: str | None
     predicted: bool
     predicted_by: str | None
     results: list[Match]
@@ -85,7 +86,7 @@ def find_opposites(
     if sentiment not in OPPOSITE:
         message = (
             f"This painting is neutral: its emotional score, {score:+.2f}, is within {threshold} of zero, so it has no "
-            "opposite. Choose a side with --sentiment positive or --sentiment negative."
+            "opposite. Give its sentiment yourself: positive or negative."
         )
     else:
         allowed = index.scores < -threshold if sentiment == "positive" else index.scores > threshold
@@ -98,7 +99,10 @@ def find_opposites(
         if not results:
             message = f"The index holds no {OPPOSITE[sentiment]} painting, other than any copies of this one."
     painting = known.get("painting_id")
-    return Opposites(painting, sentiment, score, emotion, judge is not None, judge, results, message, index.synthetic)
+    said = known.get("explanation") if emotion else None
+    return Opposites(
+        painting, sentiment, score, emotion, said, judge is not None, judge, results, message, index.synthetic
+    )
 
 
 def _find_row(index: Index, query: Picture) -> int | None:

@@ -1,8 +1,9 @@
 """What can be indexed: a prepared dataset, a folder of images, or a streamed `datasets` dataset."""
 
+import hashlib
 import logging
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -53,6 +54,11 @@ def read_source(source: str | Path, store: Path, subset: str | None, split: str 
         return Source(store_named(files, store, name))
 
 
+def seeded_order(names: Sequence[str]) -> list[int]:
+    """The rows in a shuffled order that follows from the names alone."""
+    return sorted(range(len(names)), key=lambda row: hashlib.sha256(names[row].encode()).digest())
+
+
 def _holds_packed_images(folder: Path) -> bool:
     kinds = {path.suffix.lower() for path in users_files(folder, folder.rglob("*"))}
     return kinds.isdisjoint(EXTENSIONS) and not kinds.isdisjoint(_DATASET_FILES)
@@ -61,7 +67,8 @@ def _holds_packed_images(folder: Path) -> bool:
 def _prepared(dataset: PreparedDataset, store: Path, subset: str, split: str | None, limit: int | None) -> Source:
     rows = pa.concat_tables(dataset.rows(subset, each) for each in ([split] if split else dataset.splits(subset)))
     names, votes = count_votes(rows)
-    names, votes = names[:limit], votes[:limit]
+    kept = sorted(seeded_order(names)[:limit])  # they are sorted by style, so the first ones would all be alike
+    names, votes = [names[row] for row in kept], votes[kept]
     paintings = dataset.paintings().select(PICTURE_COLUMNS)
     paintings = paintings.take(pc.index_in(pa.array(names), paintings["painting_id"]))
     share_images(paintings["file_name"].to_pylist(), dataset.folder, store)

@@ -15,7 +15,7 @@ from artemis_hf.features.devices import process_state
 from artemis_hf.training.batching import sorted_batches
 
 PARTS = {
-    "nouns": ("NOUN",),
+    "nouns": ("NOUN", "PROPN"),
     "pronouns": ("PRON",),
     "adjectives": ("ADJ",),
     "adpositions": ("ADP",),
@@ -40,7 +40,9 @@ class Tagger:
         documents = self.pipeline.pipe(texts, batch_size=256)
         counts = []
         for document in tqdm(documents, total=len(texts), desc="Parts of speech", disable=None, leave=False):
-            tags = [token.pos_ for token in document if not (token.is_punct or token.is_space)]
+            words = [token for token in document if not (token.is_punct or token.is_space)]
+            # The paper's tag set has "something" and its like as nouns, where spaCy's has pronouns.
+            tags = ["NOUN" if token.tag_ == "NN" else token.pos_ for token in words]
             counts.append([len(tags), *(sum(map(tags.count, kinds)) for kinds in PARTS.values())])
         return np.array(counts)
 

@@ -27,7 +27,7 @@ _CARD = "README.md"
 _PACKAGE = Path(artemis_hf.__file__).parent
 _MODEL_PARTS = (*MODEL_FILES, RECORD, CLASSIFIER_RECORD, "configuration_*.py", "modeling_*.py", "processing_*.py")
 _MODEL_PARTS += ("tokenizer*", "*processor_config.json", "special_tokens_map.json", "*_image_processor/*.json")
-_IMAGES = f"{IMAGE_FOLDER}/??/{'?' * 24}.jpg"
+_DATA_PARTS = [f"{IMAGE_FOLDER}/??/{'?' * 24}.jpg", f"*-*-{'?' * 12}.parquet", MANIFEST, *OUR_FILES]
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,7 @@ def _model(folder: Path, repo_id: str | None) -> Contents:
     files: dict[str, Path | str] = {path.relative_to(folder).as_posix(): path for path in paths}
     card = (folder / _CARD).read_text(encoding="utf-8")
     files[_CARD] = re.sub(r'path/to/[^"`\s]+', lambda match: repo_id or match[0], card)
-    return Contents("model", files, not synthetic, list(MODEL_FILES))
+    return Contents("model", files, not synthetic, list(_MODEL_PARTS))
 
 
 def _dataset(folder: Path, repo_id: str | None) -> Contents:
@@ -90,7 +90,7 @@ def _dataset(folder: Path, repo_id: str | None) -> Contents:
     if repo_id:
         card.text = re.sub(r'load_dataset\("[^"]+"', f'load_dataset("{repo_id}"', card.text)
     files: dict[str, Path | str] = {name: folder / name for name in (MANIFEST, *tables, *sorted(images))}
-    return Contents("dataset", files | {_CARD: card.content}, not data.synthetic, [_IMAGES, f"*-*-{'?' * 12}.parquet"])
+    return Contents("dataset", files | {_CARD: card.content}, not data.synthetic, _DATA_PARTS)
 
 
 def _index(folder: Path) -> Contents:
@@ -102,7 +102,7 @@ def _index(folder: Path) -> Contents:
         f"For `artemis-hf opposite`, and for the demo Space as `ARTEMIS_INDEX`. {terms}\n"
     )
     files: dict[str, Path | str] = {name: folder / name for name in names}
-    return Contents("dataset", files | {_CARD: card}, not index.synthetic, [_IMAGES])
+    return Contents("dataset", files | {_CARD: card}, not index.synthetic, _DATA_PARTS)
 
 
 def _metric(name: str, repo_id: str | None) -> Contents:
