@@ -1,4 +1,4 @@
-# A six-layer encoder that a CPU can tune. Its word table stays frozen: updating it would take a third of each step.
+# A six-layer encoder that a CPU can tune. Its word table, half of its weights, stays frozen.
 encoder:
   name: sentence-transformers/all-MiniLM-L6-v2
   tune: true
