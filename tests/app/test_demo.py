@@ -15,6 +15,7 @@ from playwright.sync_api import expect
 from artemis_hf.app import serve_demo
 from artemis_hf.app.browsing import Browser
 from artemis_hf.app.gallery import DemoGallery
+from artemis_hf.app.markup import fragment
 from artemis_hf.app.pictures import shades
 from artemis_hf.app.speakers import Speakers, finished_runs
 from artemis_hf.captioning import Attention, Speaker
@@ -184,6 +185,12 @@ def test_a_partial_index_holds_the_examples_and_a_mistyped_dataset_is_refused(ti
     assert index.paintings["painting_id"].to_pylist() != tiny.data.paintings()["painting_id"][:5].to_pylist()
     with pytest.raises(InputError, match="not a prepared dataset"):
         DemoGallery(tmp_path / "typo", index.folder, None)
+
+
+def test_a_card_shows_users_text_as_text_and_wikiarts_names_as_titles():
+    card = fragment("card", None, "Symbolism/arnold-bã¶cklin_the-isle", "awe", False, "<script>{{ 7 * 7 }}")
+    assert "&lt;script&gt;{{ 7 * 7 }}" in card and "Arnold Böcklin, the isle" in card
+    assert "&lt;b&gt;my_cat-1.jpg" in fragment("card", None, "<b>my_cat-1.jpg", None, False, None)
 
 
 def test_pages_cover_every_row_once():

@@ -36,7 +36,7 @@ class CaptionPage:
             with gr.Column(scale=2, min_width=300):
                 self.picker = PicturePicker(gallery, "caption")
                 emotions = [("Predict it", _PREDICTED), ("All nine", _ALL), *((name, name) for name in EMOTIONS)]
-                emotion = gr.Radio(emotions, value=_PREDICTED, label="Emotion")
+                emotion = gr.Dropdown(emotions, value=_PREDICTED, label="Emotion")
                 names = gr.CheckboxGroup(
                     choices, value=[choices[0][1]], label="Speakers", info="Tick several to compare."
                 )

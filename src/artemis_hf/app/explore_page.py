@@ -31,6 +31,7 @@ class ExplorePage:
                 submit_btn=True,
                 visible=self.browser.searchable,
                 scale=2,
+                min_width=260,
             )
             emotion = gr.Dropdown([_ANY, *EMOTIONS], value=_ANY, label="Emotion")
             styles = [(name.replace("_", " "), name) for name in (_ANY, *self.browser.styles)]

@@ -6,6 +6,7 @@ from urllib.parse import quote
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from artemis_hf.data.names import ungarbled
 from artemis_hf.emotions import sentiment_of
 
 
@@ -16,7 +17,7 @@ def file_url(path: str | Path) -> str:
 
 def _painting_title(painting_id: str) -> str:
     """WikiArt's `Style/first-last_some-title` as "First Last, some title". Other ids stay as they are."""
-    found = re.fullmatch(r"[A-Z]\w+/([^_/]+)_([^/]+)", painting_id)
+    found = re.fullmatch(r"[A-Z]\w+/([^_/]+)_([^/]+)", ungarbled(painting_id))
     return f"{found[1].title()}, {found[2]}".replace("-", " ") if found else painting_id
 
 

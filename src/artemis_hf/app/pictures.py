@@ -78,7 +78,8 @@ def shades(attention: Attention) -> list[tuple[str, str]]:
     density = np.tensordot(attention.weights, inside / np.maximum(inside.sum((1, 2), keepdims=True), 1), 1)
     pictures = []
     for word, looked in zip(attention.words, density, strict=True):
-        darkness = (215 * (1 - looked / max(looked.max(), 1e-9))).astype(np.uint8)
+        # Stretched, since the weight on the summary of the whole image is spread evenly and would hide the rest.
+        darkness = (215 * (looked.max() - looked) / max(np.ptp(looked), 1e-9)).astype(np.uint8)
         content = io.BytesIO()
         Image.fromarray(np.dstack([np.zeros_like(darkness), darkness])).save(content, "PNG")
         pictures.append((word, embedded(content.getvalue(), "image/png")))

@@ -56,12 +56,16 @@ def readable(text: str) -> str:
 
 def match_key(text: str) -> str:
     """Equal for spellings that differ in Unicode form, case, spaces for underscores, or garbled accents."""
+    return unicodedata.normalize("NFC", ungarbled(text).casefold()).replace(" ", "_")
+
+
+def ungarbled(text: str) -> str:
     if not text.isascii():
         text = unicodedata.normalize("NFC", readable(text))
         # To the end, since a sound name can look garbled too, and must meet its garbled form somewhere.
         while (repaired := _GARBLED.sub(_repair, text)) != text:
             text = repaired
-    return unicodedata.normalize("NFC", text.casefold()).replace(" ", "_")
+    return text
 
 
 def _decode(match: re.Match[str]) -> str:
