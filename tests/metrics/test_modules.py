@@ -114,7 +114,7 @@ def test_the_example_on_the_card_runs_and_its_keys_are_documented(request, name)
         ("bleu", {"predictions": [], "references": []}, "nothing to score"),
         ("bleu", {}, "nothing to score"),
         ("per_emotion_cider", {"predictions": ["a"], "references": [["a"]]}, "needs `emotions`"),
-        ("emotional_alignment", {"predictions": ["a"], "emotions": ["awe"]}, "needs `classifier`"),
+        ("emotional_alignment", {"predictions": ["a"], "emotions": ["awe"]}, "or pass `classifier`"),
         (
             "specificity",
             {"predictions": ["a", "b"], "references": [["a"], ["b"]], "paintings": [1, 1], "neighbours": {}},

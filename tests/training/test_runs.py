@@ -41,7 +41,8 @@ def command_line(tiny, tmp_path, out, **changes):
 
 def test_the_folder_has_the_best_epoch_its_card_and_its_paintings(tiny):
     folder = tiny.speaker("sat")
-    run, (model, processor) = record(folder), vars(Speaker.load(folder)).values()
+    run, speaker = record(folder), Speaker.load(folder)
+    model, processor = speaker.model, speaker.processor
     rows = tiny.data.rows("full", "validation").to_pylist()
     batch = processor(
         images=[open_image(tiny.dataset / row["file_name"]) for row in rows],
