@@ -18,6 +18,7 @@ from artemis_hf.data.images import Picture, as_rgb
 from artemis_hf.emotions import EMOTIONS, NEGATIVE, POSITIVE, parse_emotion
 from artemis_hf.errors import InputError, one_line
 from artemis_hf.features.devices import process_state
+from artemis_hf.features.encoders import quiet_loading
 from artemis_hf.features.extraction import StoredImage, cached_features, encoder_fingerprint
 from artemis_hf.models import ImageEmotionModel
 
@@ -36,6 +37,7 @@ class ImageClassifier:
         self._order = [labels.index(name) for name in EMOTIONS]
 
     @classmethod
+    @quiet_loading()
     def load(cls, source: str | Path | None = None, *, trust_remote_code: bool = False) -> "ImageClassifier":
         """From any image classifier of the nine emotions, in a folder or on the Hub. A bare SigLIP is zero-shot.
 
