@@ -65,6 +65,15 @@ def test_a_new_image_is_embedded_like_the_indexed_ones_and_its_copy_is_left_out(
     assert all(match.score * found.score < 0 and not match.predicted for match in found.results) and found.results
 
 
+def test_an_index_in_the_machines_own_precision_agrees_with_float32(tiny, tmp_path):
+    fast = build_index(tiny.dataset, tmp_path / "index", encoder=tiny.vit)
+    exact = tiny.index.search.vectors.numpy()
+    assert fast.search.vectors.numpy() == pytest.approx(exact, abs=0.05)
+    assert fast.embed(Image.open(fast.folder / fast.paintings["file_name"][0].as_py())) == pytest.approx(
+        exact[0], abs=0.05
+    )
+
+
 def test_a_resized_and_recompressed_copy_is_left_out(tiny, tmp_path):
     original = tiny.index.paintings.slice(int(tiny.index.scores.argmin()), 1).to_pylist()[0]
     Image.open(tiny.index.folder / original["file_name"]).resize((96, 80)).save(tmp_path / "copy.jpg", quality=70)

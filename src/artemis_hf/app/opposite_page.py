@@ -47,5 +47,7 @@ class OppositePage:
     def _find(self, report: Report, image: Any, sentiment: str) -> tuple[Upload, Opposites]:
         upload, index = self.picker.read(image), self.gallery.index.get(report)
         side = None if sentiment == _AUTOMATIC else sentiment
-        classifier = None if side or index.row_of(upload.file) is not None else self.classifier.get(report)
-        return upload, find_opposites(index, upload.file, count=_SHOWN, sentiment=side, classifier=classifier)
+        indexed = index.row_of(upload.file) is not None
+        classifier = None if side or indexed else self.classifier.get(report)
+        query = upload.file if indexed else upload.image
+        return upload, find_opposites(index, query, count=_SHOWN, sentiment=side, classifier=classifier)

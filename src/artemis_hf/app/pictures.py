@@ -16,7 +16,7 @@ from artemis_hf.errors import InputError
 from artemis_hf.experiments.pages import embedded
 
 MAX_UPLOAD_MB = 50
-_EXAMPLES, _MASK_SIDE, _LARGEST = 12, 24, 1024
+_EXAMPLES, _MASK_SIDE, _LARGEST = 12, 24, 2048
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """The index folder. It holds its images and its encoder, so it works wherever it is moved."""
 
+import copy
 import hashlib
 import json
 from functools import cached_property
@@ -20,6 +21,7 @@ from artemis_hf.contrast.search import Search
 from artemis_hf.contrast.sketches import SHAPE, sketch_stored
 from artemis_hf.data.image_store import IMAGE_FOLDER, is_stored_name, plain_jpeg
 from artemis_hf.errors import InputError, one_line
+from artemis_hf.features.devices import fast_dtype
 from artemis_hf.features.encoders import Encoder
 from artemis_hf.features.extraction import encoder_fingerprint
 from artemis_hf.models.modeling_encoder import build_encoder
@@ -70,6 +72,7 @@ class Index:
             self.predicted_by: str | None = manifest["predicted_by"]
             self.synthetic: bool = manifest["synthetic"]
             self.search = Search(vectors, manifest["distance"], manifest["duplicate_similarity"], sketches)
+            self._dtype = torch.float32 if manifest["float32"] else fast_dtype(torch.device("cpu"))
             self._description = manifest["encoder"]
             self._image_processor = ViTImageProcessor.from_dict(manifest["image_processor"])
         except InputError:
@@ -91,7 +94,12 @@ class Index:
 
     @torch.no_grad()
     def embed(self, image: Image.Image) -> np.ndarray:
-        return self._encoder(self._image_processor(image, return_tensors="pt").pixel_values)[0, 0].numpy()
+        pixels = self._image_processor(image, return_tensors="pt").pixel_values
+        return self._query_encoder(pixels.to(self._dtype))[0, 0].float().numpy()
+
+    @cached_property
+    def _query_encoder(self) -> Any:
+        return self._encoder if self._dtype == torch.float32 else copy.deepcopy(self._encoder).to(self._dtype)
 
     @cached_property
     def _encoder(self) -> Any:

@@ -68,6 +68,7 @@ def build_index(
             loaded,
             distance=recipe.config["distance"],
             duplicate_similarity=min(duplicate_similarity, _EXACT_COPY[dtype]),
+            float32=dtype == torch.float32,
             predicted_by=judge and judge.name,
             synthetic=found.synthetic,
         )
