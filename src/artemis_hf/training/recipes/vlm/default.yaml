@@ -1,8 +1,8 @@
-# SmolVLM with LoRA. At 256 px an image is 16 tokens. docs/results.md has the measurements behind these settings.
+# SmolVLM with LoRA. It sees far less below its own 512 px: see docs/results.md.
 model: artemis_hf.vlm.modeling.VlmModel
 encoder:
   name: HuggingFaceTB/SmolVLM-256M-Instruct
-  image_size: 256
+  image_size: 512
 lora:
   rank: 32
 config:
@@ -13,7 +13,7 @@ generation:
   no_repeat_ngram_size: 3
 text:
   truncate: 60
-epochs: 2
+epochs: 1
 min_steps: 50
 batch_size: 8 # paintings, each with its captions
 learning_rate: 1.0e-3
