@@ -1,5 +1,6 @@
 """Starts Accelerate with the precision and the threads that suit the machine."""
 
+import atexit
 import os
 from pathlib import Path
 
@@ -15,6 +16,8 @@ DTYPES = {"no": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 
 def start_accelerator(recipe: LoopRecipe, logs: Path) -> Accelerator:
     processes = process_state()
+    if processes.num_processes > 1:  # a process that exits with its group still open can abort
+        atexit.register(processes.destroy_process_group)
     _set_threads(recipe.threads, processes.device)
     # A tuned encoder can have parts, such as its pooler, that the features do not use.
     tuned = any(section.tune for _, section in recipe if isinstance(section, EncoderRecipe))
