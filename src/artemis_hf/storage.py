@@ -24,6 +24,16 @@ def cache_dir(name: str) -> Path:
     return folder
 
 
+def model_file(source: str | Path, name: str) -> Path | None:
+    """A file of a model's folder or Hub repository, if it has one."""
+    from transformers.utils import cached_file  # slow to import
+
+    try:
+        return Path(str(cached_file(source, name)))
+    except OSError:
+        return None
+
+
 @contextmanager
 def atomic_file(target: Path) -> Iterator[Path]:
     """Yield a path to write to; it becomes `target` if the block succeeds."""

@@ -10,7 +10,6 @@ import pyarrow.compute as pc
 from huggingface_hub import DatasetCard, RepoCard
 
 import artemis_hf
-from artemis_hf import metrics
 from artemis_hf.classification.run import RECORD as CLASSIFIER_RECORD
 from artemis_hf.classification.run import read_record
 from artemis_hf.contrast.index import MANIFEST as INDEX_MANIFEST
@@ -20,6 +19,7 @@ from artemis_hf.data.credits import TERMS
 from artemis_hf.data.image_store import IMAGE_FOLDER, is_stored_name
 from artemis_hf.data.manifest import MANIFEST, Manifest
 from artemis_hf.errors import InputError
+from artemis_hf.metrics import modules
 from artemis_hf.training.checkpoints import MODEL_FILES, RECORD, check_source, load_record
 
 SPACE = "space"
@@ -52,7 +52,7 @@ def contents_of(source: str | Path, repo_id: str | None) -> Contents:
         return _model(folder, repo_id)
     if str(source) == SPACE:
         return _space()
-    if str(source) in (names := _metric_names()):
+    if str(source) in (names := modules.names()):
         return _metric(str(source), repo_id)
     if folder.is_dir():
         check_source(folder)  # says best what is wrong with an unfinished run
@@ -107,7 +107,7 @@ def _index(folder: Path) -> Contents:
 
 def _metric(name: str, repo_id: str | None) -> Contents:
     """`evaluate` looks for a script named after the repository. Its Gradio widget is broken, so the page is static."""
-    folder, script = Path(metrics.path(name)), (repo_id or name).rpartition("/")[2]
+    folder, script = Path(modules.path(name)), (repo_id or name).rpartition("/")[2]
     card = RepoCard.load(folder / _CARD)
     card.data["sdk"] = "static"
     page = (
@@ -117,10 +117,6 @@ def _metric(name: str, repo_id: str | None) -> Contents:
     return Contents(
         "space", {f"{script}.py": folder / f"{name}.py", _CARD: card.content, "index.html": page}, sdk="static"
     )
-
-
-def _metric_names() -> list[str]:
-    return sorted(card.parent.name for card in Path(metrics.path("bleu")).parent.glob(f"*/{_CARD}"))
 
 
 def _space() -> Contents:

@@ -11,11 +11,10 @@ import torch
 from huggingface_hub.errors import StrictDataclassError
 from safetensors import SafetensorError
 from transformers import MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING, AutoConfig, AutoModel, AutoProcessor
-from transformers.utils import cached_file
 
 from artemis_hf import __version__, models
 from artemis_hf.errors import InputError, one_line
-from artemis_hf.storage import atomic_folder, require_own_folder, write_json
+from artemis_hf.storage import atomic_folder, model_file, require_own_folder, write_json
 from artemis_hf.training.known_paintings import KNOWN_PAINTINGS
 from artemis_hf.vlm.configuration import SETTINGS, VlmConfig
 from artemis_hf.vlm.loading import load_chat_model, load_tuned
@@ -84,12 +83,10 @@ def loading_errors(source: str | Path) -> Iterator[None]:
 
 
 def load_record(source: str | Path) -> Record | None:
-    try:
-        path = cached_file(source, RECORD)
-    except OSError:
+    if (path := model_file(source, RECORD)) is None:
         return None
     try:
-        content = json.loads(Path(str(path)).read_text(encoding="utf-8"))
+        content = json.loads(path.read_text(encoding="utf-8"))
         newer = content["format_version"] > _FORMAT_VERSION
         record = Record(**{item.name: content[item.name] for item in fields(Record)})
     except (ValueError, KeyError, TypeError) as error:

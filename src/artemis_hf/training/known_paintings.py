@@ -7,9 +7,9 @@ import numpy as np
 import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file
-from transformers.utils import cached_file
 
 from artemis_hf.errors import InputError, one_line
+from artemis_hf.storage import model_file
 from artemis_hf.training.batching import CaptionBatches
 
 KNOWN_PAINTINGS = "paintings.safetensors"
@@ -32,9 +32,7 @@ def sample_paintings(model: Any, batches: CaptionBatches, seed: int) -> Features
 
 
 def load_paintings(source: str | Path) -> Features | None:
-    try:
-        path = cached_file(source, KNOWN_PAINTINGS)
-    except OSError:
+    if (path := model_file(source, KNOWN_PAINTINGS)) is None:
         return None
     try:
         return load_file(str(path))

@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict, PositiveInt, ValidationError
-from transformers.utils import cached_file
 
 from artemis_hf.emotions import EMOTIONS, FEELINGS
 from artemis_hf.errors import InputError, one_line
+from artemis_hf.storage import model_file
 
 DEFAULT_VLM = "HuggingFaceTB/SmolVLM-256M-Instruct"
 SETTINGS = "speaker.json"
@@ -41,12 +41,10 @@ class VlmConfig(BaseModel):
     @classmethod
     def read(cls, source: str | Path) -> "VlmConfig | None":
         """The settings of a tuned speaker, if `source` is one."""
-        try:
-            path = cached_file(source, SETTINGS)
-        except OSError:
+        if (path := model_file(source, SETTINGS)) is None:
             return None
         try:
-            content = json.loads(Path(str(path)).read_bytes())
+            content = json.loads(path.read_bytes())
             if content["format_version"] > _FORMAT_VERSION:
                 raise InputError(f"{path} was written by a newer artemis-hf. Upgrade artemis-hf.")
             return cls.model_validate(content)

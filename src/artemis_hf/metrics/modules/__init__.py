@@ -11,11 +11,14 @@ if TYPE_CHECKING:
     import evaluate
 
 
+def names() -> list[str]:
+    return sorted(card.parent.name for card in Path(__file__).parent.glob("*/README.md"))
+
+
 def path(name: str) -> str:
     """The folder of a module, for `evaluate.load` or `evaluate.combine`."""
-    root = Path(__file__).parent
-    check_choice(name, "metric", sorted(card.parent.name for card in root.glob("*/README.md")))
-    return str(root / name)
+    check_choice(name, "metric", names())
+    return str(Path(__file__).parent / name)
 
 
 def load(name: str, **settings: Any) -> evaluate.EvaluationModule:
