@@ -1,19 +1,28 @@
 """Where caches live, and writes that leave either the old or the new content, never half of it."""
 
 import ctypes
+import errno
 import json
 import os
+import re
 import shutil
+import socket
 import sys
 import uuid
+import zlib
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+import psutil
+
 from artemis_hf.errors import InputError
 
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _AT_FDCWD, _RENAME_EXCHANGE = -100, 2
+_HOST = f"{zlib.crc32(socket.gethostname().encode()):08x}"
+_DRAFT = re.compile(r"\..*\.(?P<host>[0-9a-f]{8})-(?P<process>\d{1,9})-[0-9a-f]{8}\.partial", re.DOTALL)
 
 
 def cache_dir(name: str) -> Path:
@@ -42,6 +51,9 @@ def atomic_file(target: Path) -> Iterator[Path]:
     try:
         yield draft
         draft.replace(target)
+    except Exception as error:
+        _name_target(error, target)
+        raise
     finally:
         draft.unlink(missing_ok=True)
 
@@ -56,8 +68,17 @@ def require_own_folder(folder: Path, marker: str, what: str, key: str | None = N
 
     Where the marker's name is a common one, it must also be JSON that has `key`.
     """
-    if folder.exists() and not (folder.is_dir() and (_is_marker(folder / marker, key) or not any(folder.iterdir()))):
+    if folder.exists() and not (folder.is_dir() and (_is_marker(folder / marker, key) or _is_unused(folder))):
         raise InputError(f"{folder} exists and is not {what} made by artemis-hf. Choose another --out.")
+
+
+def remove_abandoned_drafts(folder: Path) -> None:
+    """Free the space that killed processes of this machine left taken."""
+    for path in folder.glob(".*.partial"):
+        owner = _DRAFT.fullmatch(path.name)
+        if owner and owner["host"] == _HOST and not psutil.pid_exists(int(owner["process"])):
+            with suppress(OSError):  # another process may be at it too
+                shutil.rmtree(path) if path.is_dir() else path.unlink()
 
 
 @contextmanager
@@ -72,6 +93,7 @@ def atomic_folder(target: Path, replaces: Collection[str]) -> Iterator[Path]:
         target.is_mount() or Path.cwd().is_relative_to(target) or not os.access(target.parent, os.W_OK)
     )
     draft = _draft_beside(target / target.name if pinned else target)
+    remove_abandoned_drafts(draft.parent)
     draft.mkdir(parents=True)
     try:
         yield draft
@@ -86,6 +108,12 @@ def atomic_folder(target: Path, replaces: Collection[str]) -> Iterator[Path]:
         for entry in set(entries) - set(ours):
             _copy(entry, draft / entry.name)
         _exchange(draft, target)
+    except Exception as error:
+        # safetensors and tokenizers report the system's errors as text.
+        if not isinstance(error, OSError) and (code := re.search(r"\(os error (\d+)\)", str(error))):
+            raise OSError(int(code[1]), os.strerror(int(code[1])), str(target)) from error
+        _name_target(error, target)
+        raise
     finally:
         shutil.rmtree(draft, ignore_errors=True)
 
@@ -97,6 +125,20 @@ def _is_marker(path: Path, key: str | None) -> bool:
         return False
 
 
+def _is_unused(folder: Path) -> bool:
+    """Whether it holds no more than a first write leaves when it is cut short."""
+    return all(
+        _DRAFT.fullmatch(entry.name) or (entry.is_dir() and not entry.is_symlink() and _is_unused(entry))
+        for entry in folder.iterdir()
+    )
+
+
+def _name_target(error: Exception, target: Path) -> None:
+    """A write that fails on a full disk names no file, or a draft, or the source of a copy."""
+    if isinstance(error, OSError) and error.errno in NO_ROOM:
+        error.filename = str(target)
+
+
 def _move_into(target: Path, draft: Path, replaced: list[Path]) -> None:
     fresh = list(draft.iterdir())
     for entry in replaced:
@@ -106,7 +148,7 @@ def _move_into(target: Path, draft: Path, replaced: list[Path]) -> None:
 
 
 def _draft_beside(target: Path) -> Path:
-    return target.with_name(f".{target.name}.{uuid.uuid4().hex[:8]}.partial")
+    return target.with_name(f".{target.name}.{_HOST}-{os.getpid()}-{uuid.uuid4().hex[:8]}.partial")
 
 
 def _copy(source: Path, target: Path) -> None:
@@ -121,7 +163,7 @@ def _exchange(first: Path, second: Path) -> None:
     swap = getattr(ctypes.CDLL(None), "renameat2", None) if sys.platform == "linux" else None
     if swap and swap(_AT_FDCWD, bytes(first), _AT_FDCWD, bytes(second), _RENAME_EXCHANGE) == 0:
         return
-    aside = second.rename(_draft_beside(second))
+    aside = second.rename(first.with_suffix(".old"))  # not a draft: for a moment it is the only whole copy
     try:
         first.rename(second)
     except OSError:

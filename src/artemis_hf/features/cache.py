@@ -1,12 +1,13 @@
 """A memory-mapped store of one encoder's outputs, found by the hash of the image's content."""
 
+import io
 import uuid
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
-from artemis_hf.storage import atomic_file
+from artemis_hf.storage import atomic_file, remove_abandoned_drafts
 
 
 class FeatureCache:
@@ -20,6 +21,7 @@ class FeatureCache:
         self.folder = folder
         self._places: dict[str, tuple[np.ndarray, int]] = {}
         self._opened: set[str] = set()
+        remove_abandoned_drafts(folder)
         self.refresh()
 
     def refresh(self) -> None:
@@ -30,8 +32,10 @@ class FeatureCache:
 
     def add(self, keys: Sequence[str], features: np.ndarray) -> None:
         listing = self.folder / f"{uuid.uuid4().hex}.keys"
-        with atomic_file(listing.with_suffix(".npy")) as draft, draft.open("wb") as file:
-            np.save(file, features)
+        content = io.BytesIO()
+        np.save(content, features)  # to a file, NumPy would not say that the disk is full
+        with atomic_file(listing.with_suffix(".npy")) as draft:
+            draft.write_bytes(content.getbuffer())
         with atomic_file(listing) as draft:
             draft.write_text("\n".join(keys), encoding="ascii")
         self._open(listing)

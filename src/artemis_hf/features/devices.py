@@ -1,6 +1,8 @@
 """The device and the processes that Accelerate was launched with."""
 
+import atexit
 import os
+from functools import cache
 
 import torch
 from accelerate import PartialState
@@ -9,7 +11,16 @@ from accelerate.utils import is_bf16_available, parse_flag_from_env
 
 def process_state() -> PartialState:
     # `Accelerator` reads this variable but `PartialState` does not, and whichever comes first decides for both.
-    return PartialState(cpu=parse_flag_from_env("ACCELERATE_USE_CPU"))
+    processes = PartialState(cpu=parse_flag_from_env("ACCELERATE_USE_CPU"))
+    if processes.num_processes > 1:
+        _close_at_exit()
+    return processes
+
+
+@cache
+def _close_at_exit() -> None:
+    """A process that exits with its group still open can abort."""
+    atexit.register(PartialState().destroy_process_group)
 
 
 def fast_dtype(device: torch.device) -> torch.dtype:
@@ -26,4 +37,10 @@ def fast_dtype(device: torch.device) -> torch.dtype:
 
 def loader_workers(device: torch.device) -> int:
     """On a CPU, workers would only take cores from the model."""
-    return 0 if device.type == "cpu" else min(8, (os.cpu_count() or 1) // 2)
+    return 0 if device.type == "cpu" else min(8, usable_cores() // 2)
+
+
+def usable_cores() -> int:
+    """This process's share of the machine's."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return max(1, cores // int(os.environ.get("LOCAL_WORLD_SIZE", 1)))

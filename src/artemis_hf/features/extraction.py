@@ -113,12 +113,13 @@ def _extract(
                 batch_size=16 if device.type == "cpu" else 64,
                 collate_fn=PixelReader(image_processor),
                 num_workers=loader_workers(device),
+                pin_memory=device.type == "cuda",
                 generator=torch.Generator(),  # or a cold cache would change the random numbers of training
             )
             parts = []
             for pixels in loader:
                 layout = torch.channels_last if pixels.ndim == 4 else torch.preserve_format
-                pixels = pixels.to(device, dtype, memory_format=layout)
+                pixels = pixels.to(device, non_blocking=True).to(dtype, memory_format=layout)
                 parts.append(encoder(pixels).to("cpu", stored).numpy())
                 bar.update(len(pixels))
             features = np.concatenate(parts)

@@ -11,7 +11,7 @@ import torch
 from accelerate import Accelerator
 
 from artemis_hf.errors import InputError, one_line
-from artemis_hf.storage import atomic_file
+from artemis_hf.storage import atomic_file, remove_abandoned_drafts
 from artemis_hf.training.schedule import Progress
 
 logger = logging.getLogger(__name__)
@@ -46,8 +46,12 @@ class ResumePoint:
             "scaler": accelerator.scaler.state_dict() if accelerator.scaler else None,
             "progress": asdict(progress),
         }
+        remove_abandoned_drafts(self.path.parent)
         with atomic_file(self.path) as draft, draft.open("wb") as file:
-            torch.save(state, file)
+            try:
+                torch.save(state, file)
+            except RuntimeError as error:  # torch hides a full disk behind its failure to close the archive
+                raise error.__context__ if isinstance(error.__context__, OSError) else error from None
 
     def announce(self, resume: bool, out: Path) -> None:
         """Before any long work: refuse a checkpoint that does not fit, and warn where `resume` may be a slip."""
