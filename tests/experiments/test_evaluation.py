@@ -7,12 +7,13 @@ import shutil
 import numpy as np
 import pytest
 import torch
+from launching import in_two_processes
 from pycocoevalcap.bleu.bleu import Bleu
 from pycocoevalcap.cider.cider import Cider
 from pycocoevalcap.rouge.rouge import Rouge
 
 from artemis_hf.captioning import Speaker
-from artemis_hf.data import PreparedDataset, prepare
+from artemis_hf.data import PreparedDataset, prepare, write_gallery
 from artemis_hf.emotions import EMOTIONS
 from artemis_hf.errors import InputError
 from artemis_hf.experiments import evaluate, judges, score_file
@@ -201,3 +202,16 @@ def test_the_real_samples_default_items(real_data, tmp_path):
     prepare(csvs, sample / "wikiart", tmp_path / "data", splits=sample / "splits.csv")
     task = build_task(PreparedDataset(tmp_path / "data"), PROTOCOLS["default"], None, None)
     assert (len(task.items), len(task.by_annotator()[1])) == (1972, 589)
+
+
+def test_two_processes_give_the_scores_of_one(tiny, tmp_path):
+    gallery = write_gallery(tmp_path / "gallery", paintings=60, size=32)
+    prepare(gallery.csvs, gallery.images, data := tmp_path / "data")
+    speakers = [tiny.speaker("sat"), tiny.speaker("nn")]
+    one = evaluate(speakers, data, split="train", metrics=["bleu", "cider", "diversity"], out=tmp_path / "one")
+    assert one["models"][0]["items"] > 64  # more than one batch, or the second process would have none
+    options = ["--dataset", data, "--split", "train", "--metrics", "bleu,cider,diversity", "--json"]
+    command = ["-m", "artemis_hf", "evaluate", *speakers, *options, "--out", tmp_path / "two"]
+    assert json.loads(in_two_processes(command, tmp_path / "cache")) == one
+    for path in (tmp_path / "one" / "captions").iterdir():
+        assert path.read_bytes() == (tmp_path / "two" / "captions" / path.name).read_bytes()

@@ -1,5 +1,4 @@
 import json
-import os
 import shutil
 import signal
 import subprocess
@@ -11,6 +10,7 @@ import pytest
 import torch
 import yaml
 from huggingface_hub import ModelCard
+from launching import in_two_processes
 from safetensors.torch import load_file
 
 from artemis_hf.captioning import Speaker
@@ -107,11 +107,10 @@ def test_accumulation_and_two_processes_give_the_loss_of_one(tiny, tmp_path):
     changes = {"epochs": 2, "batch_size": len(tiny.data.rows("full", "train")) // 2}  # leaves a step of at most one row
     one = tiny.train("sat", tmp_path / "one", changes)
     accumulated = tiny.train("sat", tmp_path / "accumulated", changes | {"gradient_accumulation": 3})
-    launch = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node", "2", "--local-addr", "127.0.0.1"]
-    launch += ["--rdzv-backend", "c10d", "--rdzv-endpoint", "127.0.0.1:0"]
     arguments = command_line(tiny, tmp_path, tmp_path / "two", **changes, gradient_accumulation=2)
-    environment = os.environ | {"ACCELERATE_USE_CPU": "1", "ARTEMIS_HF_CACHE": str(tmp_path / "cache")}
-    subprocess.run([*launch, *arguments], env=environment, check=True, timeout=300)
+    in_two_processes(arguments, tmp_path / "cache")
+    encoded = [key for path in tmp_path.glob("cache/features/*/*.keys") for key in path.read_text().split()]
+    assert len(encoded) == len(set(encoded)) == len(tiny.files("train") + tiny.files("validation"))
     assert record(tmp_path / "two")["run"]["processes"] == 2
     expected = [entry["nll"] for entry in record(one)["run"]["history"]]
     for other in (accumulated, tmp_path / "two"):

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from artemis_hf.cli.console import note, print_evaluation, print_json, print_table
+from artemis_hf.cli.console import is_first_process, note, print_evaluation, print_json, print_table
 from artemis_hf.cli.options import CONTRAST, AsJson, Dataset, RegionIds, Regions, TrustRemoteCode
 from artemis_hf.experiments.columns import LABELS, format_score
 
@@ -31,7 +31,7 @@ def evaluate(
     as_json: AsJson = False,
     trust_remote_code: TrustRemoteCode = False,
 ) -> None:
-    """Score speakers on a split, beside two controls, and write a report."""
+    """Score speakers on a split, beside controls, and write a report."""
     from artemis_hf import experiments
 
     summary = experiments.evaluate(
@@ -49,6 +49,8 @@ def evaluate(
         out=out,
         trust_remote_code=trust_remote_code,
     )
+    if not is_first_process():
+        return
     (print_json if as_json else print_evaluation)(summary)
     for text in summary["notes"]:
         note(f"Warning: {text}")

@@ -10,6 +10,8 @@ from itertools import combinations
 from pathlib import Path
 from typing import Any
 
+from accelerate.utils import broadcast_object_list
+
 from artemis_hf.captioning import Speaker
 from artemis_hf.captioning.decoding import caption_paintings
 from artemis_hf.captioning.reranking import require_strength
@@ -30,7 +32,7 @@ from artemis_hf.training.checkpoints import check_source, load_record
 
 logger = logging.getLogger(__name__)
 
-_SCORES, _CAPTIONS, _REPORT = "scores.json", "captions", "report.html"
+SCORES, _CAPTIONS, _REPORT = "scores.json", "captions", "report.html"
 
 
 def evaluate(
@@ -53,11 +55,12 @@ def evaluate(
 
     `subset` and `split` default to the protocol's. `classifier` is the judge of `emotional_alignment`. `regions` and
     `region_ids` are for speakers that were trained on precomputed features. Each speaker is scored at each strength
-    of `contrast`, on a seeded sample of `paintings` if that is set.
+    of `contrast`, on a seeded sample of `paintings` if that is set. Under `accelerate launch`, the processes share
+    the features and the captions, the first one scores them, and each returns the scores.
     """
     sources = name_models([models] if isinstance(models, str | Path) else models)
     if out is not None:
-        require_own_folder(Path(out), _SCORES, "an evaluation", key="controls")
+        require_own_folder(Path(out), SCORES, "an evaluation", key="controls")
     region_file = RegionFile.of(regions, region_ids)
     data = PreparedDataset(dataset)
     task = build_task(data, find_protocol(protocol), subset, split)
@@ -65,11 +68,13 @@ def evaluate(
     strengths = list(dict.fromkeys(contrast if isinstance(contrast, Sequence) else [contrast]))
     for strength in strengths:
         require_strength(strength)
-    images = stored_images(data)
-    panel = Panel(data, task, metrics, classifier, process_state().device, sampled=paintings is not None)
+    images, processes = stored_images(data), process_state()
+    panel = None
+    if processes.is_main_process:  # before any caption, so that a wrong metric or judge costs no time
+        panel = Panel(data, task, metrics, classifier, processes.device, sampled=paintings is not None)
     notes = _task_notes(data, task)
 
-    speakers = []
+    captioned = []
     for name, source in sources.items():
         logger.info(f"Captioning {len(task.items):,} items of {task.split} with {name}.")
         speaker = Speaker.load(source, trust_remote_code=trust_remote_code)
@@ -85,10 +90,21 @@ def evaluate(
                 continue
             captions = caption_task(speaker, task, images, region_file, strength)
             row = f"{name}, contrast {strength:g}" if strength else name
-            speakers.append(panel.score(row, task, captions, emotion_source))
-    controls = _controls(data, task, panel, notes)
+            captioned.append((row, task, captions, emotion_source))
 
-    summary = {
+    summary = None
+    if panel is not None:
+        speakers, controls = [panel.score(*each) for each in captioned], _controls(data, task, panel, notes)
+        summary = _summary(data, task, speakers, controls, notes + panel.notes)
+        if out is not None:
+            _write(Path(out), summary, speakers + controls, render_report(summary, speakers, controls, images))
+    return broadcast_object_list([summary])[0]
+
+
+def _summary(
+    data: PreparedDataset, task: Task, speakers: list[Result], controls: list[Result], notes: list[str]
+) -> dict[str, Any]:
+    return {
         "protocol": task.protocol.name,
         "approximate": task.approximate,
         "dataset": data.folder.resolve().name,
@@ -100,20 +116,25 @@ def evaluate(
         "models": [result.summary() for result in speakers],
         "controls": [result.summary() for result in controls],
         "comparisons": [compare(*pair) for pair in combinations(speakers, 2)],
-        "notes": notes + panel.notes,
+        "notes": notes,
     }
-    if out is not None:
-        _write(Path(out), summary, speakers + controls, render_report(summary, speakers, controls, images))
-    return summary
 
 
 def caption_task(
     speaker: Speaker, task: Task, images: Mapping[str, StoredImage], regions: RegionFile | None, contrast: float = 0
 ) -> list[str]:
-    """The speaker's caption for each item: the very ones that `caption` would give."""
+    """The speaker's caption for each item: the very ones that `caption` would give. Every process must call this."""
     needed = [images[painting] for painting in task.annotations]
     model = speaker.model
-    read = ImageInputs.of(model, speaker.processor, needed, device=model.device, dtype=model.dtype, regions=regions)
+    read = ImageInputs.of(
+        model,
+        speaker.processor,
+        needed,
+        device=model.device,
+        dtype=model.dtype,
+        regions=regions,
+        processes=process_state(),
+    )
     requests = [(images[item.painting], item.emotion) for item in task.items]
     started = time.monotonic()
     captions = caption_paintings(speaker, read, requests, contrast)
@@ -182,20 +203,20 @@ def _controls(data: PreparedDataset, task: Task, panel: Panel, notes: list[str])
 
 
 def _write(out: Path, summary: dict[str, Any], results: Sequence[Result], report: str) -> None:
-    with atomic_folder(out, (_SCORES, _CAPTIONS, _REPORT)) as folder:
+    with atomic_folder(out, (SCORES, _CAPTIONS, _REPORT)) as folder:
         (folder / _CAPTIONS).mkdir()
         if (out / _CAPTIONS).is_dir():  # the user may keep other systems' captions there
             shutil.copytree(out / _CAPTIONS, folder / _CAPTIONS, symlinks=True, dirs_exist_ok=True)
-            before = json.loads((out / _SCORES).read_bytes())
+            before = json.loads((out / SCORES).read_bytes())
             for row in before["models"] + before["controls"]:
-                _captions_file(folder, row["name"]).unlink(missing_ok=True)
+                captions_file(folder, row["name"]).unlink(missing_ok=True)
         for result in results:
-            _write_captions(_captions_file(folder, result.name), result)
-        write_json(folder / _SCORES, summary)
+            _write_captions(captions_file(folder, result.name), result)
+        write_json(folder / SCORES, summary)
         (folder / _REPORT).write_text(report, encoding="utf-8")
 
 
-def _captions_file(folder: Path, name: str) -> Path:
+def captions_file(folder: Path, name: str) -> Path:
     return folder / _CAPTIONS / f"{name.replace('/', '--').replace(', ', '-').replace(' ', '-')}.jsonl"
 
 

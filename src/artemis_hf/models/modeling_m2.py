@@ -50,6 +50,11 @@ class M2Model(SpeakerModel):
         self.post_init()
 
     def remember(self, features: list[Tensor], emotion: Tensor | None) -> tuple[Tensor, ...]:
+        visible, levels = self._encode(features, emotion)
+        decoder_layers: Any = self.decoder_layers
+        return visible, *(tensor for layer in decoder_layers for tensor in layer.read_image(levels))
+
+    def _encode(self, features: list[Tensor], emotion: Tensor | None) -> tuple[Tensor, Tensor]:
         config = self.config
         visible = torch.cat([part.any(-1) for part in features], dim=1)[:, None, None]  # [images, 1, 1, vectors]
         # An image with no region at all must still give its words something to attend to.
@@ -60,9 +65,7 @@ class M2Model(SpeakerModel):
         levels = [self.input_norm(dropout(states.relu(), config.dropout, self.training))]
         for layer in self.encoder_layers:
             levels.append(layer(levels[-1], visible))
-        stacked = torch.stack(levels[1:], dim=1)  # [images, levels, vectors, size]
-        decoder_layers: Any = self.decoder_layers
-        return visible, *(tensor for layer in decoder_layers for tensor in layer.read_image(stacked))
+        return visible, torch.stack(levels[1:], dim=1)  # [images, levels, vectors, size]
 
     def decode(
         self, input_ids: Tensor, memory: tuple[Tensor, ...], state: tuple[Tensor, ...] | None, attention: bool

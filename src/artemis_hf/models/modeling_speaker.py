@@ -205,10 +205,14 @@ class SpeakerModel(PreTrainedModel, GenerationMixin):
     def _losses(self, decoded: Decoded, logits: Tensor | None, labels: Tensor, smoothing: float) -> dict[str, Any]:
         targets = labels[:, 1:]
         predicted, steps = targets != IGNORED_LABEL, targets.shape[1]
-        kept = self.lm_head(decoded.hidden[:, :steps][predicted]) if logits is None else logits[:, :steps][predicted]
-        losses = token_cross_entropy(kept, targets[predicted], smoothing)
-        token_loss, penalty = losses.mean(), self.penalty(decoded, predicted)
-        caption_losses = losses.new_zeros(targets.shape).masked_scatter(predicted, losses).sum(1)
+        # Picking out the targets would make the host wait for a GPU, so there the loss ignores the padding.
+        rows = (
+            predicted.flatten().nonzero()[:, 0] if labels.is_cpu else torch.arange(targets.numel(), device=self.device)
+        )
+        kept = (decoded.hidden if logits is None else logits)[:, :steps].flatten(0, 1).index_select(0, rows)
+        losses = token_cross_entropy(self.lm_head(kept) if logits is None else kept, targets.flatten()[rows], smoothing)
+        token_loss, penalty = losses.sum() / predicted.sum(), self.penalty(decoded, predicted)
+        caption_losses = losses.new_zeros(targets.numel()).index_copy(0, rows, losses).view_as(targets).sum(1)
         return {
             "loss": token_loss + penalty,
             "token_loss": token_loss,

@@ -1,6 +1,5 @@
 """Starts Accelerate with the precision and the threads that suit the machine."""
 
-import atexit
 import os
 from pathlib import Path
 
@@ -8,7 +7,7 @@ import torch
 from accelerate import Accelerator, DistributedDataParallelKwargs
 
 from artemis_hf.errors import InputError, one_line
-from artemis_hf.features.devices import fast_dtype, process_state
+from artemis_hf.features.devices import fast_dtype, process_state, usable_cores
 from artemis_hf.training.recipe import EncoderRecipe, LoopRecipe
 
 DTYPES = {"no": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
@@ -16,8 +15,6 @@ DTYPES = {"no": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 
 def start_accelerator(recipe: LoopRecipe, logs: Path) -> Accelerator:
     processes = process_state()
-    if processes.num_processes > 1:  # a process that exits with its group still open can abort
-        atexit.register(processes.destroy_process_group)
     _set_threads(recipe.threads, processes.device)
     # A tuned encoder can have parts, such as its pooler, that the features do not use.
     tuned = any(section.tune for _, section in recipe if isinstance(section, EncoderRecipe))
@@ -46,7 +43,6 @@ def _set_threads(threads: int | None, device: torch.device) -> None:
     """A bare `accelerate launch` allows one thread, which would leave all other cores idle."""
     launched = "ACCELERATE_MIXED_PRECISION" in os.environ and os.environ.get("OMP_NUM_THREADS") == "1"
     if threads is None and launched and device.type == "cpu":
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-        threads = max(1, min(cores, 16) // int(os.environ.get("LOCAL_WORLD_SIZE", 1)))
+        threads = min(usable_cores(), 16)
     if threads is not None:
         torch.set_num_threads(threads)

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import torch
 from accelerate import Accelerator
-from accelerate.utils import broadcast_object_list
+from accelerate.utils import broadcast, broadcast_object_list
 from tqdm.auto import tqdm
 
 from artemis_hf.errors import InputError
@@ -129,8 +129,9 @@ class Loop:
 
     def _validate(self) -> None:
         self.wrapped.eval()
-        # The processes must agree on when to stop, even where their BatchNorm statistics or samples differ.
-        (scores,) = broadcast_object_list([self.validate(self.wrapped)])
+        # Each process has its own BatchNorm statistics, and the first one's are saved.
+        broadcast([buffer for name, buffer in self.model.named_buffers() if ".running_" in name])
+        (scores,) = broadcast_object_list([self.validate(self.wrapped)])  # all must agree on when to stop
         self._require_finite(sum(scores.values()))
         self.accelerator.log({f"validation/{name}": value for name, value in scores.items()}, step=self.progress.step)
         warming_up = self.progress.step < min(self.recipe.warmup_steps, self.total_steps // 4)

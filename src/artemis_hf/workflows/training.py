@@ -80,14 +80,14 @@ def train(
     finally:
         for tracker in accelerator.trackers:
             tracker.finish()
-    if not accelerator.is_main_process:
-        return folder
     if "validation" in data.splits(subset):
         record.validation |= _score(Speaker(trained, processor), data, subset, region_file)
         logger.info(f"Validation{' (synthetic gallery)' * data.synthetic}: {_figures(record.validation)}")
-    discard = (UNFINISHED,) if plan.max_steps is None else ()  # a run that was told where to stop can go on
-    known = sample_paintings(trained, run.train_batches, plan.seed) if plan.epochs else None
-    save_with_card(folder, trained, processor, record, discard, known)
+    if accelerator.is_main_process:
+        discard = (UNFINISHED,) if plan.max_steps is None else ()  # a run that was told where to stop can go on
+        known = sample_paintings(trained, run.train_batches, plan.seed) if plan.epochs else None
+        save_with_card(folder, trained, processor, record, discard, known)
+    accelerator.wait_for_everyone()
     logger.info(f"Saved the speaker in {folder}.")
     return folder
 

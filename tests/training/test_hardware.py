@@ -1,0 +1,54 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+from transformers import AutoModel
+
+from artemis_hf.training.hardware import choose_precision
+
+ROOT = Path(__file__).parents[2]
+
+
+@pytest.mark.parametrize(
+    ("flags", "expected"), [({"avx2": True, "avx512_f": True}, "no"), ({"avx512_bf16": True}, "bf16")]
+)
+def test_bf16_is_chosen_only_on_a_cpu_that_has_it(monkeypatch, flags, expected):
+    monkeypatch.delenv("ACCELERATE_MIXED_PRECISION", raising=False)
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: flags)
+    assert choose_precision("auto", torch.device("cpu")) == expected
+
+
+@pytest.mark.parametrize("name", ["sat", "patch-m2"])
+def test_off_the_cpu_a_step_reads_no_value_back(tiny, name):
+    """The meta device holds no values, so whatever would wait for a GPU fails there."""
+    model = AutoModel.from_pretrained(tiny.speaker(name)).train().to("meta")
+    shapes = {stream: getattr(model.config, f"{stream}encoder") for stream in model.streams}
+    with torch.device("meta"):
+        ids = torch.ones(4, 7, dtype=torch.long)
+        images = {f"{stream}features": torch.ones(4, each["vectors"], each["size"]) for stream, each in shapes.items()}
+    model(ids, labels=ids, emotion_ids=ids[:, 0], loss_only=True, **images).loss.backward()
+    assert model.lm_head.weight.grad.shape == model.lm_head.weight.shape
+
+
+def test_the_loss_that_ignores_padding_equals_the_one_that_skips_it(tiny, monkeypatch):
+    model = AutoModel.from_pretrained(tiny.speaker("sat"))
+    ids = torch.randint(4, 20, (3, 6), generator=torch.Generator().manual_seed(0))
+    labels = ids.masked_fill(torch.arange(6) >= torch.tensor([[6], [2], [4]]), -100)
+    inputs = {"features": torch.randn(3, 5, 24), "emotion_ids": ids[:, 0] % 9, "labels": labels, "loss_only": True}
+    skipped = model(ids, **inputs, label_smoothing=0.1)
+    monkeypatch.setattr(torch.Tensor, "is_cpu", False, raising=False)
+    torch.testing.assert_close(dict(model(ids, **inputs, label_smoothing=0.1)), dict(skipped))
+
+
+def test_accelerate_reads_our_configs():
+    script = """
+import sys
+from accelerate.commands.env import env_command, env_command_parser
+for path in sys.argv[1:]:
+    env_command(env_command_parser().parse_args(["--config_file", path]))
+"""
+    paths = [ROOT / "accelerate_configs" / f"{name}.yaml" for name in ("one-gpu", "multi-gpu", "multi-node")]
+    output = subprocess.run([sys.executable, "-c", script, *paths], capture_output=True, text=True, check=True).stdout
+    assert [line.split()[-1] for line in output.splitlines() if "num_processes" in line] == ["1", "4", "8"]
