@@ -23,7 +23,7 @@ def read_split(folder: Path, split: str) -> tuple[list[str], np.ndarray]:
     """The texts, and for each a row of 28 zeros and ones."""
     path = folder / FILES[split]
     if not path.is_file():
-        raise InputError(f"There is no {path}. Give --dataset a folder with train.tsv and dev.tsv from {SOURCE}.")
+        raise InputError(f"There is no {path}. Give a folder with train.tsv and dev.tsv from {SOURCE}.")
     texts: list[str] = []
     labels = []
     for line, (text, ids, *_) in read_headless(path, "\t", columns=2):

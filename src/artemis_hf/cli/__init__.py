@@ -7,9 +7,10 @@ from typing import Annotated
 import typer
 
 from artemis_hf import __version__
-from artemis_hf.cli import captioning, collection, contrast, datasets, demo, hub, scoring, training
+from artemis_hf.cli import captioning, collection, contrast, datasets, demo, hub, reproduction, scoring, training
 from artemis_hf.cli.console import configure_output
 from artemis_hf.errors import InputError
+from artemis_hf.storage import NO_ROOM
 
 __all__ = ["main"]
 
@@ -21,6 +22,7 @@ for command in (
     captioning.caption,
     scoring.evaluate,
     scoring.score,
+    reproduction.reproduce,
     training.train_classifier,
     contrast.analyze,
     contrast.index,
@@ -57,4 +59,5 @@ def main(arguments: Sequence[str] | None = None) -> None:
     except InputError as error:
         sys.exit(f"Error: {error}")
     except OSError as error:  # a full disk, or a folder that may not be written
-        sys.exit(f"Error: {error.filename}: {error.strerror}." if error.filename else f"Error: {error}")
+        fix = " Make room, and run the command again; to `train`, add --resume." * (error.errno in NO_ROOM)
+        sys.exit(f"Error: {error.filename}: {error.strerror}.{fix}" if error.filename else f"Error: {error}.{fix}")

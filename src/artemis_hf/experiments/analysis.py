@@ -25,8 +25,8 @@ from artemis_hf.storage import atomic_folder, require_own_folder, write_json
 
 logger = logging.getLogger(__name__)
 
-_RESULTS, _REPORT = "analysis.json", "report.html"
-_TAGGER = "en_core_web_sm"
+RESULTS, _REPORT = "analysis.json", "report.html"
+TAGGER = "en_core_web_sm"
 _ORDER = ("artemis", "contrastive", "combined", "full")
 
 
@@ -48,7 +48,7 @@ def analyze(
     if max_captions < 1:
         raise InputError(f"At least 1 caption must be read, not {max_captions}.")
     if out is not None:
-        require_own_folder(Path(out), _RESULTS, "an analysis", key="subsets")
+        require_own_folder(Path(out), RESULTS, "an analysis", key="subsets")
     data = PreparedDataset(dataset)
     tables = {
         name: pa.concat_tables(data.rows(name, split) for split in data.splits(name))
@@ -62,7 +62,7 @@ def analyze(
     classifier_name = classifier or trained_classifier("goemotions")
     names = {
         "neighbourhoods": encoder or IMAGE_ENCODER,
-        "parts_of_speech": tagger or _TAGGER,
+        "parts_of_speech": tagger or TAGGER,
         "goemotions": classifier_name,
     }
     loaders: list[tuple[str, str, str | None, Callable[[Any], Any]]] = [
@@ -96,8 +96,8 @@ def analyze(
         "notes": notes,
     }
     if out is not None:
-        with atomic_folder(Path(out), (_RESULTS, _REPORT)) as draft:
-            write_json(draft / _RESULTS, summary)
+        with atomic_folder(Path(out), (RESULTS, _REPORT)) as draft:
+            write_json(draft / RESULTS, summary)
             (draft / _REPORT).write_text(render_analysis(summary), encoding="utf-8")
     return summary
 

@@ -14,6 +14,12 @@ Subsets = Mapping[str, Mapping[str, Any]]
 
 
 def render_analysis(summary: Mapping[str, Any]) -> str:
+    charts = analysis_charts(summary)
+    return render_page("analysis.html.jinja", summary=summary, subsets=summary["subsets"], charts=charts)
+
+
+def analysis_charts(summary: Mapping[str, Any]) -> dict[str, str]:
+    """Those that the analysis has figures for, as data URLs."""
     painters: dict[str, Callable[[Subsets], Figure]] = {"distribution": _distribution}
     if any(row.get("neighbourhoods", {}).get("same_sentiment") for row in summary["subsets"].values()):
         painters["neighbours"] = _neighbours
@@ -26,7 +32,7 @@ def render_analysis(summary: Mapping[str, Any]) -> str:
             if summary["synthetic"]:
                 figure.supxlabel("Synthetic gallery")
             charts[name] = embedded(as_svg(figure), "image/svg+xml")
-    return render_page("analysis.html.jinja", summary=summary, subsets=summary["subsets"], charts=charts)
+    return charts
 
 
 def _distribution(subsets: Subsets) -> Figure:

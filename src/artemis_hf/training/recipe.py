@@ -96,6 +96,7 @@ class Recipe(LoopRecipe):
     self_critical: SelfCriticalRecipe | None = None
     lora: LoraRecipe | None = None
     text: TextRecipe = TextRecipe()
+    max_captions: PositiveInt | None = None
     grounded: bool = True
     select_by: Literal["nll", "cider"] = "nll"
 

@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar
 
+import numpy as np
 import torch
 from accelerate import Accelerator
 
@@ -119,6 +120,9 @@ class Run:
     def _captions(self) -> tuple[Captions, Captions]:
         text = self.recipe.text
         everything = Captions.of(self.dataset.rows(self.subset, "train"), text.spelled)
+        if (most := self.recipe.max_captions) and most < len(everything):
+            logger.info(f"Drawing {most:,} of the {len(everything):,} training captions.")
+            everything = everything.keep(np.random.default_rng(self.recipe.seed).permutation(len(everything)) < most)
         validation = Captions([], [], [])
         if "validation" in self.dataset.splits(self.subset):
             validation = Captions.of(self.dataset.rows(self.subset, "validation"), text.spelled)

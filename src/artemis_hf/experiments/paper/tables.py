@@ -1,0 +1,147 @@
+"""The paper's tables, with the mean and spread of our seeds beside the published figures."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from statistics import fmean, stdev
+from typing import Any
+
+from artemis_hf.experiments.paper import published
+from artemis_hf.experiments.paper.design import SCORINGS, TRAININGS
+
+Seed = Mapping[str, Mapping[str, Any]]
+"""What `evaluate` returned for each of the `SCORINGS`."""
+
+Scores = Mapping[str, float | None]
+Row = dict[str, Any]
+
+_PUBLISHED, _THEIRS, _OURS = "published", "authors' protocol", "default protocol"
+_BEYOND = ("distinct", "specificity", "emotion_heard")
+
+
+def paper_tables(seeds: Sequence[Seed], analysis: Mapping[str, Any]) -> dict[str, list[Row]]:
+    """Each table is rows of `name`, `source` and `cells`, and each cell has `mean`, `spread` and `values`."""
+    tables = {"table_2": _table_2(seeds), "lead": _lead(seeds)}
+    if "c40" in seeds[0]:
+        tables |= {
+            "table_3_per_caption": _table_3(seeds, "c40-per-caption", "c40", published.TABLE_3_PER_CAPTION),
+            "table_3_per_emotion": _table_3(seeds, "c40-per-emotion", None, published.TABLE_3_PER_EMOTION),
+        }
+    if "parts_of_speech" in analysis["models"]:
+        tables["table_1"] = _table_1(analysis["subsets"])
+    return tables | {"balance": _balance(analysis["subsets"])}
+
+
+def per_emotion_means(seeds: Sequence[Seed]) -> list[Row]:
+    """Figure 7's scores, averaged over the seeds, laid out as an evaluation's `models`."""
+    rows = []
+    for name in SCORINGS["c40-per-emotion"].trainings:
+        runs = [_model(seed["c40-per-emotion"], name)["per_emotion"] for seed in seeds]
+        means = {
+            key: {
+                "emotions": {each: _mean(run[key]["emotions"][each] for run in runs) for each in scores["emotions"]},
+                "mean": _mean(run[key]["mean"] for run in runs),
+            }
+            for key, scores in runs[0].items()
+        }
+        rows.append({"name": name, "per_emotion": means})
+    return rows
+
+
+def _table_2(seeds: Sequence[Seed]) -> list[Row]:
+    rows = []
+    for name in SCORINGS["combined"].trainings:
+        label = name.removesuffix("-combined")
+        if label in published.TABLE_2:
+            rows.append(_published(label, published.METRICS, published.TABLE_2[label]))
+        rows.append(_row(label, _THEIRS, [_scores(seed[_authors_scoring(name)], name) for seed in seeds]))
+        rows.append(_row(label, _OURS, [_scores(seed["combined"], name) for seed in seeds]))
+    return rows + _controls(seeds, "combined")
+
+
+def _table_3(seeds: Sequence[Seed], theirs: str, ours: str | None, figures: Mapping[str, Sequence[float]]) -> list[Row]:
+    rows = []
+    for name in SCORINGS[theirs].trainings:
+        subset = TRAININGS[name].subset
+        rows.append(_published(subset, published.METRICS, figures[subset]))
+        for source, scoring in ((_THEIRS, theirs), (_OURS, ours)):
+            if scoring is not None:
+                rows.append(_row(subset, source, [_scores(seed[scoring], name) for seed in seeds]))
+    return rows + _controls(seeds, ours or theirs)
+
+
+def _lead(seeds: Sequence[Seed]) -> list[Row]:
+    rows = []
+    for subset, figures in published.LEAD.items():
+        rows.append(_row(subset, _PUBLISHED, [figures]))
+        for source in (_THEIRS, _OURS):
+            leads = []
+            for seed in seeds:
+                sat, nn = (
+                    _scores(seed[subset if source == _OURS else _authors_scoring(name)], name)
+                    for name in (f"sat-{subset}", f"nn-{subset}")
+                )
+                leads.append({key: 1 - nn[key] / sat[key] for key in (*figures, "cider") if sat.get(key)})
+            rows.append(_row(subset, source, leads))
+    return rows
+
+
+def _table_1(subsets: Mapping[str, Any]) -> list[Row]:
+    rows = []
+    for subset, figures in published.TABLE_1.items():
+        rows.append(_published(subset, published.PARTS_OF_SPEECH, figures))
+        rows.append(_row(subset, "ours", [subsets[subset]["parts_of_speech"]]))
+    return rows
+
+
+def _balance(subsets: Mapping[str, Any]) -> list[Row]:
+    rows = []
+    for subset, found in subsets.items():
+        if subset in published.BALANCE:
+            rows.append(_row(subset, _PUBLISHED, [published.BALANCE[subset]]))
+        figures = {side: found["sentiments"][side] for side in ("positive", "negative")}
+        figures["entropy"] = found.get("neighbourhoods", {}).get("entropy")
+        figures["goemotions_entropy"] = found.get("goemotions", {}).get("entropy")
+        rows.append(_row(subset, "ours", [figures]))
+    return rows
+
+
+def _controls(seeds: Sequence[Seed], scoring: str) -> list[Row]:
+    """They do not depend on the seed."""
+    source = _OURS if SCORINGS[scoring].protocol == "default" else _THEIRS
+    return [_row(row["name"], f"control, {source}", [_shown(row)]) for row in seeds[0][scoring]["controls"]]
+
+
+def _authors_scoring(training: str) -> str:
+    return next(
+        key for key, each in SCORINGS.items() if each.protocol.startswith("paper-") and training in each.trainings
+    )
+
+
+def _model(summary: Mapping[str, Any], name: str) -> Mapping[str, Any]:
+    return next(row for row in summary["models"] if row["name"] == name)
+
+
+def _scores(summary: Mapping[str, Any], name: str) -> dict[str, float]:
+    return _shown(_model(summary, name))
+
+
+def _shown(row: Mapping[str, Any]) -> dict[str, float]:
+    return {key: row["scores"][key] for key in (*published.METRICS, *_BEYOND) if key in row["scores"]}
+
+
+def _published(name: str, keys: Sequence[str], figures: Sequence[float]) -> Row:
+    return _row(name, _PUBLISHED, [dict(zip(keys, figures, strict=True))])
+
+
+def _row(name: str, source: str, runs: Sequence[Scores]) -> Row:
+    """A figure that any seed lacks is left out, so that every mean is over all of them."""
+    cells = {}
+    for key in runs[0]:
+        values = [value for run in runs if (value := run.get(key)) is not None]
+        if len(values) == len(runs):
+            cells[key] = {"mean": fmean(values), "spread": stdev(values) if len(runs) > 1 else None, "values": values}
+    return {"name": name, "source": source, "cells": cells}
+
+
+def _mean(values: Iterable[float | None]) -> float | None:
+    present = [value for value in values if value is not None]
+    return fmean(present) if present else None

@@ -1,0 +1,186 @@
+"""The steps of a reproduction, and which of them an earlier run has finished."""
+
+import json
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from artemis_hf.classification import train_classifier
+from artemis_hf.classification.goemotions import read_split
+from artemis_hf.classification.recipe import load_classifier_recipe
+from artemis_hf.classification.run import RECORD as CLASSIFIER_RECORD
+from artemis_hf.data import PreparedDataset
+from artemis_hf.errors import InputError
+from artemis_hf.experiments import analyze, evaluate
+from artemis_hf.experiments.analysis import RESULTS, TAGGER
+from artemis_hf.experiments.evaluation import SCORES
+from artemis_hf.experiments.metric_names import choose_metrics
+from artemis_hf.experiments.paper.design import SCORINGS, TRAININGS, Scoring
+from artemis_hf.features.devices import process_state
+from artemis_hf.metrics import NGRAM_METRICS
+from artemis_hf.training.checkpoints import RECORD, UNFINISHED
+from artemis_hf.training.recipe import Recipe, load_recipe
+from artemis_hf.training.run import Run
+from artemis_hf.workflows.reproduction.costs import Costs
+from artemis_hf.workflows.training import train
+
+FIRST_SEED = 2021
+_SUBSETS = ("combined", "artemis", "contrastive")
+_SPEAKERS = tuple(dict.fromkeys(training.speaker for training in TRAININGS.values()))
+_SMALL_PAINTINGS, _SMALL_CAPTIONS, _SMALL_CLASSIFIER_STEPS = 300, 2000, 300
+
+
+@dataclass(frozen=True)
+class Step:
+    """`result` is a file that appears, whole, when the step ends. `inputs` are the results that it reads."""
+
+    result: Path
+    run: Callable[[], object]
+    estimate: Callable[[Costs], float]
+    inputs: tuple[Path, ...] = ()
+    complete: Callable[[], bool] = lambda: True
+
+    def finished(self) -> bool:
+        if not all(path.is_file() for path in (self.result, *self.inputs)):
+            return False
+        written = self.result.stat().st_mtime
+        return all(path.stat().st_mtime <= written for path in self.inputs) and self.complete()
+
+
+@dataclass
+class Plan:
+    data: PreparedDataset
+    out: Path
+    budget: str
+    settings: Mapping[str, Any]
+    regions: Mapping[str, Any]
+
+    def __post_init__(self) -> None:
+        for subset in _SUBSETS:
+            if subset not in self.data.subsets:
+                raise InputError(
+                    f"{self.data.folder} has no subset {subset}, which the paper's experiments need. "
+                    "Prepare it from both the v1 CSV and Contrastive.csv."
+                )
+        self._training = {subset: self.data.rows(subset, "train")["painting_id"] for subset in _SUBSETS}
+        has_c40 = "c40" in self.data.splits("artemis")
+        self.scorings = {name: each for name, each in SCORINGS.items() if has_c40 or each.split != "c40"}
+        needed = {name for each in self.scorings.values() for name in each.trainings}
+        self.recipes = {
+            name: load_recipe(TRAININGS[name].speaker, self.budget, self._settings(name))
+            for name in TRAININGS
+            if name in needed
+        }
+        for recipe in self.recipes.values():
+            Run.check(recipe)
+
+    def seed_steps(self, seed: int) -> list[Step]:
+        trainings = [self._training_step(name, seed) for name in self.recipes]
+        return trainings + [self._scoring_step(name, scoring, seed) for name, scoring in self.scorings.items()]
+
+    def analysis_steps(self, goemotions: str | Path | None, classifier: str | None) -> list[Step]:
+        steps = [] if goemotions is None else [self._classifier_step(Path(goemotions).expanduser())]
+        classifier = str(steps[0].result.parent) if steps else classifier
+        captions, folder = _SMALL_CAPTIONS if self.budget == "small" else 30_000, self.out / "analysis"
+
+        def run() -> None:
+            if process_state().is_main_process:
+                analyze(self.data.folder, folder, classifier=classifier, max_captions=captions)
+
+        def complete() -> bool:
+            """Not if a model has come to hand that the last analysis went without."""
+            wanted = {"goemotions"} if classifier else set()
+            wanted |= {"parts_of_speech"} if find_spec("spacy") and find_spec(TAGGER) else set()
+            return wanted <= json.loads((folder / RESULTS).read_bytes())["models"].keys()
+
+        def estimate(costs: Costs) -> float:
+            return costs.analysis(min(4 * captions, len(self._training["artemis"]) * 2), len(self.data.paintings()))
+
+        return [*steps, Step(folder / RESULTS, run, estimate, tuple(step.result for step in steps), complete)]
+
+    def model_folder(self, name: str, seed: int) -> Path:
+        return self.out / f"seed-{seed}" / name
+
+    def scores_folder(self, name: str, seed: int) -> Path:
+        return self.out / f"seed-{seed}" / "scores" / name
+
+    def _settings(self, name: str) -> dict[str, Any]:
+        """A key that starts with a speaker's name is for that one; any other is for all that learn."""
+        speaker = TRAININGS[name].speaker
+        shared = {key: value for key, value in self.settings.items() if key.partition(".")[0] not in _SPEAKERS}
+        own = {key.partition(".")[2]: value for key, value in self.settings.items() if key.partition(".")[0] == speaker}
+        settings = ({} if speaker == "nn" else shared) | own
+        if taken := settings.keys() & {"seed", "grounded", "max_steps"}:
+            raise InputError(f"`reproduce` decides `{taken.pop()}` itself. Leave that setting out.")
+        matched = min(len(self._training[subset]) for subset in ("combined", "artemis"))
+        most = load_recipe(speaker, self.budget, settings).max_captions or matched
+        return settings | {"grounded": TRAININGS[name].grounded, "max_captions": min(matched, most)}
+
+    def _training_step(self, name: str, seed: int) -> Step:
+        training, recipe, folder = TRAININGS[name], self.recipes[name], self.model_folder(name, seed)
+        options: dict[str, Any] = {
+            "subset": training.subset,
+            "recipe": self.budget,
+            "settings": self._settings(name) | {"seed": seed},
+        }
+        options |= self.regions if _takes_regions(recipe) else {}
+
+        def run() -> None:
+            resume = (folder / UNFINISHED / "state.pt").exists()
+            train(training.speaker, self.data.folder, **options, resume=resume, out=folder)
+
+        def estimate(costs: Costs) -> float:
+            drawn = self._training[training.subset]
+            drawn = drawn.take(list(range(0, len(drawn), max(1, len(drawn) // (recipe.max_captions or 1)))))
+            paintings = {*drawn.unique().to_pylist(), *self.data.paintings("validation")["painting_id"].to_pylist()}
+            return costs.training(training.speaker, recipe, min(len(drawn), recipe.max_captions or 1), paintings)
+
+        return Step(folder / RECORD, run, estimate)
+
+    def _scoring_step(self, name: str, scoring: Scoring, seed: int) -> Step:
+        models, folder = [self.model_folder(each, seed) for each in scoring.trainings], self.scores_folder(name, seed)
+        most = _SMALL_PAINTINGS if self.budget == "small" else None
+        run = partial(
+            evaluate,
+            models,
+            self.data.folder,
+            subset=scoring.subset,
+            split=scoring.split,
+            protocol=scoring.protocol,
+            metrics=None if scoring.protocol == "default" else choose_metrics(None, NGRAM_METRICS)[0],
+            paintings=most,
+            out=folder,
+            **self.regions,
+        )
+
+        def estimate(costs: Costs) -> float:
+            rows = self.data.rows(scoring.subset, scoring.split or "test")["painting_id"]
+            paintings = rows.unique().to_pylist()
+            items = len(rows) * len(paintings[:most]) // len(paintings)
+            return sum(
+                costs.scoring(TRAININGS[each].speaker, self.recipes[each], items, paintings[:most])
+                for each in scoring.trainings
+            )
+
+        return Step(folder / SCORES, run, estimate, tuple(model / RECORD for model in models))
+
+    def _classifier_step(self, source: Path) -> Step:
+        folder, texts = self.out / "goemotions", len(read_split(source, "train")[0])
+        recipe = "paper" if self.budget == "paper" else "default"
+        settings = {"max_steps": _SMALL_CLASSIFIER_STEPS} if self.budget == "small" else {}
+
+        def run() -> None:
+            resume = (folder / UNFINISHED / "state.pt").exists()
+            train_classifier("goemotions", source, recipe=recipe, settings=settings, resume=resume, out=folder)
+            process_state().wait_for_everyone()
+
+        plan = load_classifier_recipe("goemotions", recipe, settings)
+        read = plan.max_steps * plan.batch_size if plan.max_steps else plan.epochs * texts
+        return Step(folder / CLASSIFIER_RECORD, run, lambda costs: costs.classifier(read))
+
+
+def _takes_regions(recipe: Recipe) -> bool:
+    return any(section is not None and section.regions for section in (recipe.encoder, recipe.region_encoder))

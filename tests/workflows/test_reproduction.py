@@ -1,0 +1,116 @@
+import json
+import logging
+import shutil
+import statistics
+
+import pytest
+
+from artemis_hf.data import prepare
+from artemis_hf.errors import InputError
+from artemis_hf.experiments.paper.layout import table_text
+from artemis_hf.workflows import reproduce
+
+
+def options(tiny, out):
+    settings = {"epochs": 1, "min_steps": 0, "precision": "float32", "trackers": [], "generation.max_new_tokens": 6}
+    for name in ("sat", "m2", "patch-m2", "nn"):
+        own = tiny.settings(name)
+        for section in own.keys() & {"encoder", "region_encoder"}:
+            settings[f"{name}.{section}"] = {"image_size": 32} | own[section]
+    return {"dataset": tiny.dataset, "budget": "small", "settings": settings, "out": out}
+
+
+@pytest.fixture(scope="module")
+def finished(tiny, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("reproduction")
+    return folder, reproduce(**options(tiny, folder), seeds=2)
+
+
+def scores(folder, seed, scoring, name):
+    models = json.loads((folder / f"seed-{seed}" / "scores" / scoring / "scores.json").read_text())["models"]
+    return next(row["scores"] for row in models if row["name"] == name)
+
+
+def cells(summary, table, name, source):
+    return next(row["cells"] for row in summary["tables"][table] if (row["name"], row["source"]) == (name, source))
+
+
+def test_a_cell_is_the_mean_and_spread_of_its_own_evaluations(finished):
+    folder, summary = finished
+    for table, name, source, scoring, model in [
+        ("table_2", "nn", "authors' protocol", "combined-paper-nn", "nn-combined"),
+        ("table_2", "patch-m2", "authors' protocol", "combined-paper-m2", "patch-m2-combined"),
+        ("table_2", "sat", "default protocol", "combined", "sat-combined"),
+        ("table_3_per_emotion", "contrastive", "authors' protocol", "c40-per-emotion", "sat-contrastive"),
+    ]:
+        values = [scores(folder, seed, scoring, model)["rouge_l"] for seed in (2021, 2022)]
+        cell = cells(summary, table, name, source)["rouge_l"]
+        assert (cell["mean"], cell["spread"]) == pytest.approx((sum(values) / 2, statistics.stdev(values)))
+        assert values[0] != values[1] or name == "nn"
+    assert summary["captions"]["combined"] == summary["captions"]["artemis"] > summary["captions"]["contrastive"]
+
+
+def test_the_lead_is_worked_out_as_the_paper_did(finished):
+    folder, summary = finished
+    published = [cells(summary, "table_2", name, "published") for name in ("sat", "nn")]
+    for key, lead in cells(summary, "lead", "combined", "published").items():
+        assert 1 - published[1][key]["mean"] / published[0][key]["mean"] == pytest.approx(lead["mean"], abs=0.005)
+    sat, nn = (scores(folder, 2021, "artemis", f"{name}-artemis")["rouge_l"] for name in ("sat", "nn"))
+    assert cells(summary, "lead", "artemis", "default protocol")["rouge_l"]["values"][0] == pytest.approx(
+        (sat - nn) / sat
+    )
+
+
+def test_the_report_has_every_part_or_says_why_not(finished):
+    folder, summary = finished
+    page = (folder / "report.html").read_text()
+    for text in ("Table 2", "Table 3", "Figure 4", "Figure 6", "Figure 7", "0.628", " ± ", "Synthetic gallery"):
+        assert text in page
+    assert "The GoEmotions figures are left out" in page and "Do not expect the published figures" in page
+    assert json.loads((folder / "results.json").read_text()) == summary
+    assert ["artemis", "published", "28%", "29%", ""] in table_text("lead", summary["tables"]["lead"])
+
+
+def test_only_what_is_missing_runs_again(tiny, finished, tmp_path):
+    folder = shutil.copytree(finished[0], tmp_path / "again")
+    shutil.rmtree(folder / "seed-2022" / "nn-artemis")
+
+    def times():
+        return {path.parent.name: path.stat().st_mtime_ns for path in folder.glob("seed-2022/**/[ts][rc]*.json")}
+
+    before = times()
+    assert reproduce(**options(tiny, folder), seeds=2)["tables"] == finished[1]["tables"]
+    assert {name for name, time in times().items() if before.get(name) != time} == {
+        "nn-artemis",
+        "artemis",
+        "artemis-paper-m2",
+    }
+
+
+def test_a_dry_run_gives_the_plan_and_writes_nothing(tiny, tmp_path, caplog):
+    with caplog.at_level(logging.INFO, "artemis_hf"):
+        assert reproduce(tiny.dataset, budget="paper", seeds=3, dry_run=True, out=tmp_path / "out") is None
+    assert "55 of 55 steps are left: roughly" in caplog.text and "seed-2023/scores/c40-per-emotion" in caplog.text
+    assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"budget": "default"}, "begun with budget 'small'"),
+        ({"budget": "huge"}, "Unknown budget"),
+        ({"seeds": 0}, "At least 1 seed"),
+        ({"settings": {"sat.seed": 1}}, "decides `seed` itself"),
+        ({"settings": {"m2.config.word_size": 1}}, "Unknown setting"),
+        ({"goemotions": "nowhere"}, "train.tsv"),
+    ],
+)
+def test_mistakes_are_refused_before_any_work(tiny, finished, change, message):
+    with pytest.raises(InputError, match=message):
+        reproduce(**options(tiny, finished[0]) | change)
+
+
+def test_v1_alone_is_not_enough(tiny, tmp_path, cli):
+    prepare(tiny.gallery.csvs[:1], tiny.gallery.images, tmp_path / "data")
+    status, _, message = cli("reproduce", "--dataset", tmp_path / "data", "--out", tmp_path / "out")
+    assert status == 1 and "Contrastive.csv" in message
