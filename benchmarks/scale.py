@@ -1,35 +1,50 @@
-"""Time `prepare` and `load_dataset` on generated data, and measure their peak memory.
+"""Time `prepare`, `load_dataset` and a short training run on generated data, and measure their peak memory.
 
-python benchmarks/prepare.py --scale 0.1    # 1 is the real size: 693,000 rows on 80,000 images
+python benchmarks/scale.py --scale 0.1           # 1 is the real size: 693,000 rows on 80,000 images
+python benchmarks/scale.py --scale 10 --no-images  # reading and splitting alone
 """
 
 import argparse
 import csv
 import os
 import random
-import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
 
+import psutil
 from PIL import Image
 
 from artemis_hf.emotions import EMOTIONS
 
 V1_ROWS, CONTRASTIVE_ROWS, PAINTINGS, STYLES = 455_000, 238_000, 80_000, 27
+READING = """
+from pathlib import Path
+from artemis_hf.data.annotations import read_annotations
+from artemis_hf.data.splits import seeded_splits
+seeded_splits(read_annotations([Path('v1.csv'), Path('contrastive.csv')])['name'].unique().to_pylist(), 0)
+"""
+# Every painting is encoded, and every caption tokenised. The small encoder's output is two thirds of the default's.
+TRAINING = """
+from artemis_hf.workflows import train
+settings = {'max_captions': None, 'max_steps': 100, 'encoder.image_size': 32, 'encoder.grid_size': 4}
+train('sat', subset='full', recipe='small', settings=settings | {'generation.max_new_tokens': 12})
+"""
 STEPS = {
+    "reading, splitting": READING,
     "prepare": "from artemis_hf.data import prepare; prepare(['v1.csv', 'contrastive.csv'], 'images')",
     "PreparedDataset": "from artemis_hf.data import PreparedDataset as P; P('artemis_v2').rows('full', 'train')",
     "first load_dataset": "from datasets import load_dataset; load_dataset('artemis_v2')",
     "second load_dataset": "from datasets import load_dataset; load_dataset('artemis_v2')",
+    "training": TRAINING,
 }
 
 
-def generate(folder: Path, scale: float, side: int) -> None:
+def generate(folder: Path, scale: float, side: int | None) -> None:
     rng = random.Random(0)
     names = [(f"Style_{n % STYLES}", f"painter-{n % 997}_a-painting-{n}") for n in range(round(PAINTINGS * scale))]
-    for style, painting in names:
+    for style, painting in names if side else ():
         (folder / "images" / style).mkdir(parents=True, exist_ok=True)
         blotches = Image.frombytes("RGB", (8, 8), rng.randbytes(192)).resize((side, side))
         blotches.save(folder / "images" / style / f"{painting}.jpg")
@@ -44,27 +59,31 @@ def generate(folder: Path, scale: float, side: int) -> None:
                 writer.writerow([*names[row % len(names)], rng.choice(EMOTIONS), caption, *rng.choice(names)][:width])
 
 
-def measure(code: str, folder: Path) -> tuple[float, float]:
-    """Seconds and peak megabytes of a fresh process, imports included."""
-    environment = os.environ | {"HF_HOME": str(folder / "cache"), "HF_DATASETS_CACHE": str(folder / "cache")}
-    start = time.perf_counter()
-    process = subprocess.Popen([sys.executable, "-c", code], cwd=folder, env=environment)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
+def measure(code: str, folder: Path) -> tuple[float, float, float]:
+    """Seconds of a fresh process, imports included, and its peak megabytes: in all, and without mapped files."""
+    environment = os.environ | dict.fromkeys(("HF_DATASETS_CACHE", "ARTEMIS_HF_CACHE"), str(folder / "cache"))
+    start, whole, own = time.perf_counter(), 0, 0
+    process = psutil.Popen([sys.executable, "-c", code], cwd=folder, env=environment)
+    while process.poll() is None:
+        memory = process.memory_info()
+        whole, own = max(whole, memory.rss), max(own, memory.rss - getattr(memory, "shared", 0))
+        time.sleep(0.02)
+    if process.returncode:
         sys.exit(f"Failed: {code}")
-    return time.perf_counter() - start, usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
+    return time.perf_counter() - start, whole / 1e6, own / 1e6
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--scale", type=float, default=0.1, help="share of the real size")
     parser.add_argument("--side", type=int, default=64, help="the images' width and height in pixels")
+    parser.add_argument("--no-images", action="store_true", help="only read the CSVs and draw the splits")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        generate(Path(folder), arguments.scale, arguments.side)
-        for name, code in STEPS.items():
-            seconds, megabytes = measure(code, Path(folder))
-            print(f"{name:<20} {seconds:7.1f} s {megabytes:7.0f} MB")
+        generate(Path(folder), arguments.scale, None if arguments.no_images else arguments.side)
+        for name, code in list(STEPS.items())[: 1 if arguments.no_images else None]:
+            seconds, whole, own = measure(code, Path(folder))
+            print(f"{name:<20} {seconds:7.1f} s {whole:7.0f} MB, {own:.0f} MB of them its own", flush=True)
 
 
 if __name__ == "__main__":
