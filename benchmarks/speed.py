@@ -9,7 +9,6 @@ import os
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -27,7 +26,7 @@ from artemis_hf.features.devices import fast_dtype
 from artemis_hf.features.encoders import load_encoder, precomputed_encoder
 from artemis_hf.features.extraction import PixelReader, StoredImage, cached_features
 from artemis_hf.models import M2Model, PatchM2Model, SatModel
-from artemis_hf.training.batching import Batches, Piece
+from artemis_hf.training.batching import Batches
 from artemis_hf.training.hardware import start_accelerator
 from artemis_hf.training.loop import Loop
 from artemis_hf.training.objectives import likelihood
@@ -36,12 +35,12 @@ from artemis_hf.training.resuming import ResumePoint
 from artemis_hf.workflows.reproduction.costs import matrix_peak
 
 CPU = torch.device("cpu")
-WORDS, BATCH, BEAMS, DECODED = 4927, 128, 5, 64
+WORDS, BATCH, BEAMS = 4927, 128, 5
 SAMPLE_CAPTIONS, SAMPLE_PAINTINGS, EPOCHS = 22_260, 4181, 10
-SPEAKERS = {  # the class, each stream's features, and the words to decode
-    "sat": (SatModel, {"": (49, 512)}, 12),
-    "m2": (M2Model, {"": (50, 2048)}, 20),
-    "patch-m2": (PatchM2Model, {"": (16, 512), "region_": (50, 2048)}, 20),
+SPEAKERS = {  # the class, each stream's features, the words to decode, and the images in a batch of that
+    "sat": (SatModel, {"": (49, 512)}, 12, 64),
+    "m2": (M2Model, {"": (50, 2048)}, 20, 16),
+    "patch-m2": (PatchM2Model, {"": (16, 512), "region_": (50, 2048)}, 20, 16),
 }
 Shapes = dict[str, tuple[int, int]]
 
@@ -49,9 +48,9 @@ Shapes = dict[str, tuple[int, int]]
 class RandomCaptions(Batches):
     """Captions of 5 to 30 words, 15 on average, as the authors' filter leaves them."""
 
-    def __init__(self, shapes: Shapes) -> None:
+    def __init__(self, shapes: Shapes, batches: int) -> None:
         lengths = np.random.default_rng(0).lognormal(2.65, 0.42, 200 * BATCH).round().astype(int)
-        self.lengths = lengths[(lengths >= 5) & (lengths <= 30)][: 100 * BATCH]
+        self.lengths = lengths[(lengths >= 5) & (lengths <= 30)][: batches * BATCH]
         self.features = {f"{stream}features": torch.rand(2 * BATCH, *shape) for stream, shape in shapes.items()}
 
     @property
@@ -84,23 +83,17 @@ class Timer:
         return items / elapsed
 
     def our_training(self, model: Any, captions: RandomCaptions) -> float:
-        """The real loop. Its batches differ in length, so the rate is scaled from their words to the mean caption's."""
-        steps: list[tuple[float, int]] = []
-
-        def objective(wrapped: Any, piece: Piece) -> torch.Tensor:
-            steps.append((time.perf_counter(), int(captions.targets[piece.rows].sum())))
-            if len(steps) > 8 and steps[-1][0] - steps[2][0] > self.seconds:
-                raise TimeoutError
-            return likelihood(wrapped, piece, 0)
-
-        groups, point = [{"params": list(model.parameters()), "lr": 1e-4}], ResumePoint(self.folder / "state.pt", {})
-        recipe = LoopRecipe(batch_size=BATCH, epochs=10_000, checkpoint_minutes=60)
-        with suppress(TimeoutError):
-            Loop(model, groups, objective, captions, lambda _: {}, lambda: None, point, recipe, self.accelerator).run(
-                False
+        """The real loop, over one whole epoch after a short one to warm up."""
+        point = ResumePoint(self.folder / "state.pt", {})
+        for steps in (1, None):
+            groups, recipe = (
+                [{"params": list(model.parameters()), "lr": 1e-4}],
+                LoopRecipe(batch_size=BATCH, epochs=1, max_steps=steps),
             )
-        words = sum(count for _, count in steps[2:-1])
-        return words / captions.targets.mean() / (steps[-1][0] - steps[2][0])
+            objective = partial(likelihood, label_smoothing=0)
+            loop = Loop(model, groups, objective, captions, lambda _: {}, lambda: None, point, recipe, self.accelerator)
+            seconds = loop.run(resume=False).seconds
+        return len(captions.lengths) / seconds
 
     def their_training(
         self, model: Any, loss: Callable[..., torch.Tensor], captions: RandomCaptions, batch: int = BATCH
@@ -135,8 +128,8 @@ def gigaflop(work: Callable[[], object], items: int) -> float:
 
 def speaker_rows(name: str, timer: Timer) -> Iterator[tuple[str, float, float, float]]:
     """A title, their rate, our rate, and the share of the matrix peak that ours reaches."""
-    kind, shapes, steps = SPEAKERS[name]
-    ours, captions = build(kind, shapes), RandomCaptions(shapes)
+    kind, shapes, steps, decoded = SPEAKERS[name]
+    ours, captions = build(kind, shapes), RandomCaptions(shapes, 12 if name == "sat" else 4)
     theirs, decoder = copy.deepcopy(ours), copy.deepcopy(ours)
     typical = captions.inputs(np.flatnonzero(captions.lengths == round(captions.lengths.mean()))[:8])
     work = gigaflop(lambda: decoder(**typical, loss_only=True).loss.backward(), 8)
@@ -150,14 +143,14 @@ def speaker_rows(name: str, timer: Timer) -> Iterator[tuple[str, float, float, f
         baseline = timer.rate(lambda: len([search()]))
     else:
         authors_way.recompute_keys(theirs)
-        baseline = timer.rate(partial(beam_search, theirs, captions.images(np.arange(8)), steps))
+        baseline = timer.rate(partial(beam_search, theirs, captions.images(np.arange(decoded)), steps))
     work = gigaflop(partial(beam_search, decoder, captions.images(np.arange(2)), steps), 2)
-    rate = timer.rate(partial(beam_search, decoder, captions.images(np.arange(DECODED)), steps))
+    rate = timer.rate(partial(beam_search, decoder, captions.images(np.arange(decoded)), steps))
     yield f"{name} beam {BEAMS}, {steps} words", baseline, rate, rate * work / matrix_peak(CPU, torch.float32)
 
 
 def whole_run_rows(timer: Timer) -> Iterator[tuple[str, float, float, None]]:
-    """Ten epochs of SAT on ResNet-34 at 256 px, from the rates of their parts. Ours encodes each painting once."""
+    """Ten epochs of SAT on ResNet-34 at 256 px, worked out from measured rates. Ours encodes each painting once."""
     encoder = load_encoder("resnet34", image_size=256, grid_size=None, summary=False, pretrained=False)
     path, shapes = timer.folder / "painting.jpg", {"": (64, 512)}
     Image.frombytes("RGB", (40, 30), os.urandom(3600)).resize((600, 450)).save(path, quality=95)
@@ -167,11 +160,11 @@ def whole_run_rows(timer: Timer) -> Iterator[tuple[str, float, float, None]]:
         cached_features(encoder.module, encoder.image_processor, images, device=CPU, dtype=fast_dtype(CPU))
         return len(images)
 
-    captions, total = RandomCaptions(shapes), EPOCHS * SAMPLE_CAPTIONS
+    captions, total = RandomCaptions(shapes, 8), EPOCHS * SAMPLE_CAPTIONS
     ours = total / (
         SAMPLE_PAINTINGS / timer.rate(extract) + total / timer.our_training(build(SatModel, shapes), captions)
     )
-    for title, frozen in (("tuned, as released", ("conv1.", "bn1.", "layer1.")), ("frozen", ("",))):
+    for title, frozen in (("tuned", ("conv1.", "bn1.", "layer1.")), ("frozen", ("",))):
         model = torch.nn.ModuleList([build(SatModel, shapes), encoder.module])
         for name, parameter in encoder.module.backbone.timm_model.named_parameters():
             parameter.requires_grad_(not name.startswith(frozen))
@@ -181,7 +174,7 @@ def whole_run_rows(timer: Timer) -> Iterator[tuple[str, float, float, None]]:
             return authors_way.sat_loss(model[0], model[1](pixels), **inputs)
 
         yield (
-            f"sat, {EPOCHS} epochs; their encoder {title}",
+            f"sat, {EPOCHS} epochs (worked out); theirs {title}",
             timer.their_training(model, loss, captions, 32),
             ours,
             None,

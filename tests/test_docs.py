@@ -6,6 +6,8 @@ import pytest
 from huggingface_hub import ModelCard
 
 from artemis_hf.captioning import Speaker
+from artemis_hf.errors import InputError
+from artemis_hf.training.checkpoints import load_record
 from artemis_hf.training.recipe import EncoderRecipe, LoraRecipe, Recipe, SelfCriticalRecipe, TextRecipe, speaker_names
 from artemis_hf.workflows import train
 
@@ -41,6 +43,12 @@ def test_the_example_speaker_trains_and_captions(tiny, tmp_path, monkeypatch):
     settings = {"encoder.name": tiny.vit, "precision": "float32", "trackers": [], "learning_rate": 0.02}
     folder = train(dataset=tiny.dataset, recipe=package / "gru.yaml", settings=settings, out=tmp_path / "gru")
     speaker = Speaker.load(folder)
+    assert load_record(folder).speaker == "gru" and not speaker.has_attention
+    again = {"dataset": tiny.dataset, "init_from": folder, "out": tmp_path / "tuned"}
+    with pytest.raises(InputError, match="If you trust that code"):
+        train(**again)
+    trusted = {"model": "my_speakers.modeling_gru.GruModel", "precision": "float32", "trackers": [], "max_steps": 1}
+    assert load_record(train(**again, settings=trusted)).speaker == "gru"
     cached, uncached = (speaker.caption(tiny.images(2), "awe", num_beams=3, use_cache=flag) for flag in (True, False))
     assert cached == uncached and len(cached[0].text.split()) > 3
     assert "A GRU that starts" in (folder / "README.md").read_text(encoding="utf-8")

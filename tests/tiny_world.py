@@ -22,7 +22,7 @@ from artemis_hf.contrast import build_index
 from artemis_hf.data import PreparedDataset, open_image, prepare, write_gallery
 from artemis_hf.workflows import train
 
-SPEAKERS = ("sat", "sat-plain", "m2", "m2-plain", "patch-m2", "nn", "nn-plain")
+SPEAKERS = ("sat", "sat-plain", "sat-guided", "m2", "m2-plain", "patch-m2", "nn", "nn-plain")
 
 _SAT = {"word_size": 16, "hidden_size": 48, "attention_size": 16, "word_dropout": 0}
 _M2 = {"hidden_size": 32, "num_attention_heads": 2, "intermediate_size": 48, "memory_slots": 3, "emotion_size": 4}
@@ -129,6 +129,9 @@ class TinyWorld:
 
     def train(self, name, out, changes=(), **options):
         options = {"dataset": self.dataset, "subset": "full"} | options
+        if name.endswith("-guided"):
+            options = {"init_from": self.speaker(name.removesuffix("-guided")), "recipe": "guided"} | options
+            return train(settings={"precision": "float32", "trackers": []} | dict(changes), out=out, **options)
         return train(name.removesuffix("-plain"), settings=self.settings(name, **dict(changes)), out=out, **options)
 
     def speaker(self, name):

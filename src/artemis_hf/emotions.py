@@ -5,6 +5,17 @@ from collections.abc import Sequence
 
 from artemis_hf.errors import InputError
 
+__all__ = [
+    "BIAS_THRESHOLD",
+    "EMOTIONS",
+    "NEGATIVE",
+    "POSITIVE",
+    "SENTIMENTS",
+    "emotional_score",
+    "parse_emotion",
+    "sentiment_of",
+]
+
 POSITIVE = ("amusement", "awe", "contentment", "excitement")
 NEGATIVE = ("anger", "disgust", "fear", "sadness")
 EMOTIONS = (*POSITIVE, *NEGATIVE, "something else")

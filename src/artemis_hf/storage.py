@@ -33,16 +33,6 @@ def cache_dir(name: str) -> Path:
     return folder
 
 
-def model_file(source: str | Path, name: str) -> Path | None:
-    """A file of a model's folder or Hub repository, if it has one."""
-    from transformers.utils import cached_file  # slow to import
-
-    try:
-        return Path(str(cached_file(source, name)))
-    except OSError:
-        return None
-
-
 @contextmanager
 def atomic_file(target: Path) -> Iterator[Path]:
     """Yield a path to write to; it becomes `target` if the block succeeds."""
@@ -70,6 +60,11 @@ def require_own_folder(folder: Path, marker: str, what: str, key: str | None = N
     """
     if folder.exists() and not (folder.is_dir() and (_is_marker(folder / marker, key) or _is_unused(folder))):
         raise InputError(f"{folder} exists and is not {what} made by artemis-hf. Choose another --out.")
+
+
+def require_format(path: Path, version: int, newest: int) -> None:
+    if version > newest:
+        raise InputError(f"{path} was written by a newer artemis-hf, in format {version}. Upgrade artemis-hf.")
 
 
 def remove_abandoned_drafts(folder: Path) -> None:

@@ -29,7 +29,7 @@ from artemis_hf.errors import InputError
 def demo(tiny, port, tmp_path, monkeypatch):
     """Starts the demo on the tiny models, and gives its address."""
     monkeypatch.setenv("GRADIO_TEMP_DIR", str(tmp_path / "gradio"))
-    monkeypatch.setattr("artemis_hf.experiments.judges.SENTENCE_ENCODER", tiny.bert)
+    monkeypatch.setattr("artemis_hf.app.browsing.SENTENCE_ENCODER", tiny.bert)
     running = []
 
     def start(**options):

@@ -79,6 +79,7 @@ def test_other_files_and_other_speakers_are_not_mixed_in(tiny, speaker, photos, 
         ("b.csv", "my notes"),
         ("c.jsonl", '{"id": 1}\n'),
         ("d.jsonl", "[1]"),
+        ("e.jsonl", '{"image": "a.jpg", "references": ["mine"]}'),
     ]:
         (tmp_path / name).write_text(content)
         with pytest.raises(InputError, match="not a captions file"):

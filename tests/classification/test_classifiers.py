@@ -182,3 +182,16 @@ def test_accuracy_counts_only_untied_majorities():
     votes = np.array([[3, 1, 1], [2, 2, 0], [2, 1, 1], [2, 2, 1], [0, 5, 0]], dtype=np.float32)
     scores = single_label_scores(torch.tensor([[1.0, 0, 0]] * 5), votes)
     assert (scores["items"], scores["accuracy"]) == (3, pytest.approx(2 / 3))
+
+
+@pytest.mark.parametrize(
+    ("task", "setting"),
+    [
+        ("text-emotion", {"encoder.pretrained": False}),
+        ("goemotions", {"dropout": 0.2}),
+        ("image-emotion", {"max_tokens": 9}),
+    ],
+)
+def test_a_setting_that_would_be_ignored_is_refused(task, setting):
+    with pytest.raises(InputError, match=f"no use for `{next(iter(setting))}`"):
+        load_classifier_recipe(task, "default", setting)

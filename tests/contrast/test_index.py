@@ -140,3 +140,13 @@ def test_a_damaged_index_says_so(tiny, tmp_path, name):
     (folder / name).write_bytes((folder / name).read_bytes()[:200])
     with pytest.raises(InputError, match="is damaged"):
         find_opposites(folder, tiny.images(1)[0], sentiment="positive")
+
+
+def test_indexing_again_keeps_the_users_files_and_spares_a_newer_index(tiny, tmp_path):
+    out = shutil.copytree(tiny.index.folder, tmp_path / "index")
+    (out / "images" / "mine.jpg").write_text("mine")
+    build_index(tiny.dataset, out, encoder=tiny.vit, float32=True)
+    assert (out / "images" / "mine.jpg").read_text() == "mine"
+    (out / "artemis-index.json").write_text('{"format_version": 2}')
+    with pytest.raises(InputError, match="newer artemis-hf"):
+        build_index(tiny.dataset, out, encoder=tiny.vit)

@@ -178,3 +178,17 @@ def test_real_sample(real_data, tmp_path):
     dataset = PreparedDataset(tmp_path / "out")
     assert len(dataset.rows("contrastive", "c40")) == 100
     assert sum(abs(score) > 0.3 for score in dataset.paintings()["score"].to_pylist()) == 3_689
+
+
+def test_a_path_may_repeat_the_style_beside_it(files):
+    files.paint("Cubism/x")
+    files.prepare(files.v1(("Cubism", "Cubism/x.jpg", "awe", "one"), ("Cubism", "x", "awe", "two")))
+    assert files.column("painting_id") == ["Cubism/x", "Cubism/x"]
+
+
+@pytest.mark.parametrize("label", ["fear", "Fear", "Something_Else"])
+def test_a_row_inside_an_unclosed_quote_is_noticed(files, label):
+    files.paint("a", "b")
+    (path := files.folder / "mine.csv").write_text(f'painting,emotion,utterance\na,awe,"one\nb,{label},two"\n')
+    with pytest.raises(InputError, match="runs on into the next rows"):
+        files.prepare(path)

@@ -161,7 +161,7 @@ def test_specificity_uses_visual_neighbours_and_leaves_the_annotators_caption_ou
     task = build_task(tiny.data, PROTOCOLS["default"], None, "train")
     monkeypatch.setattr(judges, "IMAGE_ENCODER", tiny.vit)
     monkeypatch.setattr(judges, "NEIGHBOURS", 3)
-    monkeypatch.setattr(judges, "load_sentence_encoder", lambda: None)
+    monkeypatch.setattr(judges, "load_sentence_encoder", lambda name: None)
     judge = judges.SpecificityJudge.of(tiny.data, task, torch.device("cpu"))
     encoder, names = load_encoder(tiny.vit, grid_size=0), list(task.annotations)
     vectors = encoder.module(encoder.image_processor(tiny.images(99), return_tensors="pt").pixel_values)

@@ -103,3 +103,35 @@ def test_the_coco_example_gives_its_published_scores(real_data):
     result = score_file(real_data / "coco-captions" / "fakecap_with_refs.json")
     expected = {"bleu_1": 0.5794, "bleu_4": 0.190829, "meteor": 0.195255, "rouge_l": 0.396253, "cider": 0.599791}
     assert {key: result[key] for key in expected} == pytest.approx(expected, abs=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("name", "references"),
+    [
+        (
+            "a.csv",
+            "art_style,painting,emotion,utterance\nCubism,b,awe,a red barn\nCubism,cafe\u0301,fear,a calm lake\n",
+        ),
+        ("a.txt", "File Name\tReference 1\nCubism/b.JPG\ta red barn\nCubism/caf\u00e9.JPG\ta calm lake\n"),
+        (
+            "a",
+            '{"Painting ID": "Cubism/b", "caption": "a red barn"}\n'
+            '{"file": "Cubism/caf\u00e9", "caption": "a calm lake"}',
+        ),
+    ],
+)
+def test_references_in_another_order_are_found_by_any_spelling_of_the_name(tmp_path, name, references):
+    (tmp_path / "mine.csv").write_text(
+        "filename,caption\nCubism/caf\u00e9.jpg,a calm lake\nCubism/b.jpg,a red barn", "utf-8"
+    )
+    (tmp_path / name).write_text(references, "utf-16")
+    assert score_file(tmp_path / "mine.csv", tmp_path / name, ["rouge_l"])["rouge_l"] == pytest.approx(1)
+
+
+def test_pairing_by_line_is_said_and_a_huge_file_is_not_read(tmp_path):
+    (path := tmp_path / "a.jsonl").write_text(json_lines(ITEMS), "utf-8")
+    assert "line by line" in score_file(path, path, ["rouge_l"])["notes"][0]
+    with path.open("ab") as file:
+        file.truncate(300_000_001)
+    with pytest.raises(InputError, match="over the limit of 300 MB"):
+        score_file(path)

@@ -19,7 +19,7 @@ def memorised(vectors, paintings, labels, **settings):
     captions = TrainingCaptions(
         torch.tensor(paintings), torch.tensor(labels), tokens, torch.arange(0, len(tokens) + 1, 3)
     )
-    model.fit({"features": torch.tensor(vectors[:, None])}, captions)
+    model.memorize([torch.tensor(vectors[:, None])], captions)
     return model.eval()
 
 

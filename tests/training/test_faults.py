@@ -51,7 +51,7 @@ def test_a_full_disk_is_named_and_the_run_goes_on_afterwards(tiny, unbroken, tmp
     assert fails in str(Path(caught.value.filename).relative_to(tmp_path))
     assert not list(tmp_path.rglob("*.partial"))
     assert_same_weights(out, tiny.speaker("sat"))
-    assert_same_weights(tiny.train("sat", out, SHORT, resume=True), unbroken)
+    assert_same_weights(tiny.train("sat", out, SHORT, resume=(out / "checkpoint").exists()), unbroken)
 
 
 def test_the_disk_as_a_kill_leaves_it_before_any_rename_resumes_to_the_same_weights(

@@ -38,15 +38,15 @@ def cells(summary, table, name, source):
 def test_a_cell_is_the_mean_and_spread_of_its_own_evaluations(finished):
     folder, summary = finished
     for table, name, source, scoring, model in [
-        ("table_2", "nn", "authors' protocol", "combined-paper-nn", "nn-combined"),
-        ("table_2", "patch-m2", "authors' protocol", "combined-paper-m2", "patch-m2-combined"),
-        ("table_2", "sat", "default protocol", "combined", "sat-combined"),
-        ("table_3_per_emotion", "contrastive", "authors' protocol", "c40-per-emotion", "sat-contrastive"),
+        ("table_2", "nn", "authors", "combined-paper-nn", "nn-combined"),
+        ("table_2", "patch-m2", "authors", "combined-paper-m2", "patch-m2-combined"),
+        ("table_2", "sat", "default", "combined", "sat-combined"),
+        ("table_3_per_emotion", "contrastive", "authors", "c40-per-emotion", "sat-contrastive"),
     ]:
         values = [scores(folder, seed, scoring, model)["rouge_l"] for seed in (2021, 2022)]
         cell = cells(summary, table, name, source)["rouge_l"]
         assert (cell["mean"], cell["spread"]) == pytest.approx((sum(values) / 2, statistics.stdev(values)))
-        assert values[0] != values[1] or name == "nn"
+        assert values[0] != values[1]
     assert summary["captions"]["combined"] == summary["captions"]["artemis"] > summary["captions"]["contrastive"]
 
 
@@ -56,9 +56,7 @@ def test_the_lead_is_worked_out_as_the_paper_did(finished):
     for key, lead in cells(summary, "lead", "combined", "published").items():
         assert 1 - published[1][key]["mean"] / published[0][key]["mean"] == pytest.approx(lead["mean"], abs=0.005)
     sat, nn = (scores(folder, 2021, "artemis", f"{name}-artemis")["rouge_l"] for name in ("sat", "nn"))
-    assert cells(summary, "lead", "artemis", "default protocol")["rouge_l"]["values"][0] == pytest.approx(
-        (sat - nn) / sat
-    )
+    assert cells(summary, "lead", "artemis", "default")["rouge_l"]["values"][0] == pytest.approx((sat - nn) / sat)
 
 
 def test_the_report_has_every_part_or_says_why_not(finished):
@@ -98,16 +96,19 @@ def test_a_dry_run_gives_the_plan_and_writes_nothing(tiny, tmp_path, caplog):
     ("change", "message"),
     [
         ({"budget": "default"}, "begun with budget 'small'"),
+        ({"settings": {"learning_rate": 0.5}}, "was trained with another"),
+        ({"classifier": "no/such/folder"}, "Cannot load the text classifier"),
         ({"budget": "huge"}, "Unknown budget"),
         ({"seeds": 0}, "At least 1 seed"),
         ({"settings": {"sat.seed": 1}}, "decides `seed` itself"),
         ({"settings": {"m2.config.word_size": 1}}, "Unknown setting"),
-        ({"goemotions": "nowhere"}, "train.tsv"),
+        ({"goemotions_data": "nowhere"}, "train.tsv"),
     ],
 )
 def test_mistakes_are_refused_before_any_work(tiny, finished, change, message):
+    given = options(tiny, finished[0])
     with pytest.raises(InputError, match=message):
-        reproduce(**options(tiny, finished[0]) | change)
+        reproduce(**given | change | {"settings": given["settings"] | change.get("settings", {})})
 
 
 def test_v1_alone_is_not_enough(tiny, tmp_path, cli):

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from artemis_hf.app.lazy import Lazy, Report
 from artemis_hf.emotions import EMOTIONS, parse_emotion
 from artemis_hf.errors import InputError
-from artemis_hf.experiments.judges import SENTENCE_ENCODER, load_sentence_encoder
+from artemis_hf.metrics.specificity import SENTENCE_ENCODER, load_sentence_encoder
 from artemis_hf.storage import atomic_file, cache_dir
 
 PAGE_ROWS, SEARCHED_ROWS, MAX_QUERY = 12, 30_000, 500
@@ -76,7 +76,8 @@ class Browser:
         return rows[np.argsort(-similarities[rows], kind="stable")]
 
     def _embed(self) -> tuple[Any, np.ndarray]:
-        encoder, texts = load_sentence_encoder(), self.rows["utterance"][:SEARCHED_ROWS].to_pylist()
+        encoder: Any = load_sentence_encoder(SENTENCE_ENCODER)
+        texts = self.rows["utterance"][:SEARCHED_ROWS].to_pylist()
         file = cache_dir("demo") / f"{hashlib.sha256(repr([SENTENCE_ENCODER, texts]).encode()).hexdigest()[:16]}.npy"
         try:
             return encoder, np.load(file)

@@ -38,6 +38,7 @@ def serve_demo(
     host: str = "127.0.0.1",
     port: int | None = None,
     block: bool = True,
+    trust_remote_code: bool = False,
 ) -> gr.Blocks:
     """Serve the demo until interrupted, or without `block`, until the result's `close()`.
 
@@ -48,9 +49,11 @@ def serve_demo(
     require_address(host)
     if dataset is None and index is None:
         dataset = "artemis_v2" if Path("artemis_v2", MANIFEST).is_file() else None
-    speakers = Speakers(finished_runs(Path("runs")) if models is None else models, vlm)
+    speakers = Speakers(finished_runs(Path("runs")) if models is None else models, vlm, trust_remote_code)
     gallery = DemoGallery(dataset, index, classifier)
-    judge = Lazy("Loading the emotion classifier", lambda: ImageClassifier.load(classifier))
+    judge = Lazy(
+        "Loading the emotion classifier", lambda: ImageClassifier.load(classifier, trust_remote_code=trust_remote_code)
+    )
     with gr.Blocks(title="ArtEmis", analytics_enabled=False, delete_cache=(_UPLOAD_SECONDS, _UPLOAD_SECONDS)) as pages:
         gr.HTML(fragment("heading", gallery.synthetic), padding=False)
         with gr.Tab("Caption"):

@@ -10,8 +10,8 @@ from transformers import PreTrainedConfig
 from artemis_hf.app.lazy import Lazy
 from artemis_hf.captioning import Speaker
 from artemis_hf.errors import InputError
-from artemis_hf.experiments.evaluation import name_models
-from artemis_hf.training.checkpoints import RECORD, check_source, load_record
+from artemis_hf.training.checkpoints import RECORD, load_record
+from artemis_hf.training.loading import check_source, name_models
 from artemis_hf.vlm.configuration import DEFAULT_VLM
 
 
@@ -30,7 +30,7 @@ class Entry:
 class Speakers:
     """The given speakers, and last, the chat model `fallback`, which needs no training."""
 
-    def __init__(self, sources: Sequence[str | Path], fallback: str) -> None:
+    def __init__(self, sources: Sequence[str | Path], fallback: str, trust_remote_code: bool = False) -> None:
         self.entries: dict[str, Entry] = {}
         named = name_models(sources) if sources else {}
         if Path(fallback).resolve() not in (Path(source).resolve() for source in sources):
@@ -39,7 +39,7 @@ class Speakers:
         for name, source in named.items():
             record = None if source == DEFAULT_VLM else load_record(source)
             synthetic = record is not None and record.synthetic
-            speaker = Lazy(f"Loading {name}", partial(Speaker.load, source))
+            speaker = Lazy(f"Loading {name}", partial(Speaker.load, source, trust_remote_code=trust_remote_code))
             self.entries[name] = Entry(name, synthetic, record is not None, speaker)
         if all(entry.synthetic for entry in self.entries.values()):
             raise InputError(

@@ -56,7 +56,11 @@ class CaptionFile:
 
     def _could_begin(self, content: bytes) -> bool:
         start = ",".join(_COLUMNS).encode() + b"\r" if self._is_csv else b'{"image": '
-        return start.startswith(content) or (not self._is_csv and content.startswith(start))
+        return start.startswith(content) or (not self._is_csv and content.startswith(start) and self._is_ours(content))
+
+    def _is_ours(self, line: bytes) -> bool:
+        """Not if it is whole, and yet no row."""
+        return self._parse(line) is not None or not line.rstrip().endswith(b"}")
 
     def _parse(self, content: bytes) -> list[CaptionRow] | None:
         text = content.decode("utf-8-sig", "surrogateescape")

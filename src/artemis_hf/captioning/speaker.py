@@ -16,11 +16,9 @@ from artemis_hf.data.images import Picture, as_rgb
 from artemis_hf.emotions import parse_emotion
 from artemis_hf.errors import InputError
 from artemis_hf.features.devices import fast_dtype, process_state
-from artemis_hf.models import NearestNeighbourModel
-from artemis_hf.training.checkpoints import load_speaker
 from artemis_hf.training.known_paintings import Features, load_paintings
+from artemis_hf.training.loading import load_speaker
 from artemis_hf.vlm.configuration import DEFAULT_VLM
-from artemis_hf.vlm.modeling import VlmModel
 
 logger = logging.getLogger(__name__)
 
@@ -75,7 +73,7 @@ class Speaker:
 
     @property
     def has_attention(self) -> bool:
-        return not isinstance(self.model, VlmModel | NearestNeighbourModel)
+        return bool(self.model.has_attention)
 
     @property
     def emotions(self) -> tuple[str, ...]:
@@ -164,12 +162,8 @@ class Speaker:
     def require_contrast(self, contrast: float) -> None:
         """Refuse a strength of contrastive decoding that this speaker cannot follow."""
         require_strength(contrast)
-        if contrast and isinstance(self.model, NearestNeighbourModel):
-            raise InputError(
-                "The nearest neighbour writes no captions of its own to choose from. Leave --contrast out."
-            )
-        if contrast and isinstance(self.model, VlmModel):
-            self.model.require_packing()
+        if contrast and (reason := self.model.why_no_likelihoods()):
+            raise InputError(f"{reason} Leave --contrast out.")
 
     @cached_property
     def _lookalikes(self) -> Lookalikes:
@@ -197,8 +191,6 @@ class Speaker:
     def _attention(self, ids: torch.Tensor, inputs: Features, emotion_ids: torch.Tensor | None) -> list[Any]:
         """Reading the finished captions again is simpler than following the attention through the beams."""
         output = self.model(ids, **inputs, emotion_ids=emotion_ids, output_attentions=True)
-        if not output.attentions:
-            raise InputError("This speaker has no attention to show. Leave `attention` out.")
         encoders = {stream: getattr(self.model, f"{stream}encoder") for stream in self.model.streams}
         boxes = torch.cat([encoder.boxes(inputs[f"{stream}features"]).cpu() for stream, encoder in encoders.items()], 1)
         looks = []

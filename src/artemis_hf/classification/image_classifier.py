@@ -7,20 +7,19 @@ from typing import Any
 
 import numpy as np
 import torch
-from huggingface_hub.errors import StrictDataclassError
 from PIL import Image
-from safetensors import SafetensorError
 from transformers import AutoConfig, AutoImageProcessor, AutoModelForImageClassification
 
 from artemis_hf.classification.defaults import trained_classifier
 from artemis_hf.classification.zero_shot import zero_shot_classifier
 from artemis_hf.data.images import Picture, as_rgb
 from artemis_hf.emotions import EMOTIONS, NEGATIVE, POSITIVE, parse_emotion
-from artemis_hf.errors import InputError, one_line
+from artemis_hf.errors import InputError
 from artemis_hf.features.devices import process_state
 from artemis_hf.features.encoders import quiet_loading
 from artemis_hf.features.extraction import StoredImage, cached_features, encoder_fingerprint
 from artemis_hf.models import ImageEmotionModel
+from artemis_hf.pretrained import load_whole, loading, short_name
 
 ZERO_SHOT = "google/siglip2-base-patch16-224"
 _BATCH = 16
@@ -31,9 +30,12 @@ class ImageClassifier:
 
     def __init__(self, model: Any, image_processor: Any, name: str) -> None:
         self.model, self.image_processor, self.name = model.eval(), image_processor, name
-        labels = [parse_emotion(model.config.id2label[index]) for index in range(model.config.num_labels)]
+        try:
+            labels = [parse_emotion(model.config.id2label[index]) for index in range(model.config.num_labels)]
+        except InputError:
+            labels = []
         if sorted(labels) != sorted(EMOTIONS):
-            raise InputError(f"Its labels are not the nine emotions: {', '.join(EMOTIONS)}.")
+            raise InputError(f"The labels of {name} are not the nine emotions: {', '.join(EMOTIONS)}.")
         self._order = [labels.index(name) for name in EMOTIONS]
 
     @classmethod
@@ -44,26 +46,18 @@ class ImageClassifier:
         The default is `runs/image-emotion` if that exists, and otherwise SigLIP2.
         """
         source = source or trained_classifier("image-emotion") or ZERO_SHOT
-        name = Path(source).resolve().name if Path(source).exists() else str(source)
-        try:
+        name = short_name(source)
+        fix = "Give a folder made by `artemis-hf train-classifier image-emotion`, or a Hub id while online."
+        with loading("image classifier", source, fix):
             config = AutoConfig.from_pretrained(source, trust_remote_code=trust_remote_code)
             if config.model_type == "siglip" and config.num_labels != len(EMOTIONS):
                 model, image_processor = zero_shot_classifier(str(source))
                 name += " (zero-shot)"
             else:
-                model, report = AutoModelForImageClassification.from_pretrained(
-                    source, dtype=torch.float32, trust_remote_code=trust_remote_code, output_loading_info=True
-                )
-                if report["missing_keys"]:
-                    raise ValueError(f"It has no weights for {min(report['missing_keys'])}.")
+                model = load_whole(AutoModelForImageClassification, source, trust_remote_code, dtype=torch.float32)
                 image_processor = AutoImageProcessor.from_pretrained(source, trust_remote_code=trust_remote_code)
-            name += " (trained on the synthetic gallery)" * getattr(config, "synthetic", False)
-            return cls(model.to(process_state().device), image_processor, name)
-        except (OSError, ValueError, TypeError, RuntimeError, SafetensorError, StrictDataclassError) as error:
-            raise InputError(
-                f"Cannot load the image classifier {str(source)!r}: {one_line(error)} Give --classifier a folder made "
-                "by `artemis-hf train-classifier image-emotion`, or a Hub id while online."
-            ) from error
+        name += " (trained on the synthetic gallery)" * getattr(config, "synthetic", False)
+        return cls(model.to(process_state().device), image_processor, name)
 
     def predict(self, images: Picture | Sequence[Picture]) -> np.ndarray:
         """[images, 9]"""

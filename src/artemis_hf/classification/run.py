@@ -17,9 +17,9 @@ from artemis_hf.classification.recipe import ClassifierRecipe, load_classifier_r
 from artemis_hf.classification.tasks import TASKS, Task
 from artemis_hf.data.credits import TERMS
 from artemis_hf.errors import InputError
-from artemis_hf.storage import atomic_folder, require_own_folder, write_json
+from artemis_hf.storage import atomic_folder, require_format, require_own_folder, write_json
 from artemis_hf.training.batching import Piece
-from artemis_hf.training.checkpoints import LOGS, MODEL_FILES, UNFINISHED
+from artemis_hf.training.checkpoints import LOGS, MODEL_FILES, RESUME_POINT, UNFINISHED
 from artemis_hf.training.hardware import start_accelerator
 from artemis_hf.training.loop import Loop
 from artemis_hf.training.parameters import parameter_groups
@@ -65,7 +65,7 @@ def train_classifier(
     if resume and not (folder / UNFINISHED).exists() and (finished := read_record(folder)):
         return _require_same_run(finished, record, folder, test)
     source = {"task": task, "dataset": job.dataset["fingerprint"], "subset": job.dataset["subset"]}
-    point = ResumePoint(folder / UNFINISHED / "state.pt", plan.model_dump(mode="json") | source)
+    point = ResumePoint(folder / RESUME_POINT, plan.model_dump(mode="json") | source)
     point.announce(resume, folder)
 
     accelerator = start_accelerator(plan, folder / LOGS)
@@ -90,7 +90,10 @@ def read_record(folder: str | Path) -> dict[str, Any] | None:
         record = json.loads((Path(folder) / RECORD).read_bytes())
     except (OSError, ValueError):
         return None
-    return record if isinstance(record, dict) and {"task", "recipe", "dataset"} <= record.keys() else None
+    if not isinstance(record, dict) or not isinstance(record.get("format_version"), int):
+        return None
+    require_format(Path(folder), record["format_version"], _FORMAT_VERSION)
+    return record if {"task", "recipe", "dataset"} <= record.keys() else None
 
 
 def _fit(

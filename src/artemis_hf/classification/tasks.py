@@ -18,10 +18,11 @@ from artemis_hf.classification.scores import best_thresholds, multi_label_scores
 from artemis_hf.data import PreparedDataset
 from artemis_hf.data.votes import count_votes
 from artemis_hf.emotions import EMOTIONS
-from artemis_hf.errors import InputError, one_line
+from artemis_hf.errors import InputError
 from artemis_hf.features.encoders import load_encoder, quiet_loading
 from artemis_hf.features.extraction import PixelReader, cached_features, stored_images
 from artemis_hf.models import ImageEmotionConfig, ImageEmotionModel
+from artemis_hf.pretrained import loading
 from artemis_hf.training.hardware import DTYPES
 from artemis_hf.training.parameters import Rates, freeze_encoder
 
@@ -128,7 +129,8 @@ class TextEmotion(Task):
 
     def build(self, recipe: ClassifierRecipe, accelerator: Accelerator) -> Rates:
         name = recipe.encoder.name
-        try:
+        fix = "Name a text encoder such as BERT that is on the Hub (while online) or in a folder."
+        with loading("encoder", name, fix):
             with quiet_loading():
                 self.processor = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
                 self.model, report = AutoModelForSequenceClassification.from_pretrained(
@@ -145,11 +147,6 @@ class TextEmotion(Task):
                 raise ValueError(f"It has no weights for {min(lost)}.")
             if self.processor.pad_token_id is None:
                 raise ValueError("Its tokenizer cannot pad.")
-        except (OSError, ValueError, TypeError, RuntimeError) as error:
-            raise InputError(
-                f"Cannot load the encoder {name!r}: {one_line(error)} "
-                "Name a text encoder such as BERT that is on the Hub (while online) or in a folder."
-            ) from error
         self.processor.model_max_length = min(recipe.max_tokens, self.processor.model_max_length)
         self.batches = {key: TextBatches(texts, self.labels[key], self.processor) for key, texts in self.texts.items()}
         return freeze_encoder(self.model.base_model, recipe.encoder, "encoder")

@@ -10,6 +10,7 @@ from artemis_hf.classification.tasks import label_settings
 from artemis_hf.emotions import EMOTIONS, POSITIVE
 from artemis_hf.features.encoders import load_encoder
 from artemis_hf.models import ImageEmotionConfig, ImageEmotionModel
+from artemis_hf.pretrained import load_whole
 
 # The wording and the head start were chosen on training paintings: see docs/results.md.
 _ADJECTIVES = {
@@ -31,7 +32,8 @@ _TOKENS = 64  # SigLIP was trained on lower-case text padded to this length
 def zero_shot_classifier(name: str) -> tuple[ImageEmotionModel, Any]:
     """The model and its image processor."""
     encoder = load_encoder(name)
-    both, tokenizer = AutoModel.from_pretrained(name, dtype=torch.float32), AutoTokenizer.from_pretrained(name)
+    both = load_whole(AutoModel, name, dtype=torch.float32)
+    tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
     length = min(_TOKENS, both.config.text_config.max_position_embeddings)
     vectors = []
     for emotion in EMOTIONS:

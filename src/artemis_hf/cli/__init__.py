@@ -59,5 +59,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     except InputError as error:
         sys.exit(f"Error: {error}")
     except OSError as error:  # a full disk, or a folder that may not be written
-        fix = " Make room, and run the command again; to `train`, add --resume." * (error.errno in NO_ROOM)
+        fix = " Make room, and run the command again (`train` with --resume, if it has a checkpoint)." * (
+            error.errno in NO_ROOM
+        )
         sys.exit(f"Error: {error.filename}: {error.strerror}.{fix}" if error.filename else f"Error: {error}.{fix}")

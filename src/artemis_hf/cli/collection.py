@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from typer import Argument, Option, Typer
 
 from artemis_hf.cli.console import print_json
-from artemis_hf.cli.options import AsJson, Dataset, Threshold
+from artemis_hf.cli.options import AsJson, Dataset, Threshold, TrustRemoteCode
 from artemis_hf.emotions import BIAS_THRESHOLD
 
 app = Typer(no_args_is_help=True, help="Collect annotations: start a study, serve it, and export its answers.")
@@ -59,12 +59,23 @@ def compare(
     paintings: Annotated[int, Option(help="How many to draw.")] = 100,
     per_task: PerTask = 5,
     seed: Annotated[int, Option(help="For the draw.")] = 2021,
+    trust_remote_code: TrustRemoteCode = False,
 ) -> None:
     """Start a blind choice between two speakers' captions."""
     from artemis_hf.workflows import start_comparison
 
     _started(
-        start_comparison(first, second, out, dataset, split=split, paintings=paintings, per_task=per_task, seed=seed)
+        start_comparison(
+            first,
+            second,
+            out,
+            dataset,
+            split=split,
+            paintings=paintings,
+            per_task=per_task,
+            seed=seed,
+            trust_remote_code=trust_remote_code,
+        )
     )
 
 

@@ -5,6 +5,8 @@ from typing import Annotated
 
 from typer import Option
 
+from artemis_hf.cli.options import TrustRemoteCode
+
 
 def demo(
     model: Annotated[list[str] | None, Option(help="A speaker. Repeatable. By default those in runs.")] = None,
@@ -18,9 +20,19 @@ def demo(
     vlm: Annotated[str | None, Option(help="The chat model for when no speaker fits. By default SmolVLM.")] = None,
     host: Annotated[str, Option(help="Whoever can reach this address can read the gallery.")] = "127.0.0.1",
     port: Annotated[int | None, Option(min=1, max=65535, help="By default the first free one from 7860.")] = None,
+    trust_remote_code: TrustRemoteCode = False,
 ) -> None:
     """Serve the demo: captions, opposite emotions, and the gallery."""
     from artemis_hf.app import serve_demo
     from artemis_hf.vlm.configuration import DEFAULT_VLM
 
-    serve_demo(model, dataset=dataset, index=index, classifier=classifier, vlm=vlm or DEFAULT_VLM, host=host, port=port)
+    serve_demo(
+        model,
+        dataset=dataset,
+        index=index,
+        classifier=classifier,
+        vlm=vlm or DEFAULT_VLM,
+        host=host,
+        port=port,
+        trust_remote_code=trust_remote_code,
+    )

@@ -17,7 +17,7 @@ def reproduce(
         list[str] | None,
         Option("--set", metavar="KEY=VALUE", help="Override a setting: epochs=3, or for one speaker, sat.epochs=3."),
     ] = None,
-    goemotions: Annotated[
+    goemotions_data: Annotated[
         Path | None, Option(help="A folder with GoEmotions' train.tsv and dev.tsv, to train Figure 5's classifier.")
     ] = None,
     classifier: Annotated[str | None, Option(help="A trained GoEmotions classifier, in place of that.")] = None,
@@ -37,7 +37,7 @@ def reproduce(
         budget=budget,
         seeds=seeds,
         settings=parse_assignments(assignments or []),
-        goemotions=goemotions,
+        goemotions_data=goemotions_data,
         classifier=classifier,
         regions=regions,
         region_ids=region_ids,

@@ -33,7 +33,7 @@ def train(
     subset: Annotated[
         str | None, Option(help="combined, full, artemis or contrastive. By default the dataset's own.")
     ] = None,
-    recipe: Annotated[str, Option(help="default, small, paper, self-critical, or a YAML file.")] = "default",
+    recipe: Annotated[str, Option(help="default, small, paper, guided, self-critical, or a YAML file.")] = "default",
     encoder: Annotated[
         str | None, Option(help="In place of the recipe's: a vision model, or for vlm, a chat model.")
     ] = None,

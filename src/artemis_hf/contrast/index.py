@@ -25,7 +25,7 @@ from artemis_hf.features.devices import fast_dtype
 from artemis_hf.features.encoders import Encoder
 from artemis_hf.features.extraction import encoder_fingerprint
 from artemis_hf.models.modeling_encoder import build_encoder
-from artemis_hf.storage import write_json
+from artemis_hf.storage import require_format, require_own_folder, write_json
 
 MANIFEST, _VECTORS, _PAINTINGS, _ENCODER = (
     "artemis-index.json",
@@ -57,8 +57,7 @@ class Index:
             raise InputError(f"{self.folder} {cause}. Make one with `artemis-hf index DATASET --out INDEX`.")
         try:
             manifest = json.loads((self.folder / MANIFEST).read_bytes())
-            if manifest["format_version"] > FORMAT_VERSION:
-                raise InputError(f"{self.folder} was written by a newer artemis-hf. Upgrade artemis-hf.")
+            require_format(self.folder, manifest["format_version"], FORMAT_VERSION)
             self.paintings = pq.read_table(self.folder / _PAINTINGS)
             vectors, sketches = np.load(self.folder / _VECTORS), np.load(self.folder / _SKETCHES)
             if vectors.shape != (len(self.paintings), manifest["encoder"]["size"]) or sketches.shape != (
@@ -112,6 +111,16 @@ class Index:
 
     def _damaged(self, error: Exception) -> InputError:
         return InputError(f"The index {self.folder} is damaged: {one_line(error)} Run `artemis-hf index` again.")
+
+
+def require_index_folder(folder: Path) -> None:
+    """Refuse to replace anything but an index of this format or an older one. A damaged one may go."""
+    require_own_folder(folder, MANIFEST, "an index")
+    try:
+        version = int(json.loads((folder / MANIFEST).read_bytes())["format_version"])
+    except (OSError, ValueError, KeyError, TypeError):
+        return
+    require_format(folder, version, FORMAT_VERSION)
 
 
 def write_index(folder: Path, paintings: pa.Table, vectors: np.ndarray, encoder: Encoder, **settings: Any) -> None:

@@ -8,14 +8,16 @@ import torch
 
 from artemis_hf.classification.image_classifier import ImageClassifier
 from artemis_hf.contrast.embedding import embed_images
-from artemis_hf.contrast.index import MANIFEST, OUR_FILES, Index, write_index
+from artemis_hf.contrast.index import OUR_FILES, Index, require_index_folder, write_index
 from artemis_hf.contrast.sources import read_source
+from artemis_hf.data.foreign_files import carry_over
+from artemis_hf.data.image_store import IMAGE_FOLDER, STORED_NAME
 from artemis_hf.emotions import typical_emotion
 from artemis_hf.errors import InputError
 from artemis_hf.features.devices import fast_dtype, process_state
 from artemis_hf.features.encoders import load_encoder
 from artemis_hf.features.extraction import StoredImage, listed_images
-from artemis_hf.storage import atomic_folder, require_own_folder
+from artemis_hf.storage import atomic_folder
 from artemis_hf.training.recipe import load_recipe
 
 logger = logging.getLogger(__name__)
@@ -43,7 +45,7 @@ def build_index(
     bf16 where the hardware has it, as in training, unless `float32` is set.
     """
     out = Path(out).expanduser()
-    require_own_folder(out, MANIFEST, "an index")
+    require_index_folder(out)
     if Path(source).expanduser().resolve().is_relative_to(out.resolve()):
         raise InputError(f"The index would replace {source}, which it is made from. Choose another --out.")
     if not 0 < duplicate_similarity <= 1:
@@ -72,6 +74,7 @@ def build_index(
             predicted_by=judge and judge.name,
             synthetic=found.synthetic,
         )
+        carry_over(out / IMAGE_FOLDER, draft / IMAGE_FOLDER, STORED_NAME)
     return Index(out)
 
 

@@ -1,6 +1,5 @@
 """Read annotation files of every release, told apart by their headers, into one table."""
 
-import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -23,7 +22,7 @@ NAME_ALIASES = {
 _ALIASES = {**NAME_ALIASES, "utterance": ("caption", "text")}
 _OPTIONAL = ("art_style", "anchor_art_style", "anchor_painting", "utterance_spelled", "split", "version")
 # Below a line break in a caption: an emotion that stands as a cell of its own.
-_SWALLOWED_ROW = r"\n(.*[,;\t])?({})[,;\t]\S".format("|".join(map(re.escape, EMOTIONS)))
+_SWALLOWED_ROW = r"\n(.*[,;\t])?({})[,;\t]\S".format("|".join(name.replace(" ", "[ _-]?") for name in EMOTIONS))
 
 
 def read_annotations(paths: Sequence[Path]) -> pa.Table:
@@ -97,7 +96,7 @@ def _emotion_problem(text: str) -> str | None:
 
 def _refuse_swallowed_rows(path: Path, table: pa.Table) -> None:
     """An unclosed quote that meets a stray one further down is valid CSV, with whole rows inside one caption."""
-    lines = table["line"].filter(pc.match_substring_regex(table["utterance"], _SWALLOWED_ROW))
+    lines = table["line"].filter(pc.match_substring_regex(table["utterance"], _SWALLOWED_ROW, ignore_case=True))
     if len(lines):
         raise InputError(f"{path}, line {lines[0]}: the caption runs on into the next rows. Close its quote.")
 

@@ -9,14 +9,14 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from artemis_hf.data.annotations import ARTEMIS
-from artemis_hf.data.image_store import StoredImage
+from artemis_hf.data.image_store import StoredJpeg
 from artemis_hf.data.names import Name
 from artemis_hf.data.splits import SPLITS
 from artemis_hf.data.subsets import PAINTINGS, Mask, select_subsets
 from artemis_hf.data.votes import tally
 from artemis_hf.emotions import EMOTIONS, emotional_score, sentiment_of
 
-Picture = tuple[Name, StoredImage]
+NamedJpeg = tuple[Name, StoredJpeg]
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class Corpus:
 
 def join_corpus(
     rows: pa.Table,
-    pictures: Mapping[str, Picture],
+    pictures: Mapping[str, NamedJpeg],
     splits: Mapping[str, str],
     problems: pa.Table,
     *,

@@ -27,7 +27,7 @@ _BATCH = 512
 
 
 @dataclass(frozen=True, slots=True)
-class StoredImage:
+class StoredJpeg:
     sha256: str
 
     @property
@@ -36,9 +36,9 @@ class StoredImage:
         return f"{IMAGE_FOLDER}/{self.sha256[:2]}/{self.sha256[:24]}.jpg"
 
 
-def store_images(sources: Sequence[Path], folder: Path) -> tuple[dict[Path, StoredImage], dict[Path, str]]:
+def store_images(sources: Sequence[Path], folder: Path) -> tuple[dict[Path, StoredJpeg], dict[Path, str]]:
     """The images now stored under `folder`, and for each of the others why it cannot be read."""
-    stored: dict[Path, StoredImage] = {}
+    stored: dict[Path, StoredJpeg] = {}
     broken: dict[Path, str] = {}
     with (
         ThreadPoolExecutor(min(_MAX_THREADS, os.cpu_count() or 1)) as pool,
@@ -48,7 +48,7 @@ def store_images(sources: Sequence[Path], folder: Path) -> tuple[dict[Path, Stor
         for start in range(0, len(sources), _BATCH):
             batch = sources[start : start + _BATCH]
             for source, result in zip(batch, pool.map(partial(_store, folder=folder), batch), strict=True):
-                if isinstance(result, StoredImage):
+                if isinstance(result, StoredJpeg):
                     stored[source] = result
                 else:
                     broken[source] = result
@@ -73,12 +73,12 @@ def is_stored_name(file_name: str) -> bool:
     return folder == IMAGE_FOLDER and STORED_NAME.fullmatch(name) is not None
 
 
-def _store(source: Path, folder: Path) -> StoredImage | str:
+def _store(source: Path, folder: Path) -> StoredJpeg | str:
     try:
         content = plain_jpeg(source)
     except InputError as error:
         return str(error)
-    image = StoredImage(hashlib.sha256(content).hexdigest())
+    image = StoredJpeg(hashlib.sha256(content).hexdigest())
     with atomic_file(folder / image.file_name) as draft:
         draft.write_bytes(content)
     return image

@@ -30,8 +30,15 @@ class Name(NamedTuple):
     @classmethod
     def unpack(cls, packed: str) -> "Name":
         """Read one value of `pack_names`."""
-        style, _, painting = unicodedata.normalize("NFC", packed).partition(_SEPARATOR)
-        return cls(style, painting.replace("\\", "/").removeprefix("./"))
+        style, _, painting = packed.partition(_SEPARATOR)
+        return cls.of(style, painting)
+
+    @classmethod
+    def of(cls, style: str, painting: str) -> "Name":
+        """From two cells. The second may be a path that starts with the first."""
+        style, painting = (unicodedata.normalize("NFC", cell) for cell in (style, painting))
+        painting = painting.replace("\\", "/").removeprefix("./")
+        return cls(style, painting.removeprefix(f"{style}/") if style else painting)
 
     @property
     def id(self) -> str:

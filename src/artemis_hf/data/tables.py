@@ -112,8 +112,12 @@ def _records(file: TextIO, path: Path, delimiter: str, after: int = 0, strict: b
         ) from error
 
 
+def column_name(cell: str) -> str:
+    return re.sub(r"[\s_-]+", "_", cell.lower()).strip("_\ufeff")
+
+
 def _column_names(cells: Sequence[str], aliases: Mapping[str, Sequence[str]]) -> list[str]:
-    names = [re.sub(r"[\s_-]+", "_", cell.lower()).strip("_\ufeff") for cell in cells]
+    names = list(map(column_name, cells))
     # pandas writes this name over an index column that it has read back.
     names = ["" if re.fullmatch(r"unnamed:_\d+(\.\d+)?", name) else name for name in names]
     for name, others in aliases.items():

@@ -21,6 +21,7 @@ from artemis_hf.experiments.judges import IMAGE_ENCODER
 from artemis_hf.experiments.language import FineEmotions, Tagger
 from artemis_hf.features.encoders import load_encoder
 from artemis_hf.features.extraction import stored_images
+from artemis_hf.pretrained import short_name
 from artemis_hf.storage import atomic_folder, require_own_folder, write_json
 
 logger = logging.getLogger(__name__)
@@ -89,9 +90,10 @@ def analyze(
         subsets[name]["captions_read"] = len(texts)
 
     summary = {
+        "format_version": 1,
         "dataset": data.folder.resolve().name,
         "synthetic": data.synthetic,
-        "models": {part: _short(str(names[part])) for part in models},
+        "models": {part: short_name(str(names[part])) for part in models},
         "subsets": subsets,
         "notes": notes,
     }
@@ -130,7 +132,3 @@ def _read(model: Any, captions: Mapping[str, list[str]]) -> dict[str, Any]:
 
 def _sample(texts: list[str], most: int) -> list[str]:
     return texts if len(texts) <= most else random.Random(0).sample(texts, most)
-
-
-def _short(name: str) -> str:
-    return Path(name).resolve().name if Path(name).exists() else name

@@ -21,7 +21,7 @@ def per_emotion_chart(summary: Mapping[str, Any], keys: Sequence[str]) -> bytes:
     """An SVG with one panel for each of the metrics `keys`. An absent emotion has no bar."""
     rows = [(row, COLOURS[index % len(COLOURS)]) for index, row in enumerate(summary["models"])]
     rows += [pair for pair in zip(summary["controls"], _CONTROL_COLOURS, strict=False) if pair[0]["per_emotion"]]
-    ticks = [f"{name}\n{summary['items'].get(name, 0):,} items" for name in EMOTIONS] + ["mean"]
+    ticks = [f"{name}\n{summary['items_by_emotion'].get(name, 0):,} items" for name in EMOTIONS] + ["mean"]
     with drawing():
         figure = Figure(figsize=(10.5, 0.6 + 2.3 * len(keys)), layout="constrained")
         for key, axes in zip(keys, figure.subplots(len(keys), squeeze=False)[:, 0], strict=True):

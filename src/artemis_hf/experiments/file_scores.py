@@ -21,6 +21,8 @@ def score_file(
     """
     names, notes = choose_metrics(metrics, _METRICS)
     items = read_predictions(Path(path), None if references is None else Path(references))
+    if references is not None and items[0].image is None:
+        notes.append("Neither file names its images, so captions and references are paired line by line.")
     texts = [item.text for item in items]
     result: dict[str, Any] = {}
     details: dict[str, Any] = {"items": len(items), "intervals": {}}

@@ -23,10 +23,11 @@ from artemis_hf.experiments.protocols import Task
 from artemis_hf.experiments.scoring import Measurement
 from artemis_hf.features.encoders import load_encoder
 from artemis_hf.features.extraction import cached_features, stored_images
+from artemis_hf.metrics.specificity import SENTENCE_ENCODER, load_sentence_encoder
 
 logger = logging.getLogger(__name__)
 
-IMAGE_ENCODER, SENTENCE_ENCODER = "timm/resnet18.a1_in1k", "sentence-transformers/all-MiniLM-L6-v2"
+IMAGE_ENCODER = "timm/resnet18.a1_in1k"
 NEIGHBOURS = 24
 _MAX_JUDGE_CAPTIONS = 50_000
 
@@ -46,7 +47,7 @@ class SpecificityJudge:
         }
         if len(references) < 2:
             raise InputError("Specificity needs two or more paintings that have two or more captions each.")
-        sentence_encoder = load_sentence_encoder()
+        sentence_encoder = load_sentence_encoder(SENTENCE_ENCODER)
         stored = stored_images(dataset)
         images = [stored[painting] for painting in references]
         encoder = load_encoder(IMAGE_ENCODER, grid_size=0)
@@ -114,18 +115,3 @@ def _model_name(source: str) -> str:
         with path.open("rb") as file:
             digest.update(hashlib.file_digest(file, "sha256").digest())
     return f"{Path(source).resolve().name}@{digest.hexdigest()[:8]}"
-
-
-def load_sentence_encoder() -> Any:
-    try:
-        from sentence_transformers import SentenceTransformer
-
-        return SentenceTransformer(SENTENCE_ENCODER)
-    except ImportError as error:
-        raise InputError(
-            "Comparing meanings needs the `analysis` extra: pip install 'artemis-hf[analysis]'."
-        ) from error
-    except OSError as error:
-        raise InputError(
-            f"Comparing meanings needs {SENTENCE_ENCODER}, which cannot be downloaded. Go online."
-        ) from error

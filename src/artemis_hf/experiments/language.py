@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 import torch
-from safetensors import SafetensorError
 from scipy.stats import entropy
 from tqdm.auto import tqdm
 from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
-from artemis_hf.errors import InputError, one_line
+from artemis_hf.errors import InputError
 from artemis_hf.features.devices import process_state
+from artemis_hf.pretrained import load_whole, loading
 from artemis_hf.training.batching import sorted_batches
 
 PARTS = {
@@ -54,18 +54,10 @@ class FineEmotions:
     """Any text classifier. Like the authors, it takes the softmax even of one that was trained with sigmoids."""
 
     def __init__(self, name: str) -> None:
-        try:
+        fix = "Give a folder made by `artemis-hf train-classifier goemotions`, or a Hub id while online."
+        with loading("text classifier", name, fix):
             self.tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
-            model, report = AutoModelForSequenceClassification.from_pretrained(
-                name, dtype=torch.float32, trust_remote_code=False, output_loading_info=True
-            )
-            if report["missing_keys"]:
-                raise ValueError(f"It has no weights for {min(report['missing_keys'])}.")
-        except (OSError, ValueError, TypeError, RuntimeError, SafetensorError) as error:
-            raise InputError(
-                f"Cannot load the text classifier {name!r}: {one_line(error)} Give a folder made by "
-                "`artemis-hf train-classifier goemotions`, or a Hub id while online."
-            ) from error
+            model = load_whole(AutoModelForSequenceClassification, name, dtype=torch.float32)
         self.model = model.to(process_state().device)
         self.labels = [model.config.id2label[index] for index in range(model.config.num_labels)]
 

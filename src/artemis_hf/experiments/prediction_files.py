@@ -2,18 +2,23 @@
 
 import json
 import re
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from artemis_hf.data import read_table
+from artemis_hf.data.annotations import MAX_CAPTION_CHARACTERS, NAME_ALIASES
+from artemis_hf.data.names import Name
+from artemis_hf.data.tables import column_name, read_table
 from artemis_hf.data.text_encoding import detect_encoding
 from artemis_hf.emotions import parse_emotion
 from artemis_hf.errors import InputError
 
-MAX_CAPTION_CHARACTERS = 10_000
+MAX_JSON_BYTES = 300_000_000
 
-_ID_KEYS = ("image_id", "painting_id", "image", "id")
+_ID_KEYS = ("image_id", "painting", *NAME_ALIASES["painting"], "id")
+_TEXT_KEYS = ("prediction", "caption", "utterance")
 _Record = tuple[str, dict[str, Any]]
 """Where a record stands, for messages, and its fields."""
 
@@ -31,7 +36,7 @@ def read_predictions(path: Path, references: Path | None) -> list[Prediction]:
     """With `references`, those are looked up by the image's id, or line by line when neither file has ids."""
     records = _records(path)
     if references is not None:
-        records = _joined(records, _records(references), references)
+        records = _joined(records, _records(references, predicted=False), references)
     predictions = [_prediction(place, fields) for place, fields in records]
     for name in ("emotion", "reference_emotions"):
         given = [getattr(prediction, name) is not None for prediction in predictions]
@@ -40,9 +45,9 @@ def read_predictions(path: Path, references: Path | None) -> list[Prediction]:
     return predictions
 
 
-def _records(path: Path) -> list[_Record]:
+def _records(path: Path, predicted: bool = True) -> list[_Record]:
     try:
-        records = _table_records(path) if path.suffix.lower() in (".csv", ".tsv") else _json_records(path)
+        records = _json_records(path) if _is_json(path) else _table_records(path, predicted)
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
     except UnicodeError as error:
@@ -52,11 +57,20 @@ def _records(path: Path) -> list[_Record]:
     for place, fields in records:
         if not isinstance(fields, dict):
             raise InputError(f'{place} is not an object. Write it like {{"prediction": "...", "references": ["..."]}}.')
-    return [(place, {key.strip().lower(): value for key, value in fields.items()}) for place, fields in records]
+    return [(place, {column_name(key): value for key, value in fields.items()}) for place, fields in records]
+
+
+def _is_json(path: Path) -> bool:
+    if path.suffix.lower() in (".csv", ".tsv", ".json", ".jsonl"):
+        return path.suffix.lower().startswith(".json")
+    with path.open(encoding=detect_encoding(path)) as file:
+        return file.read(4096).lstrip().startswith(("{", "["))
 
 
 def _json_records(path: Path) -> list[_Record]:
     """One or more JSON values end to end, which covers JSON Lines and whole documents alike."""
+    if path.stat().st_size > MAX_JSON_BYTES:
+        raise InputError(f"{path} is over the limit of {MAX_JSON_BYTES // 10**6} MB for JSON. Keep only its captions.")
     text, decoder, values = path.read_text(encoding=detect_encoding(path)), json.JSONDecoder(), []
     space, position, line = re.compile(r"[\s\ufeff]*"), 0, 1
     while (start := space.match(text, position).end()) < len(text):  # type: ignore[union-attr]
@@ -76,9 +90,12 @@ def _json_records(path: Path) -> list[_Record]:
     return values
 
 
-def _table_records(path: Path) -> list[_Record]:
+def _table_records(path: Path, predicted: bool) -> list[_Record]:
     """References are the columns `reference`, `reference_1`, `reference_2` and so on."""
-    table = read_table(path, ["prediction"], aliases={"prediction": ["caption"]}, line_column="Line")
+    wanted = (
+        {"prediction": _TEXT_KEYS} if predicted else {"reference": ("reference_1", "reference1", *_TEXT_KEYS[::-1])}
+    )
+    table = read_table(path, list(wanted), aliases=wanted, line_column="Line")
     columns = [name for name in table.column_names if re.fullmatch(r"reference_?\d*", name)]
     if lists := [name for name in ("references", "reference_emotions") if name in table.column_names]:
         raise InputError(
@@ -89,6 +106,8 @@ def _table_records(path: Path) -> list[_Record]:
         row["emotion"] = row.get("emotion") or None
         if columns:
             row["references"] = [row[name] for name in columns if row[name]]
+        if not predicted and len(columns) == 1:
+            row["reference_emotions"] = [row["emotion"]]
         records.append((f"{path}, line {row['Line']}", row))
     return records
 
@@ -104,13 +123,16 @@ def _joined(records: list[_Record], known: list[_Record], path: Path) -> list[_R
         if key is None:
             raise InputError(f"{place} has no `image_id`. Give every reference one.")
         single = "references" not in fields
-        found = _texts(place, [fields.get("caption", fields.get("prediction"))] if single else fields["references"])
+        found = _texts(place, [_first(fields, (*_TEXT_KEYS[::-1], "reference"))] if single else fields["references"])
         texts.setdefault(key, []).extend(found)
         labels = [fields.get("emotion")] if single else fields.get("reference_emotions") or [None] * len(found)
         emotions.setdefault(key, []).extend(labels)
+    stems = Counter(map(_stem, texts))
+    spellings = {_stem(key): key for key in texts if stems[_stem(key)] == 1}
     joined = []
     for line, (place, fields) in enumerate(records):
         key = line if by_line else _image(fields)
+        key = key if key in texts else spellings.get(_stem(key), key)
         if key not in texts:
             raise InputError(f"{place}: {path} has no references for the image {key!r}. Give the matching file.")
         labelled = emotions[key] if all(emotions[key]) else None
@@ -119,11 +141,23 @@ def _joined(records: list[_Record], known: list[_Record], path: Path) -> list[_R
 
 
 def _image(fields: dict[str, Any]) -> str | None:
-    return next((str(fields[key]) for key in _ID_KEYS if fields.get(key) not in (None, "")), None)
+    key = next((key for key in _ID_KEYS if fields.get(key) not in (None, "")), None)
+    if key is None:
+        return None
+    style = fields.get("art_style") if key in ("painting", *NAME_ALIASES["painting"]) else None
+    return Name.of(str(style or ""), str(fields[key])).id
+
+
+def _stem(image: object) -> str:
+    return Name("", str(image)).without_extension().id
+
+
+def _first(fields: dict[str, Any], keys: Sequence[str]) -> Any:
+    return next((fields[key] for key in keys if key in fields), None)
 
 
 def _prediction(place: str, fields: dict[str, Any]) -> Prediction:
-    text = fields.get("prediction", fields.get("caption"))
+    text = _first(fields, _TEXT_KEYS)
     if not isinstance(text, str):
         raise InputError(f"{place} has no `prediction` that is text. Give one, even if it is empty.")
     if "references" not in fields:

@@ -2,16 +2,19 @@
 
 import atexit
 import os
+from datetime import timedelta
 from functools import cache
 
 import torch
 from accelerate import PartialState
 from accelerate.utils import is_bf16_available, parse_flag_from_env
 
+_PATIENCE = timedelta(hours=6)  # processes wait for the first while it reads region files, or scores
+
 
 def process_state() -> PartialState:
     # `Accelerator` reads this variable but `PartialState` does not, and whichever comes first decides for both.
-    processes = PartialState(cpu=parse_flag_from_env("ACCELERATE_USE_CPU"))
+    processes = PartialState(cpu=parse_flag_from_env("ACCELERATE_USE_CPU"), timeout=_PATIENCE)
     if processes.num_processes > 1:
         _close_at_exit()
     return processes

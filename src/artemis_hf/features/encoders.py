@@ -22,6 +22,7 @@ from transformers import (
 
 from artemis_hf.errors import InputError, one_line
 from artemis_hf.models.modeling_encoder import build_encoder
+from artemis_hf.pretrained import loading
 
 _UNUSED_SETTINGS = ("_name_or_path", "transformers_version", "architectures", "dtype", "id2label", "label2id")
 
@@ -97,18 +98,11 @@ def _load_backbone(name: str, pretrained: bool, detector: bool) -> _Backbone:
     import timm
 
     timm_name = name.removeprefix("timm/")
-    try:
-        with quiet_loading():
-            if not detector and not Path(name).is_dir() and timm.is_model(timm_name):
-                return _timm_backbone(timm_name, pretrained)
-            return _transformers_backbone(name, pretrained, detector)
-    except InputError:
-        raise
-    except (OSError, ValueError, RuntimeError) as error:
-        raise InputError(
-            f"Cannot load the encoder {name!r}: {one_line(error)} "
-            "Name a timm or transformers vision model that is on the Hub (while online) or in a folder."
-        ) from error
+    fix = "Name a timm or transformers vision model that is on the Hub (while online) or in a folder."
+    with loading("encoder", name, fix), quiet_loading():
+        if not detector and not Path(name).is_dir() and timm.is_model(timm_name):
+            return _timm_backbone(timm_name, pretrained)
+        return _transformers_backbone(name, pretrained, detector)
 
 
 def _timm_backbone(name: str, pretrained: bool) -> _Backbone:
@@ -134,10 +128,12 @@ def _transformers_backbone(name: str, pretrained: bool, detector: bool) -> _Back
     auto: Any = AutoModelForObjectDetection if detector else AutoModel
     missing: list[str] = []
     if pretrained:
-        model, report = auto.from_pretrained(name, config=config, dtype=torch.float32, output_loading_info=True)
+        model, report = auto.from_pretrained(
+            name, config=config, dtype=torch.float32, trust_remote_code=False, output_loading_info=True
+        )
         missing = sorted(report["missing_keys"])
     else:
-        model = auto.from_config(config)
+        model = auto.from_config(config, trust_remote_code=False)
     if "pixel_values" not in inspect.signature(model.forward).parameters:
         raise ValueError("It does not read images.")
     if lost := [key for key in missing if not key.startswith("pooler.")]:

@@ -20,7 +20,8 @@ from artemis_hf.data.image_store import IMAGE_FOLDER, is_stored_name
 from artemis_hf.data.manifest import MANIFEST, Manifest
 from artemis_hf.errors import InputError
 from artemis_hf.metrics import modules
-from artemis_hf.training.checkpoints import MODEL_FILES, RECORD, check_source, load_record
+from artemis_hf.training.checkpoints import MODEL_FILES, RECORD, load_record
+from artemis_hf.training.loading import check_source
 
 SPACE = "space"
 _CARD = "README.md"

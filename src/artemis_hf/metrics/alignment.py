@@ -13,6 +13,7 @@ from artemis_hf.errors import InputError
 from artemis_hf.metrics.ragged import number
 from artemis_hf.metrics.statistics import Statistics
 from artemis_hf.metrics.validation import as_emotion, as_emotion_lists, as_emotions, as_list, as_predictions
+from artemis_hf.pretrained import loading
 
 DEFAULT_CLASSIFIER = "./runs/text-emotion"
 
@@ -95,10 +96,6 @@ def _pipeline(name: str, written: int | None) -> Classifier:
     """`written` tells a folder from the one that it has replaced."""
     from transformers import pipeline
 
-    try:
-        return partial(pipeline("text-classification", model=name), batch_size=64, truncation=True)
-    except (OSError, ValueError) as error:
-        raise InputError(
-            f"Cannot load the text classifier {name!r} ({' '.join(str(error).split())[:200]}). "
-            "Give a model folder, or a Hub id while online."
-        ) from error
+    with loading("text classifier", name, "Give a model folder, or a Hub id while online."):
+        classify = pipeline("text-classification", model=name, trust_remote_code=False)
+    return partial(classify, batch_size=64, truncation=True)

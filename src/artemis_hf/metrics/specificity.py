@@ -11,8 +11,9 @@ from artemis_hf.errors import InputError
 from artemis_hf.metrics.ragged import number
 from artemis_hf.metrics.statistics import Statistics
 from artemis_hf.metrics.validation import as_list, as_predictions, as_strings, check_mapping
+from artemis_hf.pretrained import loading
 
-DEFAULT_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
+SENTENCE_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 
 
 class SentenceEncoder(Protocol):
@@ -29,7 +30,7 @@ def specificity_statistics(
     painting_references: Mapping[Hashable, Sequence[str]],
     neighbours: Mapping[Hashable, Sequence[Hashable]],
     *,
-    model: str | SentenceEncoder = DEFAULT_MODEL,
+    model: str | SentenceEncoder = SENTENCE_ENCODER,
 ) -> Statistics:
     """The share of captions nearer, by cosine, to their painting's mean reference than to any neighbour's.
 
@@ -43,7 +44,7 @@ def specificity_statistics(
     needed = dict.fromkeys(name for painting, others in rivals.items() for name in (painting, *others))
     references = {painting: _references(painting, painting_references) for painting in needed}
 
-    encoder = _load(model) if isinstance(model, str) else model
+    encoder = load_sentence_encoder(model) if isinstance(model, str) else model
     if not hasattr(encoder, "encode"):
         raise InputError(f"`model` is {model!r}. Pass a sentence-transformers model, or its Hub id or folder.")
     centroids = _centroids(encoder, list(references.values()))
@@ -92,13 +93,12 @@ def _unit(vectors: np.ndarray) -> np.ndarray:
 
 
 @lru_cache(maxsize=1)
-def _load(name: str) -> SentenceEncoder:
-    from sentence_transformers import SentenceTransformer
-
+def load_sentence_encoder(name: str) -> SentenceEncoder:
     try:
-        return SentenceTransformer(name)
-    except (OSError, ValueError) as error:
+        from sentence_transformers import SentenceTransformer
+    except ImportError as error:
         raise InputError(
-            f"Cannot load the sentence encoder {name!r} ({' '.join(str(error).split())[:200]}). "
-            "Give a sentence-transformers folder, or a Hub id while online."
+            "Comparing meanings needs the `analysis` extra: pip install 'artemis-hf[analysis]'."
         ) from error
+    with loading("sentence encoder", name, "Give a sentence-transformers folder, or a Hub id while online."):
+        return SentenceTransformer(name)

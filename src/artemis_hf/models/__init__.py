@@ -20,7 +20,7 @@ from .modeling_classifier import ImageEmotionModel
 from .modeling_m2 import M2Model, PatchM2Model
 from .modeling_neighbour import NearestNeighbourModel
 from .modeling_sat import SatModel
-from .modeling_speaker import Decoded, SpeakerModel, TrainingCaptions
+from .modeling_speaker import Decoded, SpeakerModel, SpeakerOutput, TrainingCaptions
 from .processing_m2 import PatchM2Processor
 from .processing_speaker import SpeakerProcessor
 
@@ -39,6 +39,7 @@ __all__ = [
     "SatModel",
     "SpeakerConfig",
     "SpeakerModel",
+    "SpeakerOutput",
     "SpeakerProcessor",
     "TrainingCaptions",
     "register_speaker",

@@ -30,4 +30,6 @@ class NearestNeighbourConfig(SpeakerConfig):
     def __post_init__(self, **kwargs: Any) -> None:
         if self.distance not in ("cosine", "euclidean") or self.neighbours < 1:
             raise ValueError("`distance` must be cosine or euclidean, and `neighbours` at least 1.")
+        if self.listener:
+            raise ValueError("The nearest neighbour repeats whole captions, so it has no use for a listener.")
         super().__post_init__(**kwargs)

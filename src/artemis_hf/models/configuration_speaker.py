@@ -1,5 +1,6 @@
 """Settings that every speaker shares."""
 
+import math
 from typing import Any
 
 from huggingface_hub.dataclasses import strict
@@ -19,6 +20,10 @@ class SpeakerConfig(PreTrainedConfig):
         feature_dropout: Dropout on the features.
         beam_temperature: Divides the logits in beam search. The stock `temperature` acts on sampling alone.
         ban_echo: Never generate "X and X". It needs `and_token_id`, the id of that word.
+        listener: Count a listener from the training set, and let it steer `generate`.
+        painting_guidance: How strongly it steers towards the words that people use for such a painting.
+        emotion_guidance: How strongly it steers towards words that give the emotion away.
+        length_guidance: What it pays for each word up to the training captions' median length.
         synthetic: The speaker was trained on the generated gallery.
     """
 
@@ -31,6 +36,10 @@ class SpeakerConfig(PreTrainedConfig):
     feature_dropout: float | int = 0.0
     beam_temperature: float | int = 1.0
     ban_echo: bool = True
+    listener: bool = False
+    painting_guidance: float | int = 350.0
+    emotion_guidance: float | int = 1.5
+    length_guidance: float | int = 1.6
     pad_token_id: int | None = 0
     bos_token_id: int | None = 1
     eos_token_id: int | None = 2
@@ -48,6 +57,8 @@ class SpeakerConfig(PreTrainedConfig):
                 raise ValueError(f"{name} must be at least 0 and below 1, not {value}.")
             if name.endswith(("_size", "_layers", "_heads", "max_positions", "_temperature")) and value <= 0:
                 raise ValueError(f"{name} must be above 0, not {value}.")
+            if name.endswith("_guidance") and not 0 <= value < math.inf:
+                raise ValueError(f"{name} must be 0 or more, not {value}.")
         super().__post_init__(**kwargs)
         # `save_pretrained` adds the entry for AutoModel alone, and the pipeline asks for this one.
         if self.model_type:

@@ -20,7 +20,7 @@ class GridEncoder(nn.Module):
     def __init__(self, description: dict[str, Any]) -> None:
         super().__init__()
         self.description = description
-        self.backbone = AutoModel.from_config(AutoConfig.for_model(**description["backbone"]))
+        self.backbone = AutoModel.from_config(AutoConfig.for_model(**description["backbone"]), trust_remote_code=False)
 
     def forward(self, pixel_values: Tensor) -> Tensor:
         output = self.backbone(pixel_values=pixel_values, **self.description["backbone_arguments"])

@@ -31,6 +31,7 @@ class M2Model(SpeakerModel):
     """M²: a transformer over detected regions, with learnt memory and a gated view of every encoder layer."""
 
     config: M2Config
+    has_attention = True
 
     def __init__(self, config: M2Config) -> None:
         super().__init__(config)

@@ -2,6 +2,7 @@
 
 import random
 import warnings
+from collections.abc import Iterable
 
 import torch
 from torch import Tensor, nn
@@ -30,7 +31,6 @@ class NearestNeighbourModel(SpeakerModel):
     """
 
     config: NearestNeighbourConfig
-    fit_paintings = None
 
     def __init__(self, config: NearestNeighbourConfig) -> None:
         super().__init__(config)
@@ -46,8 +46,10 @@ class NearestNeighbourModel(SpeakerModel):
     def fit(self, features: dict[str, Tensor], captions: TrainingCaptions) -> None:
         if self.config.standardize:
             self.standardizer.fit(features["features"])
-        parts = features["features"].split(1024)
-        self.vectors = nn.Buffer(torch.cat([self._vectors(self.standardizer(part.to(self.device))) for part in parts]))
+
+    def memorize(self, features: Iterable[Tensor], captions: TrainingCaptions) -> None:
+        vectors = [self._vectors(self.standardizer(part.to(self.device))).clone() for part in features]
+        self.vectors = nn.Buffer(torch.cat(vectors))
         self.caption_paintings = nn.Buffer(captions.paintings.to(self.device))
         self.caption_emotions = nn.Buffer(captions.emotions.to(self.device))
         self.caption_starts = nn.Buffer(captions.starts.to(self.device))
@@ -72,6 +74,9 @@ class NearestNeighbourModel(SpeakerModel):
         written = state[0] if state else torch.zeros_like(input_ids[:, :1])
         steps = written + torch.arange(input_ids.shape[1], device=input_ids.device)
         return Decoded(captions.gather(1, steps.clamp(max=captions.shape[1] - 1))[..., None], (steps[:, -1:] + 1,))
+
+    def why_no_likelihoods(self) -> str:
+        return "The nearest neighbour writes no captions of its own to choose from."
 
     def _vectors(self, features: Tensor) -> Tensor:
         return nn.functional.normalize(features[:, 0], dim=1) if self.config.distance == "cosine" else features[:, 0]

@@ -13,6 +13,7 @@ class SatModel(SpeakerModel):
     """Show, Attend and Tell: an LSTM that attends to a part of the image for each word."""
 
     config: SatConfig
+    has_attention = True
 
     def __init__(self, config: SatConfig) -> None:
         super().__init__(config)

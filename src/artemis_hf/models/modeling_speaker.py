@@ -1,5 +1,6 @@
 """The base of every speaker: encoders, the loss and `generate`, around a decoder that a subclass provides."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -12,9 +13,11 @@ from transformers.utils import ModelOutput, can_return_tuple
 from .configuration_speaker import SpeakerConfig
 from .generation_speaker import ImageMemory, NoEchoLogitsProcessor, StepCache
 from .modeling_encoder import Standardizer, build_encoder
+from .modeling_listener import Guidance, Listener
 from .modeling_operations import dropout, token_cross_entropy
 
 IGNORED_LABEL = -100
+_SPECIAL_TOKENS = 4  # the vocabulary starts with them
 
 
 @dataclass
@@ -43,7 +46,7 @@ class Decoded:
 
 @dataclass
 class TrainingCaptions:
-    paintings: Tensor  # [captions]: the row of each one's painting in the features, or -1 if it is not there
+    paintings: Tensor  # [captions]: the number of each one's painting, in the order in which `memorize` gets them
     emotions: Tensor  # [captions]
     tokens: Tensor  # all captions end to end, each with its start and end token
     starts: Tensor  # [captions + 1]
@@ -62,8 +65,8 @@ class SpeakerModel(PreTrainedModel, GenerationMixin):
     streams: ClassVar[tuple[str, ...]] = ("",)
     """One prefix per image encoder, put before `encoder`, `image_processor`, `pixel_values` and `features`."""
 
-    fit_paintings: ClassVar[int | None] = 2048
-    """`fit` gets the features of this many training paintings; `None` asks for all."""
+    has_attention: ClassVar[bool] = False
+    """Whether `decode` says where it looked."""
 
     def __init__(self, config: SpeakerConfig) -> None:
         super().__init__(config)
@@ -71,6 +74,8 @@ class SpeakerModel(PreTrainedModel, GenerationMixin):
             description = getattr(config, f"{stream}encoder")
             self.add_module(f"{stream}encoder", build_encoder(description))
             self.add_module(f"{stream}standardizer", Standardizer(description))
+        sizes = config.vocab_size, self.standardizer.mean.shape[1], len(config.emotions or ())
+        self.listener = Listener(*sizes) if config.listener else None
 
     def remember(self, features: list[Tensor], emotion: Tensor | None) -> tuple[Tensor, ...]:
         """Everything that `decode` needs of the images, from each stream's features and the one-hot emotions."""
@@ -87,7 +92,10 @@ class SpeakerModel(PreTrainedModel, GenerationMixin):
         return decoded.hidden.new_zeros((), dtype=torch.float32)
 
     def fit(self, features: dict[str, Tensor], captions: TrainingCaptions) -> None:
-        """Before the first step, set what is counted rather than learnt: feature statistics and word frequencies."""
+        """Before the first step, set what is counted rather than learnt: feature statistics and word frequencies.
+
+        `features` are those of a sample of the paintings.
+        """
         if self.config.standardize:
             for stream in self.streams:
                 getattr(self, f"{stream}standardizer").fit(features[f"{stream}features"])
@@ -97,6 +105,16 @@ class SpeakerModel(PreTrainedModel, GenerationMixin):
             )
             log_counts = counts.clamp(min=1).log()
             self.lm_head.bias.data.copy_(log_counts - log_counts.max())
+
+    def memorize(self, features: Iterable[Tensor], captions: TrainingCaptions) -> None:
+        """Keep what is needed of every training painting. The first stream's `features` come in batches, on demand."""
+        if self.listener is not None:
+            vectors = torch.cat([self._summary(self.standardizer(part.to(self.device))).cpu() for part in features])
+            self.listener.fit(vectors, captions, _SPECIAL_TOKENS)
+
+    def why_no_likelihoods(self) -> str | None:
+        """The reason, if the speaker cannot say how likely it finds any given caption."""
+        return None
 
     def get_input_embeddings(self) -> nn.Embedding:
         return self.word_embedding
@@ -130,7 +148,7 @@ class SpeakerModel(PreTrainedModel, GenerationMixin):
         if memory is None:
             images = {"pixel_values": pixel_values, "features": features, **kwargs}
             images |= {"region_pixel_values": region_pixel_values, "region_features": region_features}
-            memory = ImageMemory(self._look(images, emotion_ids))
+            memory = ImageMemory(self.remember(*self._look(images, emotion_ids)))
         if len(input_ids) % len(memory.tensors[0]):
             raise ValueError(f"Got {len(input_ids)} sequences for {len(memory.tensors[0])} images.")
         state = cache.tensors if isinstance(cache, StepCache) else None  # `generate` starts with its own, empty cache
@@ -156,11 +174,16 @@ class SpeakerModel(PreTrainedModel, GenerationMixin):
         *,
         emotion_ids: Tensor | None = None,
         beam_temperature: float | None = None,
+        guided: bool = True,
         **kwargs: Any,
     ) -> Any:
-        """The stock `generate`, with the images encoded once. It takes `pixel_values` or `features`."""
+        """The stock `generate`, with the images encoded once. It takes `pixel_values` or `features`.
+
+        `guided=False` silences the listener, if the speaker has one.
+        """
         names = [f"{stream}{kind}" for stream in self.streams for kind in ("pixel_values", "features")]
-        tensors = self._look({name: kwargs.pop(name, None) for name in names}, emotion_ids)
+        features, emotion = self._look({name: kwargs.pop(name, None) for name in names}, emotion_ids)
+        tensors = self.remember(features, emotion)
         if input_ids is None:
             input_ids = torch.full((len(tensors[0]), 1), self.config.bos_token_id or 0, device=self.device)
 
@@ -171,17 +194,24 @@ class SpeakerModel(PreTrainedModel, GenerationMixin):
         beam_search = (setting("num_beams") or 1) > 1 and not setting("do_sample")
         temperature = (beam_temperature or self.config.beam_temperature) if beam_search else 1.0
         processors = LogitsProcessorList(logits_processor or [])
+        if guided and self.listener is not None:
+            config, expected = self.config, self.listener(self._summary(features[0]))
+            strengths = config.painting_guidance, config.emotion_guidance, config.length_guidance
+            processors.insert(0, Guidance(self.listener, expected, emotion_ids, *strengths, config.eos_token_id or 0))
         if self.config.ban_echo and self.config.and_token_id is not None:
             processors.append(NoEchoLogitsProcessor(self.config.and_token_id))
         memory = ImageMemory(tensors, temperature)
         return super().generate(input_ids, generation_config, processors, memory=memory, **kwargs)
 
-    def _look(self, images: dict[str, Any], emotion_ids: Tensor | None) -> tuple[Tensor, ...]:
+    def _look(self, images: dict[str, Any], emotion_ids: Tensor | None) -> tuple[list[Tensor], Tensor | None]:
         emotion = self._one_hot(emotion_ids)
         features = [self._features(stream, images) for stream in self.streams]
         if emotion is not None and len(emotion) != len(features[0]):
             raise ValueError(f"Got {len(emotion)} emotions for {len(features[0])} images. Give one for each.")
-        return self.remember(features, emotion)
+        return features, emotion
+
+    def _summary(self, features: Tensor) -> Tensor:
+        return features[:, 0] if (self.config.encoder or {}).get("summary") else features.mean(1)
 
     def _features(self, stream: str, images: dict[str, Any]) -> Tensor:
         features, pixels = images.get(f"{stream}features"), images.get(f"{stream}pixel_values")
@@ -224,5 +254,8 @@ class SpeakerModel(PreTrainedModel, GenerationMixin):
         if isinstance(module, Standardizer):
             init.zeros_(module.mean)
             init.ones_(module.spread)
+        elif isinstance(module, Listener):
+            for buffer in module.buffers():
+                init.zeros_(buffer)
         else:
             super()._init_weights(module)

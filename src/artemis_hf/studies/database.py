@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from artemis_hf.errors import InputError, one_line
+from artemis_hf.storage import require_format
 
 DATABASE = "study.sqlite"
 FORMAT_VERSION = 1
@@ -75,8 +76,7 @@ def read_settings(folder: Path) -> Settings:
         cause = "is not a study" if folder.exists() else "does not exist"
         raise InputError(f"{folder} {cause}. Start one with `artemis-hf collect label`, `contrast` or `compare`.")
     with transaction(folder, write=False) as database:
-        if database.execute("PRAGMA user_version").fetchone()[0] > FORMAT_VERSION:
-            raise InputError(f"{folder} was written by a newer artemis-hf. Upgrade artemis-hf.")
+        require_format(folder, database.execute("PRAGMA user_version").fetchone()[0], FORMAT_VERSION)
         return Settings(**json.loads(database.execute("SELECT content FROM settings").fetchone()[0]))
 
 

@@ -13,7 +13,7 @@ from artemis_hf.storage import atomic_file
 from artemis_hf.studies.database import transaction
 from artemis_hf.studies.study import ANSWERS, Study
 
-_FILE_NAMES = {"label": "artemis_dataset_release_v0.csv", "contrast": "Contrastive.csv", "compare": "preferences.csv"}
+_FILE_NAMES = {"label": "annotations.csv", "contrast": "Contrastive.csv", "compare": "preferences.csv"}
 _COLUMNS = {
     "label": ["art_style", "painting", "emotion", "utterance", "repetition"],
     "contrast": ["emotion", "utterance", "art_style", "painting", "anchor_art_style", "anchor_painting", "repetition"],

@@ -14,8 +14,9 @@ from artemis_hf.emotions import EMOTIONS
 from artemis_hf.errors import InputError, one_line
 from artemis_hf.features.encoders import load_encoder, precomputed_encoder
 from artemis_hf.models import SpeakerModel, SpeakerProcessor, register_speaker
-from artemis_hf.training.checkpoints import RECORD, load_record, load_speaker
-from artemis_hf.training.recipe import Recipe, import_class, load_recipe
+from artemis_hf.training.checkpoints import RECORD, load_record
+from artemis_hf.training.loading import load_speaker
+from artemis_hf.training.recipe import Recipe, import_class, load_recipe, speaker_names
 from artemis_hf.training.vocabulary import build_tokenizer, extend_tokenizer
 
 _DERIVED = re.compile("^stored_|(encoder|emotions|vocab_size|token_id|format_version|synthetic)$")
@@ -92,6 +93,9 @@ def continued_speaker(source: str | Path, recipe: Recipe, words: Sequence[str]) 
     for name, fresh in model.state_dict().items():
         if name.startswith(("word_embedding.", "lm_head.")) and name in weights and len(fresh) > known:
             weights[name] = _with_new_rows(weights[name], len(fresh))
+    # The listener is counted anew, so it may come, go or change its size.
+    weights = {name: value for name, value in weights.items() if not name.startswith("listener.")}
+    weights |= {} if model.listener is None else model.listener.state_dict(prefix="listener.")
     try:
         model.load_state_dict(weights)
     except RuntimeError as error:
@@ -113,12 +117,21 @@ def continued_recipe(
     if speaker not in (None, record.speaker):
         raise InputError(f"{source} is a {record.speaker} speaker, not {speaker}. Leave --model out.")
     inherited = {key: value for key, value in record.recipe.items() if key in _INHERITED or key.endswith("encoder")}
+    if "model" not in inherited:
+        raise InputError(f"The {RECORD} of {source} has no recipe, which --init-from needs. Restore it.")
+    shipped = record.speaker if record.speaker in speaker_names() else "sat"  # for the settings of the loop
+    asked = load_recipe(shipped, recipe, {key: overrides[key] for key in overrides.keys() & {"model", "processor"}})
+    for key in ("model", "processor"):  # importing runs code, so a folder cannot ask for it alone
+        if not (path := inherited.get(key, getattr(asked, key))).startswith("artemis_hf.") and path != getattr(
+            asked, key
+        ):
+            raise InputError(f"{source} was made with {path}. If you trust that code, add --set {key}={path}.")
     model_class = import_class(inherited["model"], torch.nn.Module)
     if issubclass(model_class, SpeakerModel):  # with what the recipe left to the config's defaults
         config = model_class.config_class(**inherited["config"])
         inherited["config"] = {name: getattr(config, name) for name in _settable(type(config))}
-    before, after = Recipe.model_validate(inherited), load_recipe(record.speaker, recipe, overrides, inherited)
-    if not after.epochs:
+    before, after = Recipe.model_validate(inherited), load_recipe(shipped, recipe, overrides, inherited)
+    if not after.epochs and not after.config.get("listener"):
         raise InputError(f"{source} has nothing to tune: its recipe takes no steps. Leave --init-from out.")
     changed = [key for key in ("model", "grounded", "lora") if getattr(before, key) != getattr(after, key)]
     for stream in model_class.streams:

@@ -6,31 +6,38 @@ import numpy as np
 import torch
 
 from artemis_hf.errors import InputError, one_line
+from artemis_hf.features.extraction import StoredImage
 from artemis_hf.models.modeling_speaker import TrainingCaptions
 from artemis_hf.training.batching import CaptionBatches
 
-_TUNED_PAINTINGS = 128  # a tuned encoder has no cache, and its features will move anyway
+_SAMPLE, _BATCH = 2048, 256
+_TUNED_SAMPLE = 128  # a tuned encoder has no cache, and its features will move anyway
 
 
 @torch.no_grad()
 def fit_speaker(model: Any, batches: CaptionBatches, seed: int) -> None:
-    examples, read = batches.examples, batches.image_inputs
-    paintings = sorted(set(examples.captions.paintings))
-    cached = all(name.endswith("features") for name in read.readers)
-    if model.fit_paintings is not None:
-        order = np.random.default_rng(seed).permutation(len(paintings))
-        paintings = [paintings[index] for index in order[: model.fit_paintings if cached else _TUNED_PAINTINGS]]
+    paintings, captions = _training_set(batches)
+    cached = all(name.endswith("features") for name in batches.image_inputs.readers)
+    order = np.random.default_rng(seed).permutation(len(paintings))[: _SAMPLE if cached else _TUNED_SAMPLE]
+    model.eval().fit(batches.image_inputs.features(model, [paintings[index] for index in order]), captions)
 
-    model.eval()
-    features = read.features(model, [batches.images[painting] for painting in paintings])
-    rows = {painting: row for row, painting in enumerate(paintings)}
-    captions = TrainingCaptions(
-        paintings=torch.tensor([rows.get(painting, -1) for painting in examples.captions.paintings]),
+
+@torch.no_grad()
+def memorize_paintings(model: Any, batches: CaptionBatches) -> None:
+    paintings, captions = _training_set(batches)
+    parts = (paintings[start : start + _BATCH] for start in range(0, len(paintings), _BATCH))
+    model.eval().memorize((batches.image_inputs.features(model, part)["features"] for part in parts), captions)
+
+
+def _training_set(batches: CaptionBatches) -> tuple[list[StoredImage], TrainingCaptions]:
+    examples = batches.examples
+    rows = {painting: row for row, painting in enumerate(sorted(set(examples.captions.paintings)))}
+    return [batches.images[painting] for painting in rows], TrainingCaptions(
+        paintings=torch.tensor([rows[painting] for painting in examples.captions.paintings]),
         emotions=torch.tensor(examples.captions.emotions),
         tokens=torch.from_numpy(examples.tokens),
         starts=torch.from_numpy(examples.starts),
     )
-    model.fit(features, captions)
 
 
 def try_generating(model: Any, batches: CaptionBatches) -> None:

@@ -9,7 +9,7 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file
 
 from artemis_hf.errors import InputError, one_line
-from artemis_hf.storage import model_file
+from artemis_hf.pretrained import model_file
 from artemis_hf.training.batching import CaptionBatches
 
 KNOWN_PAINTINGS = "paintings.safetensors"

@@ -111,6 +111,12 @@ def speaker_names() -> list[str]:
     return sorted(path.parent.name for path in _FOLDER.glob("*/default.yaml"))
 
 
+def speaker_of(recipe: Recipe, name: str | Path) -> str:
+    """The shipped speaker whose model the recipe has, and for any other model, the stem of the recipe's `name`."""
+    shipped = (each for each in speaker_names() if _read(_FOLDER / each / "default.yaml")["model"] == recipe.model)
+    return next(shipped, Path(name).stem)
+
+
 def load_recipe(
     speaker: str, recipe: str | Path, overrides: Mapping[str, Any], inherited: Mapping[str, Any] | None = None
 ) -> Recipe:
@@ -135,7 +141,8 @@ def read_recipe(
     if not path.is_file():
         raise InputError(f"There is no recipe {str(recipe)!r}. Give a YAML file or one of: {', '.join(sorted(named))}.")
     chosen = {} if path == named["default"] else _read(path)
-    settings = _merge(_merge({} if "model" in chosen else _read(named["default"]), inherited or {}), chosen)
+    default = {} if "model" in chosen else _read(named["default"])
+    settings = _merge(default | dict(inherited or {}), chosen)
     for key, value in overrides.items():
         for part in reversed(key.split(".")):
             value = {part: value}

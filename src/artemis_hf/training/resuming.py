@@ -3,15 +3,18 @@
 import logging
 import pickle
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
 import torch
 from accelerate import Accelerator
+from pydantic import ValidationError
 
 from artemis_hf.errors import InputError, one_line
-from artemis_hf.storage import atomic_file, remove_abandoned_drafts
+from artemis_hf.storage import atomic_file, remove_abandoned_drafts, require_format
+from artemis_hf.training.recipe import LoopRecipe
 from artemis_hf.training.schedule import Progress
 
 logger = logging.getLogger(__name__)
@@ -21,6 +24,14 @@ Weights = dict[str, torch.Tensor]
 _FORMAT_VERSION = 1
 MACHINE_SETTINGS = {"gradient_accumulation", "precision", "threads", "checkpoint_minutes", "trackers"}
 _FREE_SETTINGS = MACHINE_SETTINGS | {"max_steps", "epochs", "patience"}  # the rest decide what a run computes
+
+
+def changed_settings(recorded: Mapping[str, Any], recipe: LoopRecipe) -> list[str]:
+    """Where a recipe differs from a run's, but for how it uses the machine."""
+    now = recipe.model_dump(mode="json")
+    with suppress(ValidationError):  # which fills in the defaults of newer settings
+        recorded = type(recipe).model_validate(recorded).model_dump(mode="json")
+    return sorted(key for key in now.keys() - MACHINE_SETTINGS if now[key] != recorded.get(key))
 
 
 def changing_weights(model: torch.nn.Module) -> Weights:
@@ -85,8 +96,7 @@ class ResumePoint:
             state = torch.load(self.path, map_location="cpu", weights_only=True)
         except (RuntimeError, OSError, EOFError, pickle.UnpicklingError) as error:
             raise InputError(f"{self.path} is damaged: {one_line(error)} Leave --resume out to start again.") from error
-        if state["format_version"] > _FORMAT_VERSION:
-            raise InputError(f"{self.path} was written by a newer artemis-hf. Upgrade to resume it.")
+        require_format(self.path, state["format_version"], _FORMAT_VERSION)
         return state
 
 

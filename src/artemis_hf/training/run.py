@@ -3,7 +3,7 @@
 import logging
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar
@@ -18,12 +18,13 @@ from artemis_hf.features.extraction import stored_images
 from artemis_hf.features.inputs import ImageInputs
 from artemis_hf.features.region_files import RegionFile
 from artemis_hf.metrics.cider import MIN_DOCUMENTS
+from artemis_hf.pretrained import short_name
 from artemis_hf.storage import write_json
 from artemis_hf.training.assembly import continued_speaker, new_speaker, speaker_classes
 from artemis_hf.training.batching import CaptionBatches
-from artemis_hf.training.checkpoints import RECORD, UNFINISHED, Record, load_record, saving_speaker
+from artemis_hf.training.checkpoints import RECORD, RESUME_POINT, UNFINISHED, Record, load_record, saving_speaker
 from artemis_hf.training.examples import Captions, Examples, filter_by_length
-from artemis_hf.training.fitting import fit_speaker, try_generating
+from artemis_hf.training.fitting import fit_speaker, memorize_paintings, try_generating
 from artemis_hf.training.hardware import DTYPES
 from artemis_hf.training.loop import Loop
 from artemis_hf.training.objectives import Objective, likelihood, mean_nll, with_shuffled_images
@@ -76,7 +77,7 @@ class Run:
         self._fit()
         try_generating(self.model, self.train_batches)
         if self.accelerator.is_main_process:
-            write_json(self.out / UNFINISHED / RECORD, {"recipe": record.recipe})  # marks the folder as ours
+            write_json(self.out / UNFINISHED / RECORD, asdict(record))  # marks the folder as ours
         self.accelerator.init_trackers(self.speaker)
         progress = Loop(
             model=self.model,
@@ -98,7 +99,9 @@ class Run:
             "history": progress.history,
         }
         self.model.eval()
-        if progress.step and len(validation):
+        if progress.step and self.recipe.encoder.tune:  # its features have moved
+            memorize_paintings(self.model, self.train_batches)
+        if self.model.why_no_likelihoods() is None and len(validation):
             shuffled = with_shuffled_images(self.validation_batches, self.recipe.seed)
             with self.accelerator.autocast():
                 for name, batches in (("nll", self.validation_batches), ("nll_shuffled_images", shuffled)):
@@ -110,10 +113,9 @@ class Run:
             "dataset": self.dataset.fingerprint,
             "subset": self.subset,
         }
-        local = self.init_from is not None and Path(self.init_from).exists()
-        source["init_from"] = Path(str(self.init_from)).resolve().name if local else str(self.init_from)
+        source["init_from"] = short_name(self.init_from) if self.init_from else "none"
         source["regions"] = self.regions.path.name if self.regions else "none"
-        point = ResumePoint(self.out / UNFINISHED / "state.pt", self.recipe.model_dump(mode="json") | source)
+        point = ResumePoint(self.out / RESUME_POINT, self.recipe.model_dump(mode="json") | source)
         point.announce(resume, self.out)
         return point
 
@@ -155,10 +157,11 @@ class Run:
     def _fit(self) -> None:
         if self.init_from is None:
             fit_speaker(self.model, self.train_batches, self.recipe.seed)
+        memorize_paintings(self.model, self.train_batches)
 
     def _record(self, train: Captions) -> Record:
-        paintings: dict[str, str] | None = {name: self.images[name].sha256 for name in sorted(set(train.paintings))}
-        if self.init_from is not None and paintings is not None:
+        paintings: Any = {name: self.images[name].sha256 for name in sorted(set(train.paintings))}
+        if self.init_from is not None:
             parent = load_record(self.init_from)
             paintings = None if parent is None or parent.paintings is None else parent.paintings | paintings
         dataset = {
@@ -176,7 +179,7 @@ class Run:
             "device": accelerator.device.type,
             "processes": accelerator.num_processes,
             "threads": torch.get_num_threads(),
-            "precision": str(DTYPES[accelerator.mixed_precision]).removeprefix("torch."),
+            "precision": accelerator.mixed_precision.replace("no", "float32"),
         }
         logger.info(f"Computing in {run['precision']} on {run['device']}.")
         return Record(self.speaker, self.recipe.model_dump(mode="json"), dataset, run, paintings=paintings)

@@ -80,6 +80,7 @@ class SelfCritical:
             ids = self._model.generate(
                 **inputs,
                 **search,
+                guided=False,
                 return_dict_in_generate=False,
                 num_return_sequences=recipe.candidates,
                 max_new_tokens=recipe.max_words,

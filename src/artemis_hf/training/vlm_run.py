@@ -13,9 +13,9 @@ from artemis_hf.emotions import EMOTIONS
 from artemis_hf.errors import InputError, one_line
 from artemis_hf.training.assembly import check_generation
 from artemis_hf.training.batching import CaptionBatches
-from artemis_hf.training.checkpoints import loading_errors
 from artemis_hf.training.examples import Captions
 from artemis_hf.training.hardware import DTYPES
+from artemis_hf.training.loading import loading_speaker
 from artemis_hf.training.parameters import parameter_groups
 from artemis_hf.training.recipe import EncoderRecipe, Recipe, import_class
 from artemis_hf.training.run import Run
@@ -72,12 +72,13 @@ class VlmRun(Run):
         assert lora is not None
         before = None if self.init_from is None else VlmConfig.read(self.init_from)
         config.synthetic = self.dataset.synthetic and (before is None or before.synthetic)
-        with loading_errors(self.init_from or self.recipe.encoder.name):
+        with loading_speaker(self.init_from or self.recipe.encoder.name):
             if self.init_from is None:
                 model, processor = load_chat_model(self.recipe.encoder.name, config, dtype)
             else:
                 model, processor = load_tuned(self.init_from, config, dtype, trainable=True)
-        model.to(self.accelerator.device).require_packing()
+        if reason := model.to(self.accelerator.device).why_no_likelihoods():
+            raise InputError(f"{reason} Choose a model built like SmolVLM or LLaVA.")
         if self.init_from is None:
             language = set(model.chat.get_decoder().modules())
             layers = [

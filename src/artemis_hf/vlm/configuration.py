@@ -8,7 +8,8 @@ from pydantic import BaseModel, ConfigDict, PositiveInt, ValidationError
 
 from artemis_hf.emotions import EMOTIONS, FEELINGS
 from artemis_hf.errors import InputError, one_line
-from artemis_hf.storage import model_file
+from artemis_hf.pretrained import model_file
+from artemis_hf.storage import require_format
 
 DEFAULT_VLM = "HuggingFaceTB/SmolVLM-256M-Instruct"
 SETTINGS = "speaker.json"
@@ -45,8 +46,7 @@ class VlmConfig(BaseModel):
             return None
         try:
             content = json.loads(path.read_bytes())
-            if content["format_version"] > _FORMAT_VERSION:
-                raise InputError(f"{path} was written by a newer artemis-hf. Upgrade artemis-hf.")
+            require_format(path, content["format_version"], _FORMAT_VERSION)
             return cls.model_validate(content)
         except InputError:
             raise

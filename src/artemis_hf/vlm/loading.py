@@ -7,6 +7,7 @@ import torch
 from transformers import AutoModelForImageTextToText, AutoProcessor
 
 from artemis_hf.features.encoders import quiet_loading
+from artemis_hf.pretrained import hub_or_cache, load_whole
 from artemis_hf.vlm.configuration import VlmConfig
 from artemis_hf.vlm.modeling import VlmModel
 from artemis_hf.vlm.processing import VlmProcessor
@@ -15,14 +16,9 @@ from artemis_hf.vlm.processing import VlmProcessor
 def load_chat_model(
     name: str | Path, config: VlmConfig, dtype: torch.dtype, trust_remote_code: bool = False
 ) -> tuple[VlmModel, VlmProcessor]:
-    auto: Any = AutoModelForImageTextToText
-    with quiet_loading():
-        chat, report = auto.from_pretrained(
-            name, dtype=dtype, trust_remote_code=trust_remote_code, output_loading_info=True
-        )
+    with hub_or_cache(name), quiet_loading():
+        chat = load_whole(AutoModelForImageTextToText, name, trust_remote_code, dtype=dtype)
         stock = AutoProcessor.from_pretrained(name, trust_remote_code=trust_remote_code)
-    if report["missing_keys"]:
-        raise ValueError(f"It has no weights for {min(report['missing_keys'])}.")
     if chat.config.is_encoder_decoder:
         raise ValueError("It is an encoder-decoder, not a chat model.")
     ends = chat.generation_config.eos_token_id

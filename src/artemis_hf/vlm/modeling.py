@@ -9,7 +9,6 @@ import torch
 from torch import Tensor, nn
 from transformers import GenerationConfig
 
-from artemis_hf.errors import InputError
 from artemis_hf.models.modeling_operations import token_cross_entropy
 from artemis_hf.models.modeling_speaker import IGNORED_LABEL, SpeakerOutput
 from artemis_hf.storage import write_json
@@ -25,6 +24,7 @@ class VlmModel(nn.Module):
     """A pretrained vision-language model, tuned with low-rank adapters (LoRA) on its language layers."""
 
     streams = ("",)
+    has_attention = False
 
     def __init__(self, chat: Any, processor: VlmProcessor, name: str) -> None:
         super().__init__()
@@ -107,12 +107,10 @@ class VlmModel(nn.Module):
         captions = [torch.cat([ids.new_tensor([pad, *start]), ids]) for start, ids in zip(starts, written, strict=True)]
         return nn.utils.rnn.pad_sequence(captions, batch_first=True, padding_value=pad)
 
-    def require_packing(self) -> None:
-        if not self._packs:
-            raise InputError(
-                f"{self.name} can caption, but it cannot be tuned or decoded by contrast: its captions cannot share "
-                "an image's tokens. Choose a model built like SmolVLM or LLaVA."
-            )
+    def why_no_likelihoods(self) -> str | None:
+        if self._packs:
+            return None
+        return f"{self.name} cannot be tuned or decoded by contrast: its captions cannot share an image's tokens."
 
     def save_pretrained(self, folder: Path) -> None:
         self.adapted.save_pretrained(folder, save_embedding_layers=False)

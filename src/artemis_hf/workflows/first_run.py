@@ -7,15 +7,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from transformers import AutoConfig
-
 from artemis_hf.captioning import Speaker, caption_files
 from artemis_hf.captioning.caption_file import CaptionRow
 from artemis_hf.data import PreparedDataset, prepare, write_gallery
 from artemis_hf.emotions import EMOTIONS
 from artemis_hf.errors import InputError
 from artemis_hf.experiments import evaluate
-from artemis_hf.training.checkpoints import require_model_folder
+from artemis_hf.training.checkpoints import UNFINISHED, load_record, require_model_folder
 from artemis_hf.workflows.training import train
 
 logger = logging.getLogger(__name__)
@@ -41,7 +39,8 @@ def quickstart(
     """
     dataset, model = Path(out) / "artemis_v2", Path(out) / "runs" / "quickstart"
     require_model_folder(model)
-    if (model / "config.json").is_file() and not AutoConfig.from_pretrained(model).synthetic:
+    records = (load_record(folder) for folder in (model, model / UNFINISHED) if folder.is_dir())
+    if any(record is not None and not record.synthetic for record in records):
         raise InputError(f"{model} was trained on real data, and quickstart would replace it. Choose another --out.")
 
     logger.info("Painting a synthetic gallery.")

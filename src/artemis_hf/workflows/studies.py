@@ -11,10 +11,10 @@ from artemis_hf.data.image_store import share_images
 from artemis_hf.data.votes import count_votes
 from artemis_hf.emotions import BIAS_THRESHOLD, EMOTIONS, leaning
 from artemis_hf.errors import InputError
-from artemis_hf.experiments.evaluation import name_models
 from artemis_hf.studies import Study
 from artemis_hf.studies.creation import new_study
 from artemis_hf.studies.database import Settings, create_database
+from artemis_hf.training.loading import name_models
 
 logger = logging.getLogger(__name__)
 
@@ -78,6 +78,7 @@ def start_comparison(
     paintings: int = 100,
     per_task: int = 5,
     seed: int = 2021,
+    trust_remote_code: bool = False,
 ) -> Study:
     """The paper's human experiment: two speakers explain the most common emotion of randomly drawn paintings."""
     sources = name_models([first, second])
@@ -93,7 +94,7 @@ def start_comparison(
     with new_study(out) as draft:
         captions = [
             [speaker.caption(path, emotion if speaker.emotions else None)[0].text for path, emotion in items]
-            for speaker in map(Speaker.load, sources.values())
+            for speaker in (Speaker.load(source, trust_remote_code=trust_remote_code) for source in sources.values())
         ]
         tasks = {
             row: {"emotion": items[row][1], "captions": pair}

@@ -23,8 +23,8 @@ from artemis_hf.training.assembly import continued_recipe
 from artemis_hf.training.checkpoints import LOGS, UNFINISHED, load_record, require_model_folder
 from artemis_hf.training.hardware import start_accelerator
 from artemis_hf.training.known_paintings import sample_paintings
-from artemis_hf.training.recipe import load_recipe
-from artemis_hf.training.resuming import MACHINE_SETTINGS
+from artemis_hf.training.recipe import Recipe, load_recipe, speaker_of
+from artemis_hf.training.resuming import changed_settings
 from artemis_hf.training.run import Run
 from artemis_hf.training.vlm_run import VlmRun
 
@@ -52,14 +52,14 @@ def train(
     folder stays there until this one is finished.
     """
     if init_from is None:
-        name = model or "sat"
-        plan = load_recipe(name, recipe, settings or {})
+        plan = load_recipe(model or "sat", recipe, settings or {})
+        name = speaker_of(plan, recipe)
     else:
         name, plan = continued_recipe(init_from, model, recipe, dict(settings or {}))
     run_class = Run if plan.lora is None else VlmRun
     run_class.check(plan)
-    if plan.self_critical is not None and init_from is None:
-        raise InputError("Self-critical training is a second stage. Give a trained speaker with --init-from.")
+    if init_from is None and (plan.self_critical is not None or (plan.config.get("listener") and not plan.epochs)):
+        raise InputError(f"The recipe {recipe} is a second stage. Give a trained speaker with --init-from.")
     folder = Path(out or Path("runs") / name)
     require_model_folder(folder)
     if init_from is not None and Path(init_from).resolve() == folder.resolve():
@@ -67,7 +67,7 @@ def train(
     region_file = RegionFile.of(regions, region_ids)
     data = PreparedDataset(dataset)
     subset = subset or data.default_subset
-    if resume and _is_finished(folder, data, subset, plan.model_dump(mode="json")):
+    if resume and _is_finished(folder, data, subset, plan):
         logger.info(f"{folder} is finished: there is nothing to resume.")
         return folder
 
@@ -85,18 +85,20 @@ def train(
         logger.info(f"Validation{' (synthetic gallery)' * data.synthetic}: {_figures(record.validation)}")
     if accelerator.is_main_process:
         discard = (UNFINISHED,) if plan.max_steps is None else ()  # a run that was told where to stop can go on
-        known = sample_paintings(trained, run.train_batches, plan.seed) if plan.epochs else None
+        known = (
+            sample_paintings(trained, run.train_batches, plan.seed) if trained.why_no_likelihoods() is None else None
+        )
         save_with_card(folder, trained, processor, record, discard, known)
     accelerator.wait_for_everyone()
     logger.info(f"Saved the speaker in {folder}.")
     return folder
 
 
-def _is_finished(folder: Path, data: PreparedDataset, subset: str, recipe: dict[str, Any]) -> bool:
+def _is_finished(folder: Path, data: PreparedDataset, subset: str, recipe: Recipe) -> bool:
     record = load_record(folder) if folder.is_dir() and not (folder / UNFINISHED).exists() else None
     if record is None:
         return False
-    changed = {key for key in recipe if recipe[key] != record.recipe.get(key)} - MACHINE_SETTINGS
+    changed = changed_settings(record.recipe, recipe)
     if changed or (record.dataset.get("fingerprint"), record.dataset.get("subset")) != (data.fingerprint, subset):
         raise InputError(
             f"{folder} is a finished run with other settings or data, so it cannot be resumed. "

@@ -13,6 +13,7 @@ TITLES = {
     "table_1": "Table 1: parts of speech in a caption",
     "balance": "Sentiment and entropy",
 }
+_SOURCES = {"authors": "authors' protocol", "paper-m2": "paper-m2 for both", "default": "default protocol"}
 _OWN_LABELS = {"entropy": "Entropy, K = 20", "goemotions_entropy": "GoEmotions entropy"}
 
 
@@ -20,7 +21,14 @@ def table_text(table: str, rows: Sequence[Mapping[str, Any]]) -> list[list[str]]
     """A header, and then each row's name, source and figures."""
     keys = list(dict.fromkeys(key for row in rows for key in row["cells"]))
     header = ["", "", *((LABELS | _OWN_LABELS).get(key, key.capitalize()) for key in keys)]
-    lines = ([row["name"], row["source"], *(_cell(table, key, row["cells"].get(key)) for key in keys)] for row in rows)
+    lines = (
+        [
+            row["name"] + " (control)" * row["control"],
+            _SOURCES.get(row["source"], row["source"]),
+            *(_cell(table, key, row["cells"].get(key)) for key in keys),
+        ]
+        for row in rows
+    )
     return [header, *lines]
 
 

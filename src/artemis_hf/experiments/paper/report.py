@@ -9,7 +9,7 @@ from typing import Any
 from artemis_hf.data import open_image
 from artemis_hf.experiments.analysis_report import analysis_charts
 from artemis_hf.experiments.charts import per_emotion_chart
-from artemis_hf.experiments.evaluation import captions_file
+from artemis_hf.experiments.evaluation_folder import captions_file
 from artemis_hf.experiments.pages import embedded, render_page, thumbnail
 from artemis_hf.experiments.paper.layout import TITLES, table_text
 from artemis_hf.features.extraction import StoredImage

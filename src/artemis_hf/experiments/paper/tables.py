@@ -5,7 +5,7 @@ from statistics import fmean, stdev
 from typing import Any
 
 from artemis_hf.experiments.paper import published
-from artemis_hf.experiments.paper.design import SCORINGS, TRAININGS
+from artemis_hf.experiments.paper.design import AUTHORS_SCORING, SCORINGS, TRAININGS
 
 Seed = Mapping[str, Mapping[str, Any]]
 """What `evaluate` returned for each of the `SCORINGS`."""
@@ -13,12 +13,12 @@ Seed = Mapping[str, Mapping[str, Any]]
 Scores = Mapping[str, float | None]
 Row = dict[str, Any]
 
-_PUBLISHED, _THEIRS, _OURS = "published", "authors' protocol", "default protocol"
+_PUBLISHED, _THEIRS, _SAME, _OURS = "published", "authors", "paper-m2", "default"
 _BEYOND = ("distinct", "specificity", "emotion_heard")
 
 
 def paper_tables(seeds: Sequence[Seed], analysis: Mapping[str, Any]) -> dict[str, list[Row]]:
-    """Each table is rows of `name`, `source` and `cells`, and each cell has `mean`, `spread` and `values`."""
+    """Each table is rows of `name`, `source`, `control` and `cells`. A cell has `mean`, `spread` and `values`."""
     tables = {"table_2": _table_2(seeds), "lead": _lead(seeds)}
     if "c40" in seeds[0]:
         tables |= {
@@ -52,7 +52,7 @@ def _table_2(seeds: Sequence[Seed]) -> list[Row]:
         label = name.removesuffix("-combined")
         if label in published.TABLE_2:
             rows.append(_published(label, published.METRICS, published.TABLE_2[label]))
-        rows.append(_row(label, _THEIRS, [_scores(seed[_authors_scoring(name)], name) for seed in seeds]))
+        rows.append(_row(label, _THEIRS, [_scores(seed[AUTHORS_SCORING[name]], name) for seed in seeds]))
         rows.append(_row(label, _OURS, [_scores(seed["combined"], name) for seed in seeds]))
     return rows + _controls(seeds, "combined")
 
@@ -72,14 +72,12 @@ def _lead(seeds: Sequence[Seed]) -> list[Row]:
     rows = []
     for subset, figures in published.LEAD.items():
         rows.append(_row(subset, _PUBLISHED, [figures]))
-        for source in (_THEIRS, _OURS):
+        for source, scoring in ((_THEIRS, None), (_SAME, f"{subset}-paper-m2"), (_OURS, subset)):
             leads = []
             for seed in seeds:
-                sat, nn = (
-                    _scores(seed[subset if source == _OURS else _authors_scoring(name)], name)
-                    for name in (f"sat-{subset}", f"nn-{subset}")
-                )
-                leads.append({key: 1 - nn[key] / sat[key] for key in (*figures, "cider") if sat.get(key)})
+                names = f"sat-{subset}", f"nn-{subset}"
+                sat, nn = (_scores(seed[scoring or AUTHORS_SCORING[name]], name) for name in names)
+                leads.append({key: 1 - nn[key] / sat[key] for key in (*figures, "cider") if sat.get(key) and key in nn})
             rows.append(_row(subset, source, leads))
     return rows
 
@@ -88,7 +86,7 @@ def _table_1(subsets: Mapping[str, Any]) -> list[Row]:
     rows = []
     for subset, figures in published.TABLE_1.items():
         rows.append(_published(subset, published.PARTS_OF_SPEECH, figures))
-        rows.append(_row(subset, "ours", [subsets[subset]["parts_of_speech"]]))
+        rows.append(_row(subset, "measured", [subsets[subset]["parts_of_speech"]]))
     return rows
 
 
@@ -100,20 +98,14 @@ def _balance(subsets: Mapping[str, Any]) -> list[Row]:
         figures = {side: found["sentiments"][side] for side in ("positive", "negative")}
         figures["entropy"] = found.get("neighbourhoods", {}).get("entropy")
         figures["goemotions_entropy"] = found.get("goemotions", {}).get("entropy")
-        rows.append(_row(subset, "ours", [figures]))
+        rows.append(_row(subset, "measured", [figures]))
     return rows
 
 
 def _controls(seeds: Sequence[Seed], scoring: str) -> list[Row]:
     """They do not depend on the seed."""
     source = _OURS if SCORINGS[scoring].protocol == "default" else _THEIRS
-    return [_row(row["name"], f"control, {source}", [_shown(row)]) for row in seeds[0][scoring]["controls"]]
-
-
-def _authors_scoring(training: str) -> str:
-    return next(
-        key for key, each in SCORINGS.items() if each.protocol.startswith("paper-") and training in each.trainings
-    )
+    return [_row(row["name"], source, [_shown(row)]) | {"control": True} for row in seeds[0][scoring]["controls"]]
 
 
 def _model(summary: Mapping[str, Any], name: str) -> Mapping[str, Any]:
@@ -139,7 +131,7 @@ def _row(name: str, source: str, runs: Sequence[Scores]) -> Row:
         values = [value for run in runs if (value := run.get(key)) is not None]
         if len(values) == len(runs):
             cells[key] = {"mean": fmean(values), "spread": stdev(values) if len(runs) > 1 else None, "values": values}
-    return {"name": name, "source": source, "cells": cells}
+    return {"name": name, "source": source, "control": False, "cells": cells}
 
 
 def _mean(values: Iterable[float | None]) -> float | None:

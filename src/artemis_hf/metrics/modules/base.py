@@ -10,9 +10,34 @@ import evaluate
 from datasets import Features, List, Value
 
 from artemis_hf.errors import InputError
+from artemis_hf.metrics.alignment import DEFAULT_CLASSIFIER, Classifier
+from artemis_hf.metrics.meteor import MeteorAverage
 from artemis_hf.metrics.modules import path
+from artemis_hf.metrics.specificity import SENTENCE_ENCODER, SentenceEncoder
 from artemis_hf.metrics.statistics import Statistics
-from artemis_hf.metrics.validation import as_emotion_lists, as_emotions, as_list, as_string_lists, as_strings
+from artemis_hf.metrics.tokenizer import Tokenizer
+from artemis_hf.metrics.validation import (
+    as_emotion_lists,
+    as_emotions,
+    as_list,
+    as_string_lists,
+    as_strings,
+    check_mapping,
+)
+
+# Scripts that were pushed to the Hub import these, so they stay.
+__all__ = [
+    "DEFAULT_CLASSIFIER",
+    "SENTENCE_ENCODER",
+    "CaptionMetric",
+    "Classifier",
+    "MeteorAverage",
+    "SentenceEncoder",
+    "Tokenizer",
+    "as_list",
+    "check_mapping",
+    "report",
+]
 
 _TEXT = Value("string")
 

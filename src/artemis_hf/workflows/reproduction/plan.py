@@ -16,13 +16,16 @@ from artemis_hf.data import PreparedDataset
 from artemis_hf.errors import InputError
 from artemis_hf.experiments import analyze, evaluate
 from artemis_hf.experiments.analysis import RESULTS, TAGGER
-from artemis_hf.experiments.evaluation import SCORES
+from artemis_hf.experiments.evaluation_folder import SCORES
+from artemis_hf.experiments.language import FineEmotions
 from artemis_hf.experiments.metric_names import choose_metrics
 from artemis_hf.experiments.paper.design import SCORINGS, TRAININGS, Scoring
 from artemis_hf.features.devices import process_state
-from artemis_hf.metrics import NGRAM_METRICS
-from artemis_hf.training.checkpoints import RECORD, UNFINISHED
+from artemis_hf.metrics import NGRAM_METRICS, meteor_available
+from artemis_hf.pretrained import short_name
+from artemis_hf.training.checkpoints import RECORD, RESUME_POINT, UNFINISHED, load_record
 from artemis_hf.training.recipe import Recipe, load_recipe
+from artemis_hf.training.resuming import MACHINE_SETTINGS, changed_settings
 from artemis_hf.training.run import Run
 from artemis_hf.workflows.reproduction.costs import Costs
 from artemis_hf.workflows.training import train
@@ -81,8 +84,10 @@ class Plan:
         trainings = [self._training_step(name, seed) for name in self.recipes]
         return trainings + [self._scoring_step(name, scoring, seed) for name, scoring in self.scorings.items()]
 
-    def analysis_steps(self, goemotions: str | Path | None, classifier: str | None) -> list[Step]:
-        steps = [] if goemotions is None else [self._classifier_step(Path(goemotions).expanduser())]
+    def analysis_steps(self, goemotions_data: str | Path | None, classifier: str | None) -> list[Step]:
+        steps = [] if goemotions_data is None else [self._classifier_step(Path(goemotions_data).expanduser())]
+        if classifier is not None:
+            FineEmotions(classifier)  # a wrong name should not wait for all the training
         classifier = str(steps[0].result.parent) if steps else classifier
         captions, folder = _SMALL_CAPTIONS if self.budget == "small" else 30_000, self.out / "analysis"
 
@@ -92,9 +97,9 @@ class Plan:
 
         def complete() -> bool:
             """Not if a model has come to hand that the last analysis went without."""
-            wanted = {"goemotions"} if classifier else set()
-            wanted |= {"parts_of_speech"} if find_spec("spacy") and find_spec(TAGGER) else set()
-            return wanted <= json.loads((folder / RESULTS).read_bytes())["models"].keys()
+            wanted = {"goemotions": short_name(classifier)} if classifier else {}
+            wanted |= {"parts_of_speech": TAGGER} if find_spec("spacy") and find_spec(TAGGER) else {}
+            return wanted.items() <= json.loads((folder / RESULTS).read_bytes())["models"].items()
 
         def estimate(costs: Costs) -> float:
             return costs.analysis(min(4 * captions, len(self._training["artemis"]) * 2), len(self.data.paintings()))
@@ -108,11 +113,13 @@ class Plan:
         return self.out / f"seed-{seed}" / "scores" / name
 
     def _settings(self, name: str) -> dict[str, Any]:
-        """A key that starts with a speaker's name is for that one; any other is for all that learn."""
+        """A key that starts with a speaker's name is for that one; any other is for all that can use it."""
         speaker = TRAININGS[name].speaker
         shared = {key: value for key, value in self.settings.items() if key.partition(".")[0] not in _SPEAKERS}
         own = {key.partition(".")[2]: value for key, value in self.settings.items() if key.partition(".")[0] == speaker}
-        settings = ({} if speaker == "nn" else shared) | own
+        if speaker == "nn":
+            shared = {key: shared[key] for key in shared.keys() & {"max_captions", *MACHINE_SETTINGS}}
+        settings = shared | own
         if taken := settings.keys() & {"seed", "grounded", "max_steps"}:
             raise InputError(f"`reproduce` decides `{taken.pop()}` itself. Leave that setting out.")
         matched = min(len(self._training[subset]) for subset in ("combined", "artemis"))
@@ -121,21 +128,26 @@ class Plan:
 
     def _training_step(self, name: str, seed: int) -> Step:
         training, recipe, folder = TRAININGS[name], self.recipes[name], self.model_folder(name, seed)
-        options: dict[str, Any] = {
-            "subset": training.subset,
-            "recipe": self.budget,
-            "settings": self._settings(name) | {"seed": seed},
-        }
+        settings = self._settings(name) | {"seed": seed} | ({} if recipe.epochs else {"config.draw_seed": seed})
+        options: dict[str, Any] = {"subset": training.subset, "recipe": self.budget, "settings": settings}
+        planned = load_recipe(training.speaker, self.budget, settings)
+        if (folder / RECORD).is_file() and (changed := _changed(folder, planned)):
+            raise InputError(
+                f"{folder} was trained with another `{changed[0]}`. Repeat the first command, delete that folder to "
+                "train it anew, or choose another --out."
+            )
         options |= self.regions if _takes_regions(recipe) else {}
 
         def run() -> None:
-            resume = (folder / UNFINISHED / "state.pt").exists()
+            resume = (folder / RESUME_POINT).exists() and not _changed(folder / UNFINISHED, planned)
             train(training.speaker, self.data.folder, **options, resume=resume, out=folder)
 
         def estimate(costs: Costs) -> float:
             drawn = self._training[training.subset]
             drawn = drawn.take(list(range(0, len(drawn), max(1, len(drawn) // (recipe.max_captions or 1)))))
-            paintings = {*drawn.unique().to_pylist(), *self.data.paintings("validation")["painting_id"].to_pylist()}
+            paintings = set(drawn.unique().to_pylist())
+            if "validation" in self.data.splits(training.subset):
+                paintings.update(self.data.rows(training.subset, "validation")["painting_id"].unique().to_pylist())
             return costs.training(training.speaker, recipe, min(len(drawn), recipe.max_captions or 1), paintings)
 
         return Step(folder / RECORD, run, estimate)
@@ -157,7 +169,7 @@ class Plan:
         )
 
         def estimate(costs: Costs) -> float:
-            rows = self.data.rows(scoring.subset, scoring.split or "test")["painting_id"]
+            rows = self.data.rows(scoring.subset, scoring.split)["painting_id"]
             paintings = rows.unique().to_pylist()
             items = len(rows) * len(paintings[:most]) // len(paintings)
             return sum(
@@ -165,21 +177,34 @@ class Plan:
                 for each in scoring.trainings
             )
 
-        return Step(folder / SCORES, run, estimate, tuple(model / RECORD for model in models))
+        def complete() -> bool:
+            """Not if METEOR has been installed since."""
+            return (
+                not meteor_available() or "meteor" in json.loads((folder / SCORES).read_bytes())["models"][0]["scores"]
+            )
+
+        return Step(folder / SCORES, run, estimate, tuple(model / RECORD for model in models), complete)
 
     def _classifier_step(self, source: Path) -> Step:
         folder, texts = self.out / "goemotions", len(read_split(source, "train")[0])
         recipe = "paper" if self.budget == "paper" else "default"
-        settings = {"max_steps": _SMALL_CLASSIFIER_STEPS} if self.budget == "small" else {}
+        settings = {key: self.settings[key] for key in self.settings.keys() & MACHINE_SETTINGS}
+        settings |= {"max_steps": _SMALL_CLASSIFIER_STEPS} if self.budget == "small" else {}
+        read_split(source, "validation")
 
         def run() -> None:
-            resume = (folder / UNFINISHED / "state.pt").exists()
+            resume = (folder / RESUME_POINT).exists()
             train_classifier("goemotions", source, recipe=recipe, settings=settings, resume=resume, out=folder)
             process_state().wait_for_everyone()
 
         plan = load_classifier_recipe("goemotions", recipe, settings)
         read = plan.max_steps * plan.batch_size if plan.max_steps else plan.epochs * texts
         return Step(folder / CLASSIFIER_RECORD, run, lambda costs: costs.classifier(read))
+
+
+def _changed(folder: Path, planned: Recipe) -> list[str]:
+    record = load_record(folder)
+    return changed_settings({} if record is None else record.recipe, planned)
 
 
 def _takes_regions(recipe: Recipe) -> bool:

@@ -12,16 +12,15 @@ from accelerate.utils import broadcast_object_list
 from artemis_hf.data import PreparedDataset
 from artemis_hf.errors import InputError
 from artemis_hf.experiments.analysis import RESULTS
-from artemis_hf.experiments.evaluation import SCORES
+from artemis_hf.experiments.evaluation_folder import SCORES
 from artemis_hf.experiments.paper.design import TRAININGS
 from artemis_hf.experiments.paper.report import render_reproduction
 from artemis_hf.experiments.paper.tables import paper_tables, per_emotion_means
 from artemis_hf.features.devices import process_state
 from artemis_hf.features.extraction import stored_images
 from artemis_hf.features.region_files import RegionFile
-from artemis_hf.storage import atomic_file, require_own_folder, write_json
+from artemis_hf.storage import atomic_file, require_format, require_own_folder, write_json
 from artemis_hf.training.checkpoints import RECORD
-from artemis_hf.training.resuming import MACHINE_SETTINGS
 from artemis_hf.workflows.reproduction.costs import BUDGETS, Costs, duration
 from artemis_hf.workflows.reproduction.plan import FIRST_SEED, Plan, Step
 
@@ -37,7 +36,7 @@ def reproduce(
     budget: str = "default",
     seeds: int = 1,
     settings: Mapping[str, Any] | None = None,
-    goemotions: str | Path | None = None,
+    goemotions_data: str | Path | None = None,
     classifier: str | None = None,
     regions: str | Path | None = None,
     region_ids: str | Path | None = None,
@@ -47,28 +46,29 @@ def reproduce(
     """Train and evaluate all that the paper's tables need, and write `results.json` and `report.html` in `out`.
 
     Steps that an earlier call finished are skipped. `budget` names the speakers' recipes, and `settings` override them.
-    Figure 5 needs a GoEmotions `classifier`, or the folder `goemotions` to train one on. It returns the results, but
-    for a `dry_run`, which only logs the plan, and for all but the first of several processes.
+    Figure 5 needs a GoEmotions `classifier`, or the folder `goemotions_data` to train one on. It returns the results,
+    except in a `dry_run`, which only logs the plan, and in all but the first of several processes.
     """
     if budget not in BUDGETS:
         raise InputError(f"Unknown budget {budget!r}. Choose one of: {', '.join(BUDGETS)}.")
     if seeds < 1:
         raise InputError(f"At least 1 seed is needed, not {seeds}.")
-    if goemotions is not None and classifier is not None:
-        raise InputError("--goemotions trains the classifier that --classifier would name. Give one of the two.")
+    if goemotions_data is not None and classifier is not None:
+        raise InputError("--goemotions-data trains the classifier that --classifier would name. Give one of the two.")
     folder, data, region_file = Path(out), PreparedDataset(dataset), RegionFile.of(regions, region_ids)
     require_own_folder(folder, _MARKER, "a reproduction", key="budget")
     plan = Plan(data, folder, budget, settings or {}, {"regions": regions, "region_ids": region_ids})
     identity = {
         "format_version": _FORMAT_VERSION,
         "budget": budget,
-        "dataset": data.fingerprint,
-        "settings": {key: value for key, value in plan.settings.items() if key.split(".")[-1] not in MACHINE_SETTINGS},
+        "fingerprint": data.fingerprint,
         "regions": region_file and region_file.path.name,
     }
-    _require_same(folder, json.loads(json.dumps(identity)))
+    _require_same(folder, identity)
     numbers = list(range(FIRST_SEED, FIRST_SEED + seeds))
-    steps = [step for seed in numbers for step in plan.seed_steps(seed)] + plan.analysis_steps(goemotions, classifier)
+    steps = [step for seed in numbers for step in plan.seed_steps(seed)] + plan.analysis_steps(
+        goemotions_data, classifier
+    )
     (left,) = broadcast_object_list([_unfinished(steps)])
     _announce(plan, steps, left)
     if dry_run:
@@ -89,8 +89,9 @@ def _require_same(folder: Path, identity: Mapping[str, Any]) -> None:
     if not (folder / _MARKER).is_file():
         return
     before = _read(folder / _MARKER)
-    if before.get("format_version", 0) > _FORMAT_VERSION:
-        raise InputError(f"{folder} was written by a newer artemis-hf. Upgrade artemis-hf.")
+    require_format(folder, before.get("format_version", 0), _FORMAT_VERSION)
+    if not any(folder.glob(f"seed-*/*/{RECORD}")):  # a first command that failed holds nobody to its options
+        return
     for key, value in identity.items():
         if before.get(key) != value:
             raise InputError(
@@ -127,7 +128,10 @@ def _report(plan: Plan, numbers: list[int]) -> dict[str, Any]:
     notes = [note for seed in seeds for summary in seed.values() for note in summary["notes"]] + analysis["notes"]
     figure = None
     if "c40" in plan.scorings:
-        figure = {"items": seeds[0]["c40-per-emotion"]["items"], "models": per_emotion_means(seeds)}
+        figure = {
+            "items_by_emotion": seeds[0]["c40-per-emotion"]["items_by_emotion"],
+            "models": per_emotion_means(seeds),
+        }
     else:
         notes.append("Table 3 and Figure 7 are left out: the dataset has no v1 annotations in a c40 split.")
     records = {name: _read(plan.model_folder(name, numbers[0]) / RECORD) for name in plan.recipes}
@@ -135,6 +139,7 @@ def _report(plan: Plan, numbers: list[int]) -> dict[str, Any]:
     if plan.budget != "paper" or plan.settings or captions["combined"] < _PAPER_ROWS / 2:
         notes.insert(0, _scale_note(plan, captions["combined"]))
     summary = {
+        "format_version": _FORMAT_VERSION,
         "dataset": plan.data.folder.resolve().name,
         "synthetic": plan.data.synthetic,
         "budget": plan.budget,
@@ -152,7 +157,7 @@ def _report(plan: Plan, numbers: list[int]) -> dict[str, Any]:
 
 
 def _scale_note(plan: Plan, captions: int) -> str:
-    changed = f", changed in {', '.join(plan.settings)}" * bool(plan.settings)
+    changed = " with changes" * bool(plan.settings)
     return (
         f"These speakers have the {plan.budget} recipes{changed}, and learnt from {captions:,} captions of Combined, "
         f"which has {_PAPER_ROWS:,} over all its splits in the paper. Do not expect the published figures."

@@ -3,8 +3,7 @@
 from typing import Any
 
 from artemis_hf.metrics import DocumentFrequencies, ngram_statistics
-from artemis_hf.metrics.modules.base import CaptionMetric, report
-from artemis_hf.metrics.tokenizer import Tokenizer
+from artemis_hf.metrics.modules.base import CaptionMetric, Tokenizer, report
 
 
 class Cider(CaptionMetric):

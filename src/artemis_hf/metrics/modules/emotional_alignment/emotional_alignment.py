@@ -3,8 +3,7 @@
 from typing import Any
 
 from artemis_hf.metrics import alignment_statistics
-from artemis_hf.metrics.alignment import DEFAULT_CLASSIFIER, Classifier
-from artemis_hf.metrics.modules.base import CaptionMetric, report
+from artemis_hf.metrics.modules.base import DEFAULT_CLASSIFIER, CaptionMetric, Classifier, report
 
 
 class EmotionalAlignment(CaptionMetric):

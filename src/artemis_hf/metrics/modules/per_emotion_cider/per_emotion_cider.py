@@ -4,9 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from artemis_hf.metrics import per_emotion_scores
-from artemis_hf.metrics.meteor import MeteorAverage
-from artemis_hf.metrics.modules.base import CaptionMetric
-from artemis_hf.metrics.tokenizer import Tokenizer
+from artemis_hf.metrics.modules.base import CaptionMetric, MeteorAverage, Tokenizer
 
 
 class PerEmotionCider(CaptionMetric):

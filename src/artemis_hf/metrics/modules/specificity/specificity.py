@@ -5,9 +5,14 @@ from typing import Any
 
 from artemis_hf.errors import InputError
 from artemis_hf.metrics import specificity_statistics
-from artemis_hf.metrics.modules.base import CaptionMetric, report
-from artemis_hf.metrics.specificity import DEFAULT_MODEL, SentenceEncoder
-from artemis_hf.metrics.validation import as_list, check_mapping
+from artemis_hf.metrics.modules.base import (
+    SENTENCE_ENCODER,
+    CaptionMetric,
+    SentenceEncoder,
+    as_list,
+    check_mapping,
+    report,
+)
 
 
 class Specificity(CaptionMetric):
@@ -21,7 +26,7 @@ class Specificity(CaptionMetric):
         paintings: list[str],
         *,
         neighbours: Mapping[Hashable, Sequence[Hashable]],
-        model: str | SentenceEncoder = DEFAULT_MODEL,
+        model: str | SentenceEncoder = SENTENCE_ENCODER,
         per_item: bool = False,
     ) -> dict[str, Any]:
         captions: dict[Hashable, list[str]] = {}

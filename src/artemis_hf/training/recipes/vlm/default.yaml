@@ -1,5 +1,5 @@
 # SmolVLM with LoRA. It sees far less below its own 512 px: see docs/results.md.
-model: artemis_hf.vlm.modeling.VlmModel
+model: artemis_hf.vlm.VlmModel
 encoder:
   name: HuggingFaceTB/SmolVLM-256M-Instruct
   image_size: 512

@@ -1,0 +1,65 @@
+"""Loads any speaker from a folder or the Hub."""
+
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import Any
+
+import torch
+from transformers import MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING, AutoConfig, AutoModel, AutoProcessor
+
+from artemis_hf.errors import InputError
+from artemis_hf.pretrained import load_whole, loading
+from artemis_hf.training.checkpoints import UNFINISHED
+from artemis_hf.vlm.configuration import SETTINGS, VlmConfig
+from artemis_hf.vlm.loading import load_chat_model, load_tuned
+
+
+def load_speaker(
+    source: str | Path, trust_remote_code: bool = False, vlm_dtype: torch.dtype = torch.float32
+) -> tuple[Any, Any]:
+    """The model and the processor. Our own models are in float32."""
+    check_source(source)
+    with loading_speaker(source):
+        if (tuned := VlmConfig.read(source)) is not None:
+            return load_tuned(source, tuned, vlm_dtype, trust_remote_code)
+        config = AutoConfig.from_pretrained(source, trust_remote_code=trust_remote_code)
+        if not hasattr(config, "beam_temperature"):  # a folder's own code has its own copy of `SpeakerConfig`
+            remote = "AutoModelForImageTextToText" in getattr(config, "auto_map", ())
+            if not remote and type(config) not in MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING:
+                raise ValueError(f"It is a {config.model_type} model, not an artemis-hf speaker or a chat model.")
+            return load_chat_model(source, VlmConfig(), vlm_dtype, trust_remote_code)
+        model = load_whole(AutoModel, source, trust_remote_code, config=config, dtype=torch.float32)
+        return model, AutoProcessor.from_pretrained(source, trust_remote_code=trust_remote_code)
+
+
+def loading_speaker(source: str | Path) -> AbstractContextManager[None]:
+    return loading("speaker", source, "Give a folder made by `artemis-hf train`, or a Hub id while online.")
+
+
+def check_source(source: str | Path) -> None:
+    """Refuse, without loading anything, a path that cannot be a speaker."""
+    folder = Path(source)
+    if folder.is_file():
+        raise InputError(f"{folder} is a file. Give the folder that holds the speaker.")
+    if folder.is_dir() and not any((folder / name).is_file() for name in ("config.json", SETTINGS)):
+        if (folder / UNFINISHED).is_dir():
+            raise InputError(
+                f"{folder} is an unfinished run. Finish it with `artemis-hf train --resume`; "
+                f"its best epoch so far, if any, is {folder / UNFINISHED / 'best'}."
+            )
+        raise InputError(f"{folder} holds no speaker: it has no config.json. Train one with `artemis-hf train`.")
+    local = folder.is_absolute() or len(folder.parts) != 2 or folder.parent.is_dir()  # a Hub id is owner/name
+    if local and not folder.exists():
+        raise InputError(f"There is no folder {folder}. Check the path, or train a speaker with `artemis-hf train`.")
+
+
+def name_models(sources: Sequence[str | Path]) -> dict[str, str | Path]:
+    """The shortest ends of their paths that tell the models apart."""
+    if not sources:
+        raise InputError("No model was given. Name a folder made by `artemis-hf train`.")
+    for source in sources:
+        check_source(source)
+    parts = {Path(source).resolve().parts if Path(source).exists() else (str(source),): source for source in sources}
+    depth = next(n for n in range(1, max(map(len, parts)) + 1) if len({path[-n:] for path in parts}) == len(parts))
+    return {"/".join(path[-depth:]): source for path, source in parts.items()}

@@ -1,0 +1,88 @@
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from safetensors.torch import load_file
+from sklearn.linear_model import Ridge
+from sklearn.preprocessing import normalize
+
+from artemis_hf.captioning import Speaker
+from artemis_hf.errors import InputError
+from artemis_hf.models import TrainingCaptions
+from artemis_hf.models.modeling_listener import Guidance, Listener
+from artemis_hf.workflows import train
+
+WORDS, PAINTINGS, END = 30, 12, 2
+
+
+@pytest.fixture(scope="module")
+def fitted():
+    """A listener, its paintings' vectors, and each caption's painting, emotion and words."""
+    rng = np.random.default_rng(0)
+    rows = [(n % PAINTINGS, n % 3, rng.integers(3, WORDS - 1, rng.integers(1, 8)).tolist()) for n in range(40)]
+    paintings, emotions, texts = zip(*rows, strict=True)
+    tokens, starts = (
+        [token for text in texts for token in (1, *text, END)],
+        np.cumsum([0, *(len(text) + 2 for text in texts)]),
+    )
+    listener, vectors = Listener(WORDS, 5, 3), torch.tensor(rng.normal(size=(PAINTINGS, 5)))
+    listener.fit(vectors, TrainingCaptions(*map(torch.tensor, (paintings, emotions, tokens, starts))), 4)
+    return listener, vectors, rows
+
+
+def test_the_expected_captions_are_scikit_learns_ridge_regression(fitted):
+    listener, vectors, rows = fitted
+    present = np.array([[word in text and word >= 4 for word in range(WORDS)] for _, _, text in rows])
+    owners = np.array([painting for painting, _, _ in rows])
+    documents = sum(present[owners == painting].any(0) for painting in range(PAINTINGS))
+    weighted = normalize(present * np.log(PAINTINGS / np.maximum(documents, 1)))
+    targets = [weighted[owners == painting].mean(0) for painting in range(PAINTINGS)]
+    expected = Ridge(alpha=1.5).fit(normalize(vectors), targets).predict(normalize(vectors + 1))
+    np.testing.assert_allclose(listener(vectors + 1), expected, atol=1e-5)
+    assert listener.typical_length == sorted(len(text) for _, _, text in rows)[19]
+
+
+@given(st.lists(st.integers(4, WORDS - 1), max_size=9), st.integers(0, 2))
+def test_the_gains_add_up_to_what_the_listener_makes_of_the_caption(fitted, words, emotion):
+    listener, vectors, _ = fitted
+    expected, ids = listener(vectors[:1]), torch.tensor([[1, *words, END]])
+    guide = Guidance(listener, expected, torch.tensor([emotion]), 3, 2, 0.5, END)
+    total = sum(guide(ids[:, :step], torch.zeros(1, WORDS))[0, ids[0, step]] for step in range(1, ids.shape[1]))
+
+    counts = torch.tensor([words.count(word) for word in range(WORDS)])
+    cosine = (expected[0] * listener.rarity)[counts > 0].sum() / (40 + (counts * listener.rarity).square().sum()).sqrt()
+    heard = listener.evidence[:, counts > 0].sum(1).log_softmax(0)[emotion] + np.log(3)
+    paid = 3 * cosine + 2 * heard + 0.5 * min(len(words), listener.typical_length)
+    assert total.item() == pytest.approx(paid.item(), abs=1e-4)
+
+
+def test_a_word_of_one_emotion_is_evidence_for_it():
+    """Twenty captions of each emotion have the word 4, and the first emotion's have 5 where the second's have 6."""
+    tokens = torch.tensor([[1, 4, 5, END]] * 20 + [[1, 4, 6, END]] * 20).flatten()
+    captions = TrainingCaptions(torch.arange(40), torch.arange(40) // 20, tokens, torch.arange(0, 161, 4))
+    (listener := Listener(7, 2, 2)).fit(torch.ones(40, 2), captions, 4)
+    torch.testing.assert_close(listener.evidence.exp()[:, 4:], torch.tensor([[1, 1.5, 0.5], [1, 0.5, 1.5]]))
+
+
+def test_the_recipe_adds_a_listener_and_changes_nothing_else(tiny):
+    plain, guided = (load_file(tiny.speaker(name) / "model.safetensors") for name in ("sat", "sat-guided"))
+    torch.testing.assert_close({name: guided[name] for name in plain}, plain, rtol=0, atol=0)
+    before, after = (Speaker.load(tiny.speaker(name)) for name in ("sat", "sat-guided"))
+    usual = before.caption(tiny.images(3), "all", max_new_tokens=24)
+    assert after.caption(tiny.images(3), "all", num_beams=1, guided=False) == usual
+    assert after.caption(tiny.images(3), "all", num_beams=1) != usual
+    assert len(after.caption(tiny.images(1), "awe", contrast=1, attention=True)[0].attention.words) > 1
+
+
+def test_other_speakers_take_a_listener_and_keep_it_when_tuned(tiny, tmp_path):
+    guided, settings = tiny.speaker("m2-plain-guided"), {"precision": "float32", "trackers": [], "max_steps": 1}
+    tuned = Speaker.load(train(dataset=tiny.dataset, init_from=guided, settings=settings, out=tmp_path / "tuned"))
+    assert tuned.model.listener.weight.any() and tuned.caption(tiny.images(1))[0].text
+
+
+def test_what_cannot_be_guided_is_refused(tiny, tmp_path):
+    with pytest.raises(InputError, match="second stage"):
+        train(dataset=tiny.dataset, recipe="guided", out=tmp_path / "out")
+    with pytest.raises(InputError, match="no use for a listener"):
+        tiny.train("nn-guided", tmp_path / "out")

@@ -1,0 +1,60 @@
+"""With no network, a command finds out once, and says which model it lacks."""
+
+import socket
+import threading
+
+import pytest
+from huggingface_hub import close_session, constants
+
+from artemis_hf.captioning import Speaker
+from artemis_hf.classification import ImageClassifier
+from artemis_hf.errors import InputError
+from artemis_hf.experiments.language import FineEmotions
+from artemis_hf.features.encoders import load_encoder
+from artemis_hf.metrics import alignment_statistics
+from artemis_hf.metrics.specificity import load_sentence_encoder
+
+
+@pytest.fixture
+def dead_hub(monkeypatch):
+    """A Hub that hangs up on everyone. It gives the list of its callers."""
+    calls = []
+
+    def hang_up(server):
+        while (connection := server.accept()[0]).recv(4) != b"stop":
+            calls.append(connection)
+            connection.close()
+        connection.close()
+
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        address = f"http://127.0.0.1:{server.getsockname()[1]}"
+        template = constants.HUGGINGFACE_CO_URL_TEMPLATE.replace(constants.ENDPOINT, address)
+        for name, value in {
+            "ENDPOINT": address,
+            "HUGGINGFACE_CO_URL_TEMPLATE": template,
+            "HF_HUB_OFFLINE": False,
+        }.items():
+            monkeypatch.setattr(constants, name, value)
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        close_session()
+        (thread := threading.Thread(target=hang_up, args=[server])).start()
+        yield calls
+        with socket.create_connection(server.getsockname()) as last:
+            last.sendall(b"stop")
+            thread.join()
+
+
+def test_no_loader_retries(dead_hub):
+    for load, name in [
+        (Speaker.load, "nobody/speaker"),
+        (load_encoder, "nobody/encoder"),
+        (load_encoder, "timm/resnet18.a1_in1k"),
+        (ImageClassifier.load, "nobody/classifier"),
+        (FineEmotions, "nobody/goemotions"),
+        (load_sentence_encoder, "nobody/sentences"),
+        (lambda name: alignment_statistics(["a"], ["awe"], classifier=name), "nobody/judge"),
+    ]:
+        with pytest.raises(InputError, match=f"Cannot load the .* '{name}'.*while online"):
+            load(name)
+    assert 1 <= len(dead_hub) <= 2  # the answer is kept for some minutes, which may end meanwhile
+    assert not constants.HF_HUB_OFFLINE
