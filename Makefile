@@ -7,7 +7,7 @@ demo: .venv/installed
 	.venv/bin/artemis-hf quickstart
 
 test: .venv-dev/installed
-	.venv-dev/bin/python -m pytest
+	.venv-dev/bin/python -m pytest -n auto --maxprocesses 4
 
 lint: .venv-dev/installed
 	.venv-dev/bin/ruff check .

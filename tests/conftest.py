@@ -15,6 +15,8 @@ os.environ["ARTEMIS_HF_CACHE"] = f"{_CACHES.name}/artemis-hf"
 os.environ["HF_HOME"] = f"{_CACHES.name}/huggingface"
 os.environ["HF_DATASETS_CACHE"] = f"{_CACHES.name}/datasets"
 os.environ["HF_HUB_OFFLINE"] = "1"
+if "PYTEST_XDIST_WORKER" in os.environ:  # there is a worker for each core already
+    os.environ["OMP_NUM_THREADS"] = "1"
 
 
 def pytest_unconfigure():

@@ -90,7 +90,7 @@ def test_the_whole_report(tiny, tagger, cli, tmp_path):
 
 
 def test_missing_models_leave_notes_and_the_rest_runs(tiny, tmp_path, monkeypatch):
-    monkeypatch.setattr("artemis_hf.experiments.analysis._TAGGER", "en_absent")
+    monkeypatch.setattr("artemis_hf.experiments.analysis.TAGGER", "en_absent")
     monkeypatch.chdir(tmp_path)
     summary = analyze(tiny.dataset, "out")
     page = (tmp_path / "out" / "report.html").read_text(encoding="utf-8")

@@ -71,7 +71,7 @@ def test_packed_captions_have_the_losses_of_separate_conversations(tiny, family)
         assert found.tolist() == pytest.approx(expected, rel=1e-4)
 
     check()
-    model.require_packing()
+    assert model.why_no_likelihoods() is None
 
 
 def test_a_model_whose_captions_cannot_share_an_image_is_not_tuned_or_contrasted(tiny, tmp_path):

@@ -38,7 +38,7 @@ class SpeakerConfig(PreTrainedConfig):
     ban_echo: bool = True
     listener: bool = False
     painting_guidance: float | int = 350.0
-    emotion_guidance: float | int = 1.5
+    emotion_guidance: float | int = 1.8
     length_guidance: float | int = 1.6
     pad_token_id: int | None = 0
     bos_token_id: int | None = 1
