@@ -145,8 +145,10 @@ def speaker_rows(name: str, timer: Timer) -> Iterator[tuple[str, float, float, f
         authors_way.recompute_keys(theirs)
         baseline = timer.rate(partial(beam_search, theirs, captions.images(np.arange(decoded)), steps))
     work = gigaflop(partial(beam_search, decoder, captions.images(np.arange(2)), steps), 2)
-    rate = timer.rate(partial(beam_search, decoder, captions.images(np.arange(decoded)), steps))
-    yield f"{name} beam {BEAMS}, {steps} words", baseline, rate, rate * work / matrix_peak(CPU, torch.float32)
+    for dtype in dict.fromkeys((torch.float32, fast_dtype(CPU))):
+        with torch.autocast("cpu", enabled=dtype != torch.float32):
+            rate = timer.rate(partial(beam_search, decoder, captions.images(np.arange(decoded)), steps))
+        yield f"{name} beam {BEAMS}, {steps} words, {dtype}", baseline, rate, rate * work / matrix_peak(CPU, dtype)
 
 
 def whole_run_rows(timer: Timer) -> Iterator[tuple[str, float, float, None]]:

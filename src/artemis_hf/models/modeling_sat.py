@@ -82,7 +82,10 @@ class SatModel(SpeakerModel):
 
     def _attend(self, hidden: Tensor, keys: Tensor, values: Tensor) -> tuple[Tensor, Tensor]:
         query = self.attention_query(hidden).unflatten(0, (len(keys), -1))  # [images, sequences each, size]
-        energy = (keys[:, None] + query[:, :, None]).relu_()  # [images, sequences each, vectors, size]
+        if torch.is_grad_enabled():
+            energy = (keys[:, None] + query[:, :, None]).relu_()  # [images, sequences each, vectors, size]
+        else:  # one pass for two: it lacks the query, which is the same for every vector and lost in the softmax
+            energy = torch.maximum(keys[:, None], -query[:, :, None])
         weight = self.attention_score(energy).squeeze(-1).softmax(-1)
         context = torch.bmm(weight, values).flatten(0, 1)
         return self.context_gate(hidden).sigmoid() * context, weight.flatten(0, 1)
