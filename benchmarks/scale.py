@@ -62,6 +62,7 @@ def generate(folder: Path, scale: float, side: int | None) -> None:
 def measure(code: str, folder: Path) -> tuple[float, float, float]:
     """Seconds of a fresh process, imports included, and its peak megabytes: in all, and without mapped files."""
     environment = os.environ | dict.fromkeys(("HF_DATASETS_CACHE", "ARTEMIS_HF_CACHE"), str(folder / "cache"))
+    environment["HF_DATASETS_DISABLE_PROGRESS_BARS"] = "1"
     start, whole, own = time.perf_counter(), 0, 0
     process = psutil.Popen([sys.executable, "-c", code], cwd=folder, env=environment)
     while process.poll() is None:
