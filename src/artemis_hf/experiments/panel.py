@@ -53,7 +53,10 @@ class Panel:
         if ngram_names := [name for name in self.names if name in metrics.NGRAM_METRICS]:
             with warnings.catch_warnings(record=True, category=metrics.DegenerateCiderWarning, action="always") as seen:
                 result.measurements.append(ngram_measurement(task, captions, ngram_names))
-            self.notes += [note for note in dict.fromkeys(str(item.message) for item in seen) if note not in self.notes]
+            said = [str(item.message) for item in seen]
+            if said and task.protocol.references == "same-emotion":
+                said = ["CIDEr is degenerate for some emotions, which have too few paintings in this split."]
+            self.notes += [note for note in dict.fromkeys(said) if note not in self.notes]
             result.per_emotion = per_emotion(task, captions, ngram_names)
         result.measurements += [judge(task, captions) for judge in self.judges.values()]
         if "diversity" in self.names:
