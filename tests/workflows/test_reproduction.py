@@ -17,6 +17,7 @@ def options(tiny, out):
         own = tiny.settings(name)
         for section in own.keys() & {"encoder", "region_encoder"}:
             settings[f"{name}.{section}"] = {"image_size": 32} | own[section]
+    settings |= {"sat.epochs": 6, "sat.learning_rate": 0.02}  # enough for seeds to differ
     return {"dataset": tiny.dataset, "budget": "small", "settings": settings, "out": out}
 
 
