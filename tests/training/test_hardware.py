@@ -6,6 +6,8 @@ import pytest
 import torch
 from transformers import AutoModel
 
+from artemis_hf.errors import InputError
+from artemis_hf.features.devices import process_state
 from artemis_hf.training.hardware import choose_precision
 
 ROOT = Path(__file__).parents[2]
@@ -52,3 +54,11 @@ for path in sys.argv[1:]:
     paths = [ROOT / "accelerate_configs" / f"{name}.yaml" for name in ("one-gpu", "multi-gpu", "multi-node")]
     output = subprocess.run([sys.executable, "-c", script, *paths], capture_output=True, text=True, check=True).stdout
     assert [line.split()[-1] for line in output.splitlines() if "num_processes" in line] == ["1", "4", "8"]
+
+
+def test_processes_that_cannot_work_together_are_refused(monkeypatch):
+    process_state()
+    monkeypatch.setenv("LOCAL_RANK", "1")
+    monkeypatch.setenv("WORLD_SIZE", "2")
+    with pytest.raises(InputError, match="ACCELERATE_USE_CPU=1"):
+        process_state()

@@ -4,10 +4,12 @@ import shutil
 import statistics
 
 import pytest
+from launching import in_two_processes
 
 from artemis_hf.data import prepare
 from artemis_hf.errors import InputError
 from artemis_hf.experiments.paper.layout import table_text
+from artemis_hf.training.checkpoints import load_record
 from artemis_hf.workflows import reproduce
 
 
@@ -67,7 +69,7 @@ def test_the_report_has_every_part_or_says_why_not(finished):
         assert text in page
     assert "The GoEmotions figures are left out" in page and "Do not expect the published figures" in page
     assert json.loads((folder / "results.json").read_text()) == summary
-    assert ["artemis", "published", "28%", "29%"] in table_text("lead", summary["tables"]["lead"])
+    assert table_text("lead", summary["tables"]["lead"])[1][:4] == ["artemis", "published", "28%", "29%"]
 
 
 def test_only_what_is_missing_runs_again(tiny, finished, tmp_path):
@@ -116,3 +118,15 @@ def test_v1_alone_is_not_enough(tiny, tmp_path, cli):
     prepare(tiny.gallery.csvs[:1], tiny.gallery.images, tmp_path / "data")
     status, _, message = cli("reproduce", "--dataset", tmp_path / "data", "--out", tmp_path / "out")
     assert status == 1 and "Contrastive.csv" in message
+
+
+def test_two_processes_share_what_is_left(tiny, finished, tmp_path):
+    folder = shutil.copytree(finished[0], tmp_path / "two")
+    shutil.rmtree(folder / "seed-2021" / "sat-contrastive")
+    settings = [f"--set={key}={json.dumps(value)}" for key, value in options(tiny, folder)["settings"].items()]
+    command = ["-m", "artemis_hf", "reproduce", "--dataset", tiny.dataset, "--budget", "small", "--out", folder]
+    assert (
+        "table_3_per_caption"
+        in json.loads(in_two_processes([*command, *settings, "--json"], tmp_path / "cache"))["tables"]
+    )
+    assert load_record(folder / "seed-2021" / "sat-contrastive").run["processes"] == 2

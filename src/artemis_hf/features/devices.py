@@ -9,6 +9,8 @@ import torch
 from accelerate import PartialState
 from accelerate.utils import is_bf16_available, parse_flag_from_env
 
+from artemis_hf.errors import InputError
+
 _PATIENCE = timedelta(hours=6)  # processes wait for the first while it reads region files, or scores
 
 
@@ -17,6 +19,8 @@ def process_state() -> PartialState:
     processes = PartialState(cpu=parse_flag_from_env("ACCELERATE_USE_CPU"), timeout=_PATIENCE)
     if processes.num_processes > 1:
         _close_at_exit()
+    elif "LOCAL_RANK" in os.environ and int(os.environ.get("WORLD_SIZE", 1)) > 1:  # each would overwrite the others
+        raise InputError("Several processes were launched, but Accelerate found no GPU. Set ACCELERATE_USE_CPU=1.")
     return processes
 
 

@@ -55,6 +55,7 @@ def reproduce(
         raise InputError(f"At least 1 seed is needed, not {seeds}.")
     if goemotions_data is not None and classifier is not None:
         raise InputError("--goemotions-data trains the classifier that --classifier would name. Give one of the two.")
+    first = process_state().is_main_process  # before any broadcast, which would start Accelerate its own way
     folder, data, region_file = Path(out), PreparedDataset(dataset), RegionFile.of(regions, region_ids)
     require_own_folder(folder, _MARKER, "a reproduction", key="budget")
     plan = Plan(data, folder, budget, settings or {}, {"regions": regions, "region_ids": region_ids})
@@ -74,7 +75,6 @@ def reproduce(
     if dry_run:
         return None
 
-    first = process_state().is_main_process
     if first:
         write_json(folder / _MARKER, identity)
     for count, index in enumerate(left, start=1):
