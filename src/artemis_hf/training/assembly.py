@@ -122,9 +122,8 @@ def continued_recipe(
     shipped = record.speaker if record.speaker in speaker_names() else "sat"  # for the settings of the loop
     asked = load_recipe(shipped, recipe, {key: overrides[key] for key in overrides.keys() & {"model", "processor"}})
     for key in ("model", "processor"):  # importing runs code, so a folder cannot ask for it alone
-        if not (path := inherited.get(key, getattr(asked, key))).startswith("artemis_hf.") and path != getattr(
-            asked, key
-        ):
+        path = inherited.get(key, getattr(asked, key))
+        if path != getattr(asked, key) and not path.startswith("artemis_hf."):
             raise InputError(f"{source} was made with {path}. If you trust that code, add --set {key}={path}.")
     model_class = import_class(inherited["model"], torch.nn.Module)
     if issubclass(model_class, SpeakerModel):  # with what the recipe left to the config's defaults
