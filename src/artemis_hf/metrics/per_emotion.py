@@ -92,12 +92,12 @@ def _draw(index: int, references: list[str], labels: list[str], emotion: str) ->
 
 def _summarise(scores: dict[str, float | None]) -> dict[str, Any]:
     sentiments = {
-        sentiment: _mean(score for name, score in scores.items() if sentiment_of(name) == sentiment)
+        sentiment: mean_of_present(score for name, score in scores.items() if sentiment_of(name) == sentiment)
         for sentiment in SENTIMENTS
     }
-    return {"emotions": scores, "sentiments": sentiments, "mean": _mean(scores.values())}
+    return {"emotions": scores, "sentiments": sentiments, "mean": mean_of_present(scores.values())}
 
 
-def _mean(scores: Iterable[float | None]) -> float | None:
+def mean_of_present(scores: Iterable[float | None]) -> float | None:
     present = [score for score in scores if score is not None]
     return fmean(present) if present else None

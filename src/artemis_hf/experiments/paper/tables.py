@@ -1,11 +1,12 @@
 """The paper's tables, with the mean and spread of our seeds beside the published figures."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from statistics import fmean, stdev
 from typing import Any
 
 from artemis_hf.experiments.paper import published
 from artemis_hf.experiments.paper.design import AUTHORS_SCORING, SCORINGS, TRAININGS
+from artemis_hf.metrics.per_emotion import mean_of_present
 
 Seed = Mapping[str, Mapping[str, Any]]
 """What `evaluate` returned for each of the `SCORINGS`."""
@@ -37,8 +38,10 @@ def per_emotion_means(seeds: Sequence[Seed]) -> list[Row]:
         runs = [_model(seed["c40-per-emotion"], name)["per_emotion"] for seed in seeds]
         means = {
             key: {
-                "emotions": {each: _mean(run[key]["emotions"][each] for run in runs) for each in scores["emotions"]},
-                "mean": _mean(run[key]["mean"] for run in runs),
+                "emotions": {
+                    each: mean_of_present(run[key]["emotions"][each] for run in runs) for each in scores["emotions"]
+                },
+                "mean": mean_of_present(run[key]["mean"] for run in runs),
             }
             for key, scores in runs[0].items()
         }
@@ -132,8 +135,3 @@ def _row(name: str, source: str, runs: Sequence[Scores]) -> Row:
         if len(values) == len(runs):
             cells[key] = {"mean": fmean(values), "spread": stdev(values) if len(runs) > 1 else None, "values": values}
     return {"name": name, "source": source, "control": False, "cells": cells}
-
-
-def _mean(values: Iterable[float | None]) -> float | None:
-    present = [value for value in values if value is not None]
-    return fmean(present) if present else None

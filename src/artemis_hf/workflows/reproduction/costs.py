@@ -9,6 +9,7 @@ import torch
 
 from artemis_hf.features.devices import fast_dtype, process_state
 from artemis_hf.training.recipe import Recipe
+from artemis_hf.training.schedule import planned_steps
 
 # GFLOP under the budgets small, default and paper.
 _IMAGE = {
@@ -38,8 +39,7 @@ class Costs:
 
     def training(self, speaker: str, recipe: Recipe, captions: int, paintings: Collection[str]) -> float:
         size = BUDGETS.index(self.budget)
-        steps = max(recipe.epochs * math.ceil(captions / recipe.batch_size), recipe.min_steps) * bool(recipe.epochs)
-        steps = recipe.max_steps or steps
+        steps = planned_steps(recipe, math.ceil(captions / recipe.batch_size))
         work = steps * recipe.batch_size * (_CAPTION[speaker][size] + 3 * _IMAGE[speaker][size] * recipe.encoder.tune)
         work += 0 if recipe.encoder.tune else self._features(speaker, recipe, paintings)
         return _COMMAND_SECONDS + steps * _STEP_SECONDS + work / self._rate
