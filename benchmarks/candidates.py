@@ -12,8 +12,8 @@ import numpy as np
 
 from artemis_hf.contrast import choose_candidates
 from artemis_hf.contrast.indexing import DUPLICATE_SIMILARITY
-from artemis_hf.contrast.search import Search
-from artemis_hf.contrast.sketches import SHAPE
+from artemis_hf.features.search import Search
+from artemis_hf.features.sketches import SHAPE
 
 
 def main() -> None:

@@ -12,13 +12,13 @@ import numpy as np
 from artemis_hf.classification import ImageClassifier
 from artemis_hf.classification.image_classifier import ZERO_SHOT
 from artemis_hf.contrast import build_index
-from artemis_hf.contrast.embedding import embed_images
-from artemis_hf.contrast.sketches import sketch_stored
 from artemis_hf.data import PreparedDataset
 from artemis_hf.emotions import BIAS_THRESHOLD
 from artemis_hf.features.devices import fast_dtype, process_state
+from artemis_hf.features.embedding import embed_images
 from artemis_hf.features.encoders import load_encoder
 from artemis_hf.features.extraction import listed_images
+from artemis_hf.features.sketches import sketch_stored
 
 
 def main() -> None:

@@ -7,9 +7,9 @@ import argparse
 
 from artemis_hf.captioning import Speaker
 from artemis_hf.data import PreparedDataset
-from artemis_hf.experiments.evaluation import caption_task
-from artemis_hf.experiments.panel import Panel
-from artemis_hf.experiments.protocols import PROTOCOLS, build_task
+from artemis_hf.evaluation.panel import Panel
+from artemis_hf.evaluation.protocols import PROTOCOLS, build_task
+from artemis_hf.evaluation.run import caption_task
 from artemis_hf.features.devices import fast_dtype, process_state
 from artemis_hf.features.extraction import stored_images
 from artemis_hf.vlm.configuration import DEFAULT_VLM, VlmConfig

@@ -19,7 +19,7 @@ from artemis_hf.classification.scores import best_thresholds, multi_label_scores
 from artemis_hf.classification.tasks import TASKS
 from artemis_hf.emotions import EMOTIONS
 from artemis_hf.errors import InputError
-from artemis_hf.experiments import evaluate
+from artemis_hf.evaluation import evaluate
 
 
 @pytest.mark.parametrize("task", TASKS)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from artemis_hf.errors import InputError
-from artemis_hf.experiments import evaluate
+from artemis_hf.evaluation import evaluate
 from artemis_hf.features.extraction import StoredImage, stored_images
 from artemis_hf.features.region_files import RegionFile
 

@@ -15,7 +15,7 @@ from PIL import Image
 
 from artemis_hf.captioning import Speaker
 from artemis_hf.errors import InputError
-from artemis_hf.experiments import evaluate
+from artemis_hf.evaluation import evaluate
 from artemis_hf.hub import import_official
 
 WORDS = ["the", "sky", "and", "'s", "n't", "calm"]

@@ -8,7 +8,7 @@ import torch
 from artemis_hf.captioning import Speaker
 from artemis_hf.data import prepare
 from artemis_hf.errors import InputError
-from artemis_hf.experiments import evaluate
+from artemis_hf.evaluation import evaluate
 from artemis_hf.training.batching import Piece
 from artemis_hf.training.examples import Captions
 from artemis_hf.training.recipe import SelfCriticalRecipe

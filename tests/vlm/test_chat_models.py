@@ -10,7 +10,7 @@ from transformers import AutoModelForImageTextToText, AutoProcessor
 from artemis_hf.captioning import Speaker
 from artemis_hf.emotions import EMOTIONS
 from artemis_hf.errors import InputError
-from artemis_hf.experiments import evaluate
+from artemis_hf.evaluation import evaluate
 from artemis_hf.vlm.configuration import VlmConfig
 from artemis_hf.vlm.loading import load_chat_model
 from artemis_hf.vlm.processing import finish_sentence

@@ -14,7 +14,7 @@ from artemis_hf.app.speakers import Entry, Speakers
 from artemis_hf.captioning import Caption
 from artemis_hf.classification import ImageClassifier
 from artemis_hf.emotions import EMOTIONS, parse_emotion
-from artemis_hf.experiments.pages import thumbnail
+from artemis_hf.evaluation.pages import thumbnail
 
 _PREDICTED, _ALL = "predicted", "all"
 

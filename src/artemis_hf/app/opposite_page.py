@@ -13,7 +13,7 @@ from artemis_hf.app.markup import file_url, fragment
 from artemis_hf.app.pictures import PicturePicker, Upload
 from artemis_hf.classification import ImageClassifier
 from artemis_hf.contrast import Opposites, find_opposites
-from artemis_hf.experiments.pages import thumbnail
+from artemis_hf.evaluation.pages import thumbnail
 
 _AUTOMATIC, _SHOWN = "automatic", 6
 

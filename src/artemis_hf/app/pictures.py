@@ -13,7 +13,7 @@ from artemis_hf.app.gallery import DemoGallery
 from artemis_hf.captioning import Attention
 from artemis_hf.data import open_image
 from artemis_hf.errors import InputError
-from artemis_hf.experiments.pages import embedded
+from artemis_hf.evaluation.pages import embedded
 
 MAX_UPLOAD_MB = 50
 _EXAMPLES, _MASK_SIDE, _LARGEST = 12, 24, 2048

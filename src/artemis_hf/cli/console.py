@@ -8,7 +8,7 @@ import sys
 from collections.abc import Mapping
 from typing import Any
 
-from artemis_hf.experiments.columns import HEADLINE, LABELS, format_score, present
+from artemis_hf.evaluation.columns import HEADLINE, LABELS, format_score, present
 
 
 def configure_output() -> None:

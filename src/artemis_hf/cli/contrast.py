@@ -89,9 +89,9 @@ def analyze(
     as_json: AsJson = False,
 ) -> None:
     """Measure the emotional bias of each subset, and write a report."""
-    from artemis_hf import experiments
+    from artemis_hf import contrast
 
-    summary = experiments.analyze(
+    summary = contrast.analyze(
         dataset, out, encoder=encoder, classifier=classifier, tagger=tagger, max_captions=max_captions
     )
     if as_json:

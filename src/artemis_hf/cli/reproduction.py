@@ -29,7 +29,7 @@ def reproduce(
 ) -> None:
     """Run the paper's experiments, and report them beside its figures. Run it again to go on."""
     from artemis_hf import workflows
-    from artemis_hf.experiments.paper.layout import TITLES, table_text
+    from artemis_hf.paper.layout import TITLES, table_text
     from artemis_hf.training.recipe import parse_assignments
 
     summary = workflows.reproduce(

@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 from artemis_hf.cli.console import is_first_process, note, print_evaluation, print_json, print_table
 from artemis_hf.cli.options import CONTRAST, AsJson, Dataset, RegionIds, Regions, TrustRemoteCode
-from artemis_hf.experiments.columns import LABELS, format_score
+from artemis_hf.evaluation.columns import LABELS, format_score
 
 _PROTOCOLS = "default, paper-sat, paper-m2, paper-nn, table3-per-caption or table3-per-emotion."
 _METRICS = "Some of bleu, meteor, rouge_l, cider, diversity"
@@ -32,9 +32,9 @@ def evaluate(
     trust_remote_code: TrustRemoteCode = False,
 ) -> None:
     """Score speakers on a split, beside controls, and write a report."""
-    from artemis_hf import experiments
+    from artemis_hf import evaluation
 
-    summary = experiments.evaluate(
+    summary = evaluation.evaluate(
         models,
         dataset,
         subset=subset,
@@ -64,9 +64,9 @@ def score(
     as_json: AsJson = False,
 ) -> None:
     """Score any system's captions as the COCO scorer does."""
-    from artemis_hf import experiments
+    from artemis_hf import evaluation
 
-    result = experiments.score_file(file, references, None if metrics is None else metrics.split(","))
+    result = evaluation.score_file(file, references, None if metrics is None else metrics.split(","))
     for text in result["notes"]:
         note(f"Warning: {text}")
     if as_json:

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from artemis_hf.contrast.search import Search
 from artemis_hf.emotions import BIAS_THRESHOLD, require_threshold
 from artemis_hf.errors import InputError
+from artemis_hf.features.search import Search
 
 
 def choose_candidates(

@@ -17,13 +17,13 @@ from safetensors import SafetensorError
 from safetensors.torch import load_model, save_model
 from transformers import ViTImageProcessor
 
-from artemis_hf.contrast.search import Search
-from artemis_hf.contrast.sketches import SHAPE, sketch_stored
 from artemis_hf.data.image_store import IMAGE_FOLDER, is_stored_name, plain_jpeg
 from artemis_hf.errors import InputError, one_line
 from artemis_hf.features.devices import fast_dtype
 from artemis_hf.features.encoders import Encoder
 from artemis_hf.features.extraction import encoder_fingerprint
+from artemis_hf.features.search import Search
+from artemis_hf.features.sketches import SHAPE, sketch_stored
 from artemis_hf.models.modeling_encoder import build_encoder
 from artemis_hf.storage import require_format, require_own_folder, write_json
 

@@ -7,7 +7,6 @@ import pyarrow as pa
 import torch
 
 from artemis_hf.classification.image_classifier import ImageClassifier
-from artemis_hf.contrast.embedding import embed_images
 from artemis_hf.contrast.index import OUR_FILES, Index, require_index_folder, write_index
 from artemis_hf.contrast.sources import read_source
 from artemis_hf.data.foreign_files import carry_over
@@ -15,6 +14,7 @@ from artemis_hf.data.image_store import IMAGE_FOLDER, STORED_NAME
 from artemis_hf.emotions import typical_emotion
 from artemis_hf.errors import InputError
 from artemis_hf.features.devices import fast_dtype, process_state
+from artemis_hf.features.embedding import embed_images
 from artemis_hf.features.encoders import load_encoder
 from artemis_hf.features.extraction import StoredImage, listed_images
 from artemis_hf.storage import atomic_folder

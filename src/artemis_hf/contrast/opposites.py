@@ -8,11 +8,11 @@ from PIL import Image
 
 from artemis_hf.classification.image_classifier import ImageClassifier
 from artemis_hf.contrast.index import Index
-from artemis_hf.contrast.sketches import sketch
 from artemis_hf.data.images import Picture, as_rgb
 from artemis_hf.data.names import Name, match_key, readable
 from artemis_hf.emotions import BIAS_THRESHOLD, OPPOSITE, leaning, require_threshold, typical_emotion
 from artemis_hf.errors import InputError
+from artemis_hf.features.sketches import sketch
 
 
 @dataclass(frozen=True)

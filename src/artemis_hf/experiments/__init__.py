@@ -1,20 +1,20 @@
-"""Evaluation runs with their protocols, control rows and report, the scoring of any captions, and bias analysis."""
+"""The first release's names for `contrast.analyze`, `evaluation.evaluate` and `evaluation.score_file`."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from artemis_hf.evaluation import score_file
+
 if TYPE_CHECKING:
-    from artemis_hf.experiments.analysis import analyze
-    from artemis_hf.experiments.evaluation import evaluate
-    from artemis_hf.experiments.file_scores import score_file
+    from artemis_hf.contrast import analyze
+    from artemis_hf.evaluation import evaluate
 
 __all__ = ["analyze", "evaluate", "score_file"]
 
-# Imported on first use: evaluating needs torch, and scoring a file should not wait for it.
-_MODULES = {"analyze": "analysis", "evaluate": "evaluation", "score_file": "file_scores"}
+_HOMES = {"analyze": "artemis_hf.contrast", "evaluate": "artemis_hf.evaluation"}  # both import torch
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _MODULES:
+    if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
+    return getattr(import_module(_HOMES[name]), name)

@@ -10,7 +10,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from safetensors.torch import save_file
 
 from artemis_hf.data.credits import CITATION, TERMS
-from artemis_hf.experiments.columns import HEADLINE, LABELS, format_score
+from artemis_hf.evaluation.columns import HEADLINE, LABELS, format_score
 from artemis_hf.training.checkpoints import Record, saving_speaker
 from artemis_hf.training.known_paintings import KNOWN_PAINTINGS, Features
 

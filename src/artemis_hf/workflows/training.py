@@ -10,11 +10,11 @@ from artemis_hf.captioning import Speaker
 from artemis_hf.captioning.decoding import caption_paintings
 from artemis_hf.data import PreparedDataset
 from artemis_hf.errors import InputError
-from artemis_hf.experiments.columns import HEADLINE, LABELS, format_score
-from artemis_hf.experiments.evaluation import caption_task
-from artemis_hf.experiments.panel import Panel
-from artemis_hf.experiments.protocols import PROTOCOLS, Task, build_task
-from artemis_hf.experiments.scoring import ngram_measurement
+from artemis_hf.evaluation.columns import HEADLINE, LABELS, format_score
+from artemis_hf.evaluation.panel import Panel
+from artemis_hf.evaluation.protocols import PROTOCOLS, Task, build_task
+from artemis_hf.evaluation.run import caption_task
+from artemis_hf.evaluation.scoring import ngram_measurement
 from artemis_hf.features.extraction import stored_images
 from artemis_hf.features.inputs import ImageInputs
 from artemis_hf.features.region_files import RegionFile

@@ -12,16 +12,17 @@ from artemis_hf.classification import train_classifier
 from artemis_hf.classification.goemotions import read_split
 from artemis_hf.classification.recipe import load_classifier_recipe
 from artemis_hf.classification.run import RECORD as CLASSIFIER_RECORD
+from artemis_hf.contrast import analyze
+from artemis_hf.contrast.analysis import RESULTS, TAGGER
+from artemis_hf.contrast.language import FineEmotions
 from artemis_hf.data import PreparedDataset
 from artemis_hf.errors import InputError
-from artemis_hf.experiments import analyze, evaluate
-from artemis_hf.experiments.analysis import RESULTS, TAGGER
-from artemis_hf.experiments.evaluation_folder import SCORES
-from artemis_hf.experiments.language import FineEmotions
-from artemis_hf.experiments.metric_names import choose_metrics
-from artemis_hf.experiments.paper.design import SCORINGS, TRAININGS, Scoring
+from artemis_hf.evaluation import evaluate
+from artemis_hf.evaluation.evaluation_folder import SCORES
+from artemis_hf.evaluation.metric_names import choose_metrics
 from artemis_hf.features.devices import process_state
 from artemis_hf.metrics import NGRAM_METRICS, meteor_available
+from artemis_hf.paper.design import SCORINGS, TRAININGS, Scoring
 from artemis_hf.pretrained import short_name
 from artemis_hf.training.checkpoints import RECORD, RESUME_POINT, UNFINISHED, load_record
 from artemis_hf.training.recipe import Recipe, load_recipe

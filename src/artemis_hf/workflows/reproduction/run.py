@@ -9,16 +9,16 @@ from typing import Any
 
 from accelerate.utils import broadcast_object_list
 
+from artemis_hf.contrast.analysis import RESULTS
 from artemis_hf.data import PreparedDataset
 from artemis_hf.errors import InputError
-from artemis_hf.experiments.analysis import RESULTS
-from artemis_hf.experiments.evaluation_folder import SCORES
-from artemis_hf.experiments.paper.design import TRAININGS
-from artemis_hf.experiments.paper.report import render_reproduction
-from artemis_hf.experiments.paper.tables import paper_tables, per_emotion_means
+from artemis_hf.evaluation.evaluation_folder import SCORES
 from artemis_hf.features.devices import process_state
 from artemis_hf.features.extraction import stored_images
 from artemis_hf.features.region_files import RegionFile
+from artemis_hf.paper.design import TRAININGS
+from artemis_hf.paper.report import render_reproduction
+from artemis_hf.paper.tables import paper_tables, per_emotion_means
 from artemis_hf.storage import atomic_file, require_format, require_own_folder, write_json
 from artemis_hf.training.checkpoints import RECORD
 from artemis_hf.workflows.reproduction.costs import BUDGETS, Costs, duration

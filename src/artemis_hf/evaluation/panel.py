@@ -9,10 +9,10 @@ import torch
 from artemis_hf import metrics
 from artemis_hf.data import PreparedDataset
 from artemis_hf.errors import InputError
-from artemis_hf.experiments.judges import EmotionJudge, SpecificityJudge
-from artemis_hf.experiments.metric_names import choose_metrics
-from artemis_hf.experiments.protocols import Task
-from artemis_hf.experiments.scoring import Result, ngram_measurement, per_emotion
+from artemis_hf.evaluation.judges import EmotionJudge, SpecificityJudge
+from artemis_hf.evaluation.metric_names import choose_metrics
+from artemis_hf.evaluation.protocols import Task
+from artemis_hf.evaluation.scoring import Result, ngram_measurement, per_emotion
 
 METRICS = (*metrics.NGRAM_METRICS, "diversity", "specificity", "emotional_alignment")
 

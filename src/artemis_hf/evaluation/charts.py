@@ -10,7 +10,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from artemis_hf.emotions import EMOTIONS
-from artemis_hf.experiments.columns import LABELS
+from artemis_hf.evaluation.columns import LABELS
 
 # Okabe and Ito's, safe for colour blindness.
 COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00")

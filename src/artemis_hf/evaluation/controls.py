@@ -2,10 +2,10 @@
 
 from artemis_hf.data import PreparedDataset
 from artemis_hf.emotions import FEELINGS
-from artemis_hf.experiments.fixed_sentence import best_fixed_sentence
-from artemis_hf.experiments.panel import Panel
-from artemis_hf.experiments.protocols import PROTOCOLS, Task, build_task
-from artemis_hf.experiments.scoring import Result
+from artemis_hf.evaluation.fixed_sentence import best_fixed_sentence
+from artemis_hf.evaluation.panel import Panel
+from artemis_hf.evaluation.protocols import PROTOCOLS, Task, build_task
+from artemis_hf.evaluation.scoring import Result
 
 
 def score_controls(data: PreparedDataset, task: Task, panel: Panel, notes: list[str]) -> list[Result]:

@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from statistics import fmean, stdev
 from typing import Any
 
-from artemis_hf.experiments.paper import published
-from artemis_hf.experiments.paper.design import AUTHORS_SCORING, SCORINGS, TRAININGS
 from artemis_hf.metrics.per_emotion import mean_of_present
+from artemis_hf.paper import published
+from artemis_hf.paper.design import AUTHORS_SCORING, SCORINGS, TRAININGS
 
 Seed = Mapping[str, Mapping[str, Any]]
 """What `evaluate` returned for each of the `SCORINGS`."""

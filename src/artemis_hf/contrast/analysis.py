@@ -11,14 +11,14 @@ import pyarrow as pa
 import torch
 
 from artemis_hf.classification.defaults import trained_classifier
-from artemis_hf.contrast.embedding import embed_images
+from artemis_hf.contrast.analysis_report import render_analysis
+from artemis_hf.contrast.bias import neighbourhood_statistics, vote_statistics
+from artemis_hf.contrast.language import FineEmotions, Tagger
 from artemis_hf.data import PreparedDataset
 from artemis_hf.data.votes import count_votes
 from artemis_hf.errors import InputError
-from artemis_hf.experiments.analysis_report import render_analysis
-from artemis_hf.experiments.bias import neighbourhood_statistics, vote_statistics
-from artemis_hf.experiments.judges import IMAGE_ENCODER
-from artemis_hf.experiments.language import FineEmotions, Tagger
+from artemis_hf.evaluation.judges import IMAGE_ENCODER
+from artemis_hf.features.embedding import embed_images
 from artemis_hf.features.encoders import load_encoder
 from artemis_hf.features.extraction import stored_images
 from artemis_hf.pretrained import short_name

@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from artemis_hf.data import open_image
-from artemis_hf.experiments.charts import per_emotion_chart
-from artemis_hf.experiments.columns import HEADLINE, LABELS, format_score, present
-from artemis_hf.experiments.pages import embedded, render_page, thumbnail
-from artemis_hf.experiments.scoring import Result
+from artemis_hf.evaluation.charts import per_emotion_chart
+from artemis_hf.evaluation.columns import HEADLINE, LABELS, format_score, present
+from artemis_hf.evaluation.pages import embedded, render_page, thumbnail
+from artemis_hf.evaluation.scoring import Result
 from artemis_hf.features.extraction import StoredImage
 
 _EXAMPLES, _THUMBNAIL = 12, 320
@@ -24,6 +24,7 @@ def render_report(
     breakdown = summary["models"][0]["per_emotion"]
     charted = [key for key in ("cider", "meteor") if key in breakdown] or list(breakdown)[-1:]
     return render_page(
+        __package__,
         "report.html.jinja",
         summary=summary,
         rows=rows,

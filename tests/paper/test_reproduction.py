@@ -8,7 +8,7 @@ from launching import in_two_processes
 
 from artemis_hf.data import prepare
 from artemis_hf.errors import InputError
-from artemis_hf.experiments.paper.layout import table_text
+from artemis_hf.paper.layout import table_text
 from artemis_hf.training.checkpoints import load_record
 from artemis_hf.workflows import reproduce
 

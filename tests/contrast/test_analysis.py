@@ -8,10 +8,10 @@ import pytest
 import spacy
 from transformers import pipeline
 
+from artemis_hf.contrast import analyze
+from artemis_hf.contrast.bias import neighbourhood_statistics, vote_statistics
+from artemis_hf.contrast.language import Tagger, fine_emotion_statistics
 from artemis_hf.data import prepare
-from artemis_hf.experiments import analyze
-from artemis_hf.experiments.bias import neighbourhood_statistics, vote_statistics
-from artemis_hf.experiments.language import Tagger, fine_emotion_statistics
 
 
 def votes(*rows):
@@ -90,7 +90,7 @@ def test_the_whole_report(tiny, tagger, cli, tmp_path):
 
 
 def test_missing_models_leave_notes_and_the_rest_runs(tiny, tmp_path, monkeypatch):
-    monkeypatch.setattr("artemis_hf.experiments.analysis.TAGGER", "en_absent")
+    monkeypatch.setattr("artemis_hf.contrast.analysis.TAGGER", "en_absent")
     monkeypatch.chdir(tmp_path)
     summary = analyze(tiny.dataset, "out")
     page = (tmp_path / "out" / "report.html").read_text(encoding="utf-8")

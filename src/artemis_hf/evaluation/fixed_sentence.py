@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.feature_extraction.text import TfidfVectorizer
 
 from artemis_hf import metrics
-from artemis_hf.experiments.protocols import Item
+from artemis_hf.evaluation.protocols import Item
 
 _MAX_CANDIDATES, _MAX_ITEMS, _SHORTLIST = 50_000, 2_000, 40
 

@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 import torch
 
-from artemis_hf.contrast.sketches import SHAPE, are_copies
+from artemis_hf.features.sketches import SHAPE, are_copies
 
 Distance = Literal["cosine", "euclidean"]
 

@@ -16,12 +16,12 @@ from artemis_hf.captioning.reranking import require_strength
 from artemis_hf.data import PreparedDataset
 from artemis_hf.emotions import EMOTIONS
 from artemis_hf.errors import InputError
-from artemis_hf.experiments.controls import score_controls
-from artemis_hf.experiments.evaluation_folder import SCORES, write_evaluation
-from artemis_hf.experiments.panel import Panel
-from artemis_hf.experiments.protocols import Task, build_task, find_protocol
-from artemis_hf.experiments.report import render_report
-from artemis_hf.experiments.scoring import Result, compare
+from artemis_hf.evaluation.controls import score_controls
+from artemis_hf.evaluation.evaluation_folder import SCORES, write_evaluation
+from artemis_hf.evaluation.panel import Panel
+from artemis_hf.evaluation.protocols import Task, build_task, find_protocol
+from artemis_hf.evaluation.report import render_report
+from artemis_hf.evaluation.scoring import Result, compare
 from artemis_hf.features.devices import process_state
 from artemis_hf.features.extraction import StoredImage, stored_images
 from artemis_hf.features.inputs import ImageInputs

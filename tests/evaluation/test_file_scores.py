@@ -3,7 +3,7 @@ import json
 import pytest
 
 from artemis_hf.errors import InputError
-from artemis_hf.experiments import metric_names, score_file
+from artemis_hf.evaluation import metric_names, score_file
 
 ITEMS = [
     {"prediction": "A calm lake.", "references": ["a calm blue lake", "Still water"]},

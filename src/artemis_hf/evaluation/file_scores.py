@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from artemis_hf import metrics as scorer
-from artemis_hf.experiments.metric_names import choose_metrics
-from artemis_hf.experiments.prediction_files import Prediction, read_predictions
+from artemis_hf.evaluation.metric_names import choose_metrics
+from artemis_hf.evaluation.prediction_files import Prediction, read_predictions
 
 _METRICS = (*scorer.NGRAM_METRICS, "diversity")
 

@@ -16,9 +16,9 @@ from artemis_hf.captioning import Speaker
 from artemis_hf.data import PreparedDataset, prepare, write_gallery
 from artemis_hf.emotions import EMOTIONS
 from artemis_hf.errors import InputError
-from artemis_hf.experiments import evaluate, judges, score_file
-from artemis_hf.experiments.fixed_sentence import best_fixed_sentence
-from artemis_hf.experiments.protocols import PROTOCOLS, Item, build_task
+from artemis_hf.evaluation import evaluate, judges, score_file
+from artemis_hf.evaluation.fixed_sentence import best_fixed_sentence
+from artemis_hf.evaluation.protocols import PROTOCOLS, Item, build_task
 from artemis_hf.features.encoders import load_encoder
 from artemis_hf.metrics import tokenize
 

@@ -16,13 +16,13 @@ from sklearn.pipeline import make_pipeline
 
 from artemis_hf import metrics
 from artemis_hf.classification.defaults import trained_classifier
-from artemis_hf.contrast.search import Search
 from artemis_hf.data import PreparedDataset
 from artemis_hf.errors import InputError
-from artemis_hf.experiments.protocols import Task
-from artemis_hf.experiments.scoring import Measurement
+from artemis_hf.evaluation.protocols import Task
+from artemis_hf.evaluation.scoring import Measurement
 from artemis_hf.features.encoders import load_encoder
 from artemis_hf.features.extraction import cached_features, stored_images
+from artemis_hf.features.search import Search
 from artemis_hf.metrics.specificity import SENTENCE_ENCODER, load_sentence_encoder
 
 logger = logging.getLogger(__name__)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from artemis_hf.experiments.scoring import Result
+from artemis_hf.evaluation.scoring import Result
 from artemis_hf.storage import atomic_folder, write_json
 
 SCORES, _CAPTIONS, _REPORT = "scores.json", "captions", "report.html"

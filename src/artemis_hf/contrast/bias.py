@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from scipy.stats import entropy
 
-from artemis_hf.contrast.search import Search
 from artemis_hf.emotions import BIAS_THRESHOLD, EMOTIONS, NEGATIVE, POSITIVE, SENTIMENTS, emotional_score, sentiment_of
+from artemis_hf.features.search import Search
 
 SHARE_KS, ENTROPY_K = range(2, 11), 20
 

@@ -6,13 +6,13 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from artemis_hf.contrast.analysis_report import analysis_charts
 from artemis_hf.data import open_image
-from artemis_hf.experiments.analysis_report import analysis_charts
-from artemis_hf.experiments.charts import per_emotion_chart
-from artemis_hf.experiments.evaluation_folder import captions_file
-from artemis_hf.experiments.pages import embedded, render_page, thumbnail
-from artemis_hf.experiments.paper.layout import TITLES, table_text
+from artemis_hf.evaluation.charts import per_emotion_chart
+from artemis_hf.evaluation.evaluation_folder import captions_file
+from artemis_hf.evaluation.pages import embedded, render_page, thumbnail
 from artemis_hf.features.extraction import StoredImage
+from artemis_hf.paper.layout import TITLES, table_text
 
 _EXAMPLES, _THUMBNAIL = 8, 320
 
@@ -27,6 +27,7 @@ def render_reproduction(
         drawn = per_emotion_chart(figure | {"controls": [], "synthetic": summary["synthetic"]}, keys)
         charts["per_emotion"] = embedded(drawn, "image/svg+xml")
     return render_page(
+        __package__,
         "reproduction.html.jinja",
         summary=summary,
         titles=TITLES,

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from artemis_hf.experiments.columns import LABELS, format_score
+from artemis_hf.evaluation.columns import LABELS, format_score
 
 TITLES = {
     "table_2": "Table 2: speakers trained and tested on Combined",

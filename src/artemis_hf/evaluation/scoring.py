@@ -9,7 +9,7 @@ import numpy as np
 
 from artemis_hf import metrics
 from artemis_hf.emotions import EMOTIONS
-from artemis_hf.experiments.protocols import Item, Task
+from artemis_hf.evaluation.protocols import Item, Task
 from artemis_hf.metrics import Statistics
 
 

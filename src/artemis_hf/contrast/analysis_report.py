@@ -7,15 +7,15 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from artemis_hf.experiments.charts import COLOURS, as_svg, drawing, grouped_bars, tidy
-from artemis_hf.experiments.pages import embedded, render_page
+from artemis_hf.evaluation.charts import COLOURS, as_svg, drawing, grouped_bars, tidy
+from artemis_hf.evaluation.pages import embedded, render_page
 
 Subsets = Mapping[str, Mapping[str, Any]]
 
 
 def render_analysis(summary: Mapping[str, Any]) -> str:
     charts = analysis_charts(summary)
-    return render_page("analysis.html.jinja", summary=summary, subsets=summary["subsets"], charts=charts)
+    return render_page(__package__, "analysis.html.jinja", summary=summary, subsets=summary["subsets"], charts=charts)
 
 
 def analysis_charts(summary: Mapping[str, Any]) -> dict[str, str]:

@@ -6,9 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
 
-from artemis_hf.contrast import choose_candidates, search
-from artemis_hf.contrast.search import Search
+from artemis_hf.contrast import choose_candidates
 from artemis_hf.errors import InputError
+from artemis_hf.features import search
+from artemis_hf.features.search import Search
 
 
 @given(
