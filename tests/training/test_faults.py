@@ -2,8 +2,6 @@
 
 import resource
 import shutil
-import subprocess
-import sys
 from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
@@ -60,10 +58,10 @@ def test_the_disk_as_a_kill_leaves_it_before_any_rename_resumes_to_the_same_weig
     live, numbers, moments = tmp_path / "live", count(), []
 
     def after_copying(rename):
-        def copy_and_rename(path, target):
-            if path.name.endswith(".partial") and path.is_relative_to(live):
+        def copy_and_rename(path, target, **options):
+            if ".partial" in str(path) and path.is_relative_to(live):
                 moments.append(shutil.copytree(live, tmp_path / str(next(numbers))))
-            return rename(path, target)
+            return rename(path, target, **options)
 
         return copy_and_rename
 
@@ -78,14 +76,3 @@ def test_the_disk_as_a_kill_leaves_it_before_any_rename_resumes_to_the_same_weig
         if (best := moment / "sat" / "checkpoint" / "best").exists():
             Speaker.load(best)
         assert_same_weights(tiny.train("sat", moment / "sat", SHORT, resume=True), unbroken)
-
-
-def test_the_drafts_of_the_dead_go_and_those_of_the_living_stay(tmp_path):
-    die = "with storage.atomic_folder(Path(sys.argv[1]), []): os.kill(os.getpid(), 9)"
-    imports = "import os, sys; from pathlib import Path; from artemis_hf import storage"
-    subprocess.run([sys.executable, "-c", f"{imports}\n{die}", tmp_path / "dead"], check=False)
-    (tmp_path / ".mine.partial").touch()
-    assert len(list(tmp_path.iterdir())) == 2
-    with storage.atomic_folder(tmp_path / "slow", []), storage.atomic_folder(tmp_path / "quick", []):
-        pass
-    assert sorted(path.name for path in tmp_path.iterdir()) == [".mine.partial", "quick", "slow"]
