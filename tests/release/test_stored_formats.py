@@ -1,18 +1,20 @@
 """`format_v1.zip` holds tiny folders as the first release wrote them, and in `expected.json`, what they gave then.
 
-Every later version must keep opening them, so it is never made again. Its data is the synthetic gallery.
+`format_v1_extensions.zip` adds what builds on them: a user's own speaker, published metric scripts, and more runs.
+Every later version must keep opening them, so they are never made again. Their data is the synthetic gallery.
 """
 
 import json
-import shutil
 import sqlite3
 from contextlib import closing
 from pathlib import Path
 
 import pytest
+import torch
+from safetensors.torch import load_file
 
 from artemis_hf.captioning import Speaker
-from artemis_hf.classification import ImageClassifier
+from artemis_hf.classification import ImageClassifier, train_classifier
 from artemis_hf.classification.run import read_record
 from artemis_hf.contrast import Index, find_opposites
 from artemis_hf.data import PreparedDataset
@@ -20,13 +22,6 @@ from artemis_hf.errors import InputError
 from artemis_hf.studies import Study, export_study
 from artemis_hf.training.checkpoints import load_record
 from artemis_hf.workflows import train
-
-
-@pytest.fixture
-def expected(tmp_path, monkeypatch):
-    shutil.unpack_archive(Path(__file__).with_name("format_v1.zip"), tmp_path)
-    monkeypatch.chdir(tmp_path)  # the folders name their pretrained models by relative paths
-    return json.loads(Path("expected.json").read_text())
 
 
 @pytest.mark.parametrize("name", ["sat", "sat-guided", "patch-m2", "nn", "vlm"])
@@ -44,6 +39,26 @@ def test_a_speaker_can_be_tuned_and_a_paused_run_resumed(expected):
         train(subset="full", recipe="recipe.yaml", settings={"seed": 1}, resume=True, out="runs/paused")
     train(subset="full", recipe="recipe.yaml", settings={"max_steps": 4}, resume=True, out="runs/paused")
     assert load_record("runs/paused").run["steps"] == 4
+
+
+def test_a_paused_classifier_and_a_paused_second_stage_go_on(expected):
+    settings = expected["classifier_settings"] | {"max_steps": 4}
+    record = train_classifier("image-emotion", settings=settings, resume=True, out="classifiers/paused")
+    assert record["run"]["history"][-1] == pytest.approx(expected["classifier_at_4"], abs=1e-4)
+    Path("recipe.yaml").write_text(json.dumps(load_record("runs/paused-tuning/checkpoint").recipe))
+    options = {"init_from": "runs/sat", "subset": "full", "recipe": "recipe.yaml", "settings": {"max_steps": 4}}
+    tuned = train(**options, resume=True, out="runs/paused-tuning")
+    assert load_record(tuned).validation["nll"] == pytest.approx(expected["tuning_at_4"], abs=1e-4)
+
+
+def test_a_users_speaker_with_the_released_hooks_loads_and_trains_as_it_did(expected):
+    stored = Speaker.load("runs/gru", trust_remote_code=True)
+    assert stored.caption("query.jpg", "fear")[0].text == expected["gru"]
+    again = train(recipe="released_speakers/gru.yaml", subset="full", out="again")
+    torch.testing.assert_close(
+        *(load_file(Path(run, "model.safetensors")) for run in (again, "runs/gru")), atol=1e-3, rtol=0
+    )
+    assert Speaker.load(again).caption("query.jpg", "fear")[0].text == expected["gru"]
 
 
 def test_the_classifier_and_the_index_answer_as_they_did(expected):
