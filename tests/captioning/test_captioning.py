@@ -90,7 +90,8 @@ def test_other_files_and_other_speakers_are_not_mixed_in(tiny, speaker, photos, 
         caption_files(speaker, photos, "anger", out=tmp_path / "nn.csv")
 
 
-def test_no_cell_starts_a_formula(tmp_path):
+def test_no_cell_starts_a_formula(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     CaptionFile(tmp_path / "out.csv", bool).append([CaptionRow("=1+1.jpg", None, "@home")])
     assert (tmp_path / "out.csv").read_text().splitlines()[1] == "./=1+1.jpg,,'@home"
     assert CaptionFile(tmp_path / "out.csv", bool).rows == [CaptionRow("./=1+1.jpg", None, "@home")]
@@ -116,3 +117,13 @@ def test_a_last_row_without_its_line_break_is_kept(speaker, photos, tmp_path, su
     out.write_bytes(out.read_bytes().rstrip())
     second = caption_files(speaker, photos / "more", "awe", out=out).rows
     assert CaptionFile(out, bool).rows == first + second
+
+
+def test_a_file_is_resumed_from_any_working_directory(speaker, photos, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    caption_files(speaker, "photos/a.jpg", "awe", out="here.csv")
+    caption_files(speaker, "photos/a.jpg", "awe", out="results/there.csv")
+    monkeypatch.chdir(photos)
+    for out in ("../here.csv", "../results/there.csv"):
+        again = caption_files(speaker, "a.jpg", "awe", out=out)
+        assert (again.rows, again.resumed) == ([], 1)

@@ -124,3 +124,18 @@ def test_reads_what_the_csv_module_writes(tmp_path_factory, rows, delimiter, enc
     path = tmp_path_factory.getbasetemp() / "round-trip.csv"
     path.write_bytes(text([["a", "b"], *rows], delimiter=delimiter).encode(encoding))
     assert read_table(path, ["a", "b"]).to_pylist() == [{"a": a, "b": b} for a, b in rows]
+
+
+@pytest.mark.parametrize(
+    ("encoding", "caption"),
+    [
+        ("gb18030", "傍晚的谷仓很安静，我想在旁边休息。"),
+        ("cp1251", "Красивый закат над морем"),
+        ("cp1256", "غروب جميل فوق البحر"),
+        ("cp1252", "£5, “zoã©-mã¼ller” — it’s ½ é…"),
+        ("utf-8", "😀|é\\#😀"),
+    ],
+)
+def test_code_pages(read, encoding, caption):
+    content = text([["painting", "utterance"], *([name, caption] for name in "abc")])
+    assert read(content.encode(encoding))[0]["utterance"] == caption

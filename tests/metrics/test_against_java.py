@@ -8,11 +8,10 @@ from collections import defaultdict
 
 import numpy as np
 import pytest
+from snowballstemmer.english_stemmer import EnglishStemmer
 
 from artemis_hf.metrics import ngram_statistics, tokenize
-from artemis_hf.metrics.meteor.lexicon import load_lexicon
-from artemis_hf.metrics.meteor.sources import require_sources
-from artemis_hf.metrics.meteor.stemmer import stem
+from artemis_hf.metrics.meteor.lexicon import load_lexicon, require_sources
 
 
 def score(rows, **options):
@@ -65,7 +64,7 @@ def test_stems_of_wordnet_words(java):
     run = subprocess.run(
         ["java", "-cp", jar, "Stemmer", "en"], input="\n".join(words), capture_output=True, text=True, check=True
     )
-    assert [stem(word) for word in words] == [line.strip() for line in run.stdout.splitlines()]
+    assert EnglishStemmer().stemWords(words) == [line.strip() for line in run.stdout.splitlines()]
 
 
 def coco_captions(folder):

@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 
 from artemis_hf.errors import InputError
 from artemis_hf.metrics import meteor_available, ngram_statistics
-from artemis_hf.metrics.encoding import Encoded
 from artemis_hf.metrics.meteor.lexicon import load_lexicon
 from artemis_hf.metrics.meteor.paraphrases import load_paraphrases
+from artemis_hf.metrics.ragged import Encoded
 
 
 def meteor(predictions, references, **options):

@@ -18,7 +18,7 @@ from artemis_hf.contrast.index import MANIFEST as INDEX_MANIFEST
 from artemis_hf.contrast.sources import seeded_order
 from artemis_hf.data import PreparedDataset, find_images, prepare, write_gallery
 from artemis_hf.data.image_store import IMAGE_FOLDER
-from artemis_hf.data.manifest import MANIFEST
+from artemis_hf.data.prepared import MANIFEST
 from artemis_hf.emotions import EMOTIONS
 from artemis_hf.errors import InputError
 from artemis_hf.storage import cache_dir

@@ -16,7 +16,7 @@ from artemis_hf.classification.examples import ImageBatches, LabelledBatches, Te
 from artemis_hf.classification.recipe import ClassifierRecipe
 from artemis_hf.classification.scores import best_thresholds, multi_label_scores, single_label_scores
 from artemis_hf.data import PreparedDataset
-from artemis_hf.data.votes import count_votes
+from artemis_hf.data.contents import count_votes
 from artemis_hf.emotions import EMOTIONS
 from artemis_hf.errors import InputError
 from artemis_hf.features.encoders import load_encoder, quiet_loading

@@ -32,16 +32,19 @@ def caption(
     from artemis_hf.classification.defaults import trained_classifier
     from artemis_hf.classification.image_classifier import ZERO_SHOT
     from artemis_hf.data import find_images
+    from artemis_hf.storage import check_writable
     from artemis_hf.vlm.configuration import DEFAULT_VLM
 
     def show(row: Any) -> None:
         if as_json:
             print_json(asdict(row) | ({"predicted": True} if judge else {}))
         elif out is None:
-            felt = [f"{row.emotion}{' (predicted)' * bool(judge)}"] if row.emotion else []
+            felt = [f"{row.emotion}{' (predicted)' if judge else ''}"] if row.emotion else []
             print(row.image, *felt, row.caption, sep="\t", flush=True)
 
     files = find_images(images)  # before a model is downloaded for nothing
+    if out is not None:
+        check_writable(out)
     model = model or DEFAULT_VLM
     speaker = Speaker.load(model, trust_remote_code=trust_remote_code)
     if not speaker.trained:

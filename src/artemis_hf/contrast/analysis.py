@@ -15,7 +15,7 @@ from artemis_hf.contrast.analysis_report import render_analysis
 from artemis_hf.contrast.bias import neighbourhood_statistics, vote_statistics
 from artemis_hf.contrast.language import FineEmotions, Tagger
 from artemis_hf.data import PreparedDataset
-from artemis_hf.data.votes import count_votes
+from artemis_hf.data.contents import count_votes
 from artemis_hf.errors import InputError
 from artemis_hf.evaluation.judges import IMAGE_ENCODER
 from artemis_hf.features.embedding import embed_images

@@ -9,8 +9,7 @@ import torch
 from artemis_hf.classification.image_classifier import ImageClassifier
 from artemis_hf.contrast.index import OUR_FILES, Index, require_index_folder, write_index
 from artemis_hf.contrast.sources import read_source
-from artemis_hf.data.foreign_files import carry_over
-from artemis_hf.data.image_store import IMAGE_FOLDER, STORED_NAME
+from artemis_hf.data.image_store import IMAGE_FOLDER, STORED_NAME, carry_over
 from artemis_hf.emotions import typical_emotion
 from artemis_hf.errors import InputError
 from artemis_hf.features.devices import fast_dtype, process_state

@@ -14,11 +14,10 @@ import pyarrow.compute as pc
 from PIL import Image
 
 from artemis_hf.data import PreparedDataset
-from artemis_hf.data.image_folder import PICTURE_COLUMNS, store_folder, store_named, users_files
-from artemis_hf.data.image_store import share_images
+from artemis_hf.data.contents import count_votes
+from artemis_hf.data.image_store import PICTURE_COLUMNS, share_images, store_folder, store_named, users_files
 from artemis_hf.data.images import EXTENSIONS
-from artemis_hf.data.manifest import MANIFEST
-from artemis_hf.data.votes import count_votes
+from artemis_hf.data.prepared import MANIFEST
 from artemis_hf.emotions import EMOTIONS, emotional_score, typical_emotion
 from artemis_hf.errors import InputError, one_line
 

@@ -4,9 +4,8 @@ from typing import TYPE_CHECKING, Any
 
 from artemis_hf.data.gallery import Gallery, write_gallery
 from artemis_hf.data.images import find_images, open_image
-from artemis_hf.data.preparation import prepare
+from artemis_hf.data.preparation import PrepareReport, prepare
 from artemis_hf.data.prepared import PreparedDataset
-from artemis_hf.data.report import PrepareReport
 from artemis_hf.data.tables import read_table
 
 if TYPE_CHECKING:

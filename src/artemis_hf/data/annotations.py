@@ -6,9 +6,8 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from artemis_hf.data.columns import map_distinct
 from artemis_hf.data.names import pack_names, readable
-from artemis_hf.data.tables import read_table
+from artemis_hf.data.tables import map_distinct, read_table
 from artemis_hf.emotions import EMOTIONS, parse_emotion
 from artemis_hf.errors import InputError
 

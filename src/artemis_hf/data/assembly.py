@@ -1,6 +1,8 @@
-"""From CSV files and image folders to a corpus: decide which rows are usable, and account for the others."""
+"""From annotation files and image folders to a dataset's contents: find the usable rows, and list the others."""
 
-from collections.abc import Mapping
+import hashlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import pyarrow as pa
@@ -8,18 +10,52 @@ import pyarrow.compute as pc
 
 from artemis_hf.data.annotations import ARTEMIS, read_annotations
 from artemis_hf.data.catalog import ImageCatalog, Painting
-from artemis_hf.data.columns import distinct, map_distinct
-from artemis_hf.data.corpus import Corpus, join_corpus
+from artemis_hf.data.contents import Contents, join_contents
 from artemis_hf.data.image_store import store_images
-from artemis_hf.data.inputs import Inputs
+from artemis_hf.data.images import find_images
 from artemis_hf.data.names import Name, readable
-from artemis_hf.data.splits import C40_ANNOTATIONS, read_splits, seeded_splits, stated_splits, statements_in
+from artemis_hf.data.splits import C40_ANNOTATIONS, read_splits, seeded_splits, stated_splits
+from artemis_hf.data.tables import distinct, map_distinct
 from artemis_hf.errors import InputError
 
+Location = str | Path
 SKIPPED, KEPT = "skipped", "kept without its anchor's image"
 
 
-def assemble(inputs: Inputs, store: Path, *, seed: int, strict: bool, trim_combined: bool) -> Corpus:
+@dataclass(frozen=True)
+class Inputs:
+    """The files and folders that a dataset is made from."""
+
+    csvs: tuple[Path, ...]
+    image_folders: tuple[Path, ...]
+    splits: Path | None
+
+    @classmethod
+    def of(
+        cls, csvs: Location | Sequence[Location], images: Location | Sequence[Location], splits: Location | None
+    ) -> "Inputs":
+        return cls(_paths(csvs), _paths(images), Path(splits).expanduser() if splits else None)
+
+    @property
+    def tables(self) -> tuple[Path, ...]:
+        return (*self.csvs, self.splits) if self.splits else self.csvs
+
+    def signature(self) -> str:
+        """Changes when any of the files does. Missing ones are left for their readers to report."""
+        folders = [folder for folder in self.image_folders if folder.is_dir()]
+        digest = hashlib.sha256()
+        for path in (*self.tables, *(find_images(folders) if folders else ())):
+            if path.exists():
+                status = path.stat()
+                digest.update(repr((path.absolute(), status.st_size, status.st_mtime_ns, status.st_ctime_ns)).encode())
+        return digest.hexdigest()
+
+
+def _paths(given: Location | Sequence[Location]) -> tuple[Path, ...]:
+    return tuple(Path(path).expanduser() for path in ([given] if isinstance(given, Location) else given))
+
+
+def assemble(inputs: Inputs, store: Path, *, seed: int, strict: bool, trim_combined: bool) -> Contents:
     """Read the files and store their images under `store`. Whatever can fail before decoding does so first."""
     catalog = ImageCatalog(inputs.image_folders)
     rows = read_annotations(inputs.csvs)
@@ -60,7 +96,7 @@ def assemble(inputs: Inputs, store: Path, *, seed: int, strict: bool, trim_combi
     splits = _complete_splits(rows, stated, seed)
     rows = rows.drop_columns(["name", "anchor"]).filter(pc.is_null(rows["problem"]))
     pictures = {each.name.id: (each.name, stored[each.path]) for each in needed.values() if each.path in stored}
-    return join_corpus(rows, pictures, splits, problems, seed=seed, trim_combined=trim_combined)
+    return join_contents(rows, pictures, splits, problems, seed=seed, trim_combined=trim_combined)
 
 
 def _mark(rows: pa.Table, column: str, key: str, problems: Mapping[str, str]) -> pa.Table:
@@ -107,7 +143,7 @@ def _splits_from_file(path: Path, catalog: ImageCatalog, found: Mapping[Name, Pa
         paths = [found[name].path] if name in found else catalog.candidates(name)
         return ids.get(paths[0]) if len(paths) == 1 else None
 
-    return stated_splits(statements_in(path, read_splits(path), identify))
+    return stated_splits(read_splits(path, identify))
 
 
 def _splits_from_rows(rows: pa.Table) -> dict[str, str]:

@@ -11,11 +11,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from datasets.builder import Key
 
-from artemis_hf.data.assembly import assemble
-from artemis_hf.data.corpus import Corpus
+from artemis_hf.data.assembly import Inputs, Location, assemble
+from artemis_hf.data.contents import Contents
 from artemis_hf.data.credits import CITATION, HOMEPAGE, TERMS
-from artemis_hf.data.inputs import Inputs, Location
-from artemis_hf.data.subsets import PAINTINGS, SUBSETS
+from artemis_hf.data.splits import PAINTINGS, SUBSETS
 from artemis_hf.emotions import EMOTIONS
 from artemis_hf.errors import InputError
 
@@ -67,7 +66,7 @@ class ArtemisBuilder(datasets.ArrowBasedBuilder):
         self._store = pathlib.Path(self.config.image_store or default_store).expanduser().absolute()
 
     @cached_property
-    def corpus(self) -> Corpus:
+    def corpus(self) -> Contents:
         """All subsets at once. The first use reads the files and stores the images."""
         config = self.config
         return assemble(
@@ -104,18 +103,16 @@ class ArtemisBuilder(datasets.ArrowBasedBuilder):
         return [datasets.SplitGenerator(split, {"subset": subset, "split": split}) for split in splits]
 
     def _generate_tables(self, subset: str, split: str) -> Iterator[tuple[Key, pa.Table]]:
-        table = self.corpus.table(subset, split)
-        for start in range(0, len(table), _BATCH_ROWS):
-            batch = table.slice(start, _BATCH_ROWS)
+        for number, batch in enumerate(self.corpus.table(subset, split).to_batches(_BATCH_ROWS)):
             columns = {
                 _IMAGE_COLUMNS.get(name, name): self._images(batch[name]) if name in _IMAGE_COLUMNS else batch[name]
                 for name in batch.column_names
             }
-            yield Key(0, start // _BATCH_ROWS), pa.table(columns)
+            yield Key(0, number), pa.table(columns)
 
-    def _images(self, file_names: pa.ChunkedArray) -> pa.Array:
+    def _images(self, file_names: pa.Array) -> pa.Array:
         paths = pc.binary_join_element_wise(str(self._store), file_names, "/")
-        return datasets.Image().cast_storage(paths.combine_chunks())
+        return datasets.Image().cast_storage(paths)
 
 
 def _features(schema: pa.Schema) -> datasets.Features:

@@ -2,19 +2,22 @@
 
 import hashlib
 import io
+import logging
 import os
 import re
 import shutil
-from collections.abc import Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+import unicodedata
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+import pyarrow as pa
 from PIL import ExifTags, Image
-from tqdm.auto import tqdm
+from tqdm.contrib.concurrent import thread_map
 
-from artemis_hf.data.images import opened, upright_rgb
+from artemis_hf.data.images import find_images, opened, upright_rgb
+from artemis_hf.data.names import readable
 from artemis_hf.errors import InputError
 from artemis_hf.storage import atomic_file
 
@@ -23,7 +26,10 @@ MAX_SIDE = 600
 STORED_NAME = re.compile(r"[0-9a-f]{2}/[0-9a-f]{24}\.jpg")
 
 _MAX_THREADS = 8
-_BATCH = 512
+logger = logging.getLogger(__name__)
+
+PICTURE_COLUMNS = ["painting_id", "art_style", "painting", "file_name", "image_sha256"]
+_OUR_MARKERS = ("artemis-dataset.json", "artemis-index.json", "study.sqlite")
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,22 +44,12 @@ class StoredJpeg:
 
 def store_images(sources: Sequence[Path], folder: Path) -> tuple[dict[Path, StoredJpeg], dict[Path, str]]:
     """The images now stored under `folder`, and for each of the others why it cannot be read."""
-    stored: dict[Path, StoredJpeg] = {}
-    broken: dict[Path, str] = {}
-    with (
-        ThreadPoolExecutor(min(_MAX_THREADS, os.cpu_count() or 1)) as pool,
-        tqdm(total=len(sources), desc="Storing images", unit=" images", disable=None, leave=False) as progress,
-    ):
-        # In batches, so that an interrupt or a full disk does not wait for every queued image.
-        for start in range(0, len(sources), _BATCH):
-            batch = sources[start : start + _BATCH]
-            for source, result in zip(batch, pool.map(partial(_store, folder=folder), batch), strict=True):
-                if isinstance(result, StoredJpeg):
-                    stored[source] = result
-                else:
-                    broken[source] = result
-                progress.update()
-    return stored, broken
+    progress = {"desc": "Storing images", "unit": " images", "disable": None, "leave": False}
+    threads = min(_MAX_THREADS, os.cpu_count() or 1)
+    results = thread_map(partial(_store, folder=folder), sources, max_workers=threads, **progress)
+    outcomes = dict(zip(sources, results, strict=True))
+    stored = {source: outcome for source, outcome in outcomes.items() if isinstance(outcome, StoredJpeg)}
+    return stored, {source: outcome for source, outcome in outcomes.items() if isinstance(outcome, str)}
 
 
 def share_images(file_names: Iterable[str], source: Path, target: Path) -> None:
@@ -104,3 +100,48 @@ def _is_plain(image: Image.Image) -> bool:
     if (image.format, image.mode) != ("JPEG", "RGB") or max(image.size) > MAX_SIDE:
         return False
     return image.getexif().get(ExifTags.Base.Orientation, 1) == 1
+
+
+def store_folder(folder: Path, store: Path, limit: int | None = None) -> pa.Table:
+    """Store images with no annotations yet, each named by its path within `folder`, which `prepare` finds again."""
+    if not folder.is_dir():
+        raise InputError(f"{folder} is not a folder. Give a folder of images.")
+    files = users_files(folder, find_images([folder]))[:limit]
+    named = {unicodedata.normalize("NFC", readable(path.relative_to(folder).as_posix())): path for path in files}
+    return store_named(named, store, str(folder))
+
+
+def users_files(folder: Path, paths: Iterable[Path]) -> list[Path]:
+    """Without hidden files, and those of a dataset, index or study that was made inside the folder."""
+    ours = [marker.parent for name in _OUR_MARKERS for marker in folder.rglob(name) if marker.parent != folder]
+    shown = (path for path in paths if not any(part.startswith(".") for part in path.relative_to(folder).parts))
+    return [path for path in shown if not any(map(path.is_relative_to, ours))]
+
+
+def store_named(files: Mapping[str, Path], store: Path, source: str) -> pa.Table:
+    """The `PICTURE_COLUMNS` of the files that can be read. Each of the others gets a warning."""
+    stored, broken = store_images(list(files.values()), store)
+    if not stored:
+        raise InputError(f"{source} has no image that can be read. {next(iter(broken.values()), '')}".strip())
+    for name, path in files.items():
+        if path in broken:
+            logger.warning(f"Skipped {name}: {readable(broken[path])}")
+    images = {name: stored[path] for name, path in files.items() if path in stored}
+    columns = (
+        list(images),
+        pa.nulls(len(images), pa.string()),
+        list(images),
+        [image.file_name for image in images.values()],
+        [image.sha256 for image in images.values()],
+    )
+    return pa.table(dict(zip(PICTURE_COLUMNS, columns, strict=True)))
+
+
+def carry_over(old: Path, new: Path, ours: re.Pattern[str]) -> None:
+    """Keep what a user has put among generated images: the files whose relative path does not match `ours`."""
+    for path in old.rglob("*"):
+        relative = path.relative_to(old)
+        if not ours.fullmatch(relative.as_posix()) and (path.is_symlink() or path.is_file()):
+            (new / relative).parent.mkdir(parents=True, exist_ok=True)
+            if not (new / relative).exists():
+                shutil.copy2(path, new / relative, follow_symlinks=False)

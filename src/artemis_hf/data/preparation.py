@@ -1,26 +1,33 @@
-"""Write a dataset folder that stock `load_dataset` and `PreparedDataset` both read."""
+"""Write a dataset folder that stock `load_dataset` and `PreparedDataset` both read, and report what it left out."""
 
 import hashlib
 import tempfile
 from collections.abc import Sequence
+from dataclasses import dataclass
+from importlib.resources import files
 from pathlib import Path
+from typing import Any
 
+import jinja2
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet as pq
+import yaml
 
-from artemis_hf.data.card import CARD, render_card
-from artemis_hf.data.corpus import Corpus
-from artemis_hf.data.foreign_files import carry_over
-from artemis_hf.data.image_store import IMAGE_FOLDER, STORED_NAME
-from artemis_hf.data.inputs import Inputs
-from artemis_hf.data.manifest import MANIFEST, DamagedDatasetError, Manifest, Shard
-from artemis_hf.data.report import PROBLEMS_FILE, PrepareReport, write_problems
-from artemis_hf.data.splits import SPLITS
-from artemis_hf.data.subsets import PAINTINGS, SUBSETS
+from artemis_hf import __version__
+from artemis_hf.data.assembly import SKIPPED, Inputs
+from artemis_hf.data.contents import Contents
+from artemis_hf.data.credits import CITATION, TERMS
+from artemis_hf.data.image_store import IMAGE_FOLDER, STORED_NAME, carry_over
+from artemis_hf.data.prepared import MANIFEST, DamagedDatasetError, Manifest, Shard
+from artemis_hf.data.splits import PAINTINGS, SPLITS, SUBSETS
+from artemis_hf.data.tables import write_spreadsheet
+from artemis_hf.emotions import EMOTIONS
 from artemis_hf.errors import InputError
-from artemis_hf.storage import atomic_folder, require_own_folder
+from artemis_hf.storage import atomic_folder, require_own_folder, write_json
 
+PROBLEMS_FILE = "skipped.csv"
 _HASH_DIGITS = 12
 _BATCH_ROWS = 20_000
 _OWN_ENTRIES = (
@@ -28,6 +35,84 @@ _OWN_ENTRIES = (
     PROBLEMS_FILE,
     *(f"{subset}-{split}-{'[0-9a-f]' * _HASH_DIGITS}.parquet" for subset in (*SUBSETS, PAINTINGS) for split in SPLITS),
 )
+
+
+@dataclass(frozen=True)
+class PrepareReport:
+    """Counts are over the `full` subset."""
+
+    folder: Path
+    synthetic: bool
+    split_rows: dict[str, int]
+    split_paintings: dict[str, int]
+    rows_with_anchors: int
+    test_rows_with_anchors: int
+    test_rows_anchored_in_train: int
+    skipped_rows: int
+    skipped_paintings: int
+    """Paintings that are named in the files and have no row left."""
+    rows_without_anchor_image: int
+    first_problem: str | None
+    usage_note: str
+
+    @classmethod
+    def of(cls, folder: Path, contents: Contents, manifest: Manifest) -> "PrepareReport":
+        rows, problems = contents.annotations, contents.problems
+        test_anchors = rows["anchor_id"].filter(pc.equal(rows["split"], "test")).drop_null()
+        in_train = pc.is_in(test_anchors, contents.table(PAINTINGS, "train")["painting_id"])
+        skipped = problems["painting"].filter(pc.equal(problems["outcome"], SKIPPED))
+        survives = pc.is_in(pc.unique(skipped).drop_null(), contents.paintings["painting_id"])
+        first = problems.slice(0, 1).to_pylist()
+        return cls(
+            folder=folder,
+            synthetic=manifest.synthetic,
+            split_rows={split: shard.rows for split, shard in manifest.shards["full"].items()},
+            split_paintings={split: shard.rows for split, shard in manifest.shards[PAINTINGS].items()},
+            rows_with_anchors=len(rows) - rows["anchor_id"].null_count,
+            test_rows_with_anchors=len(test_anchors),
+            test_rows_anchored_in_train=len(test_anchors.filter(in_train)),
+            skipped_rows=len(skipped),
+            skipped_paintings=survives.false_count,
+            rows_without_anchor_image=len(problems) - len(skipped),
+            first_problem="{file}, line {line}: {problem}".format(**first[0]) if first else None,
+            usage_note=manifest.usage_note(manifest.subsets[0]),
+        )
+
+    @property
+    def rows(self) -> int:
+        return sum(self.split_rows.values())
+
+    @property
+    def paintings(self) -> int:
+        return sum(self.split_paintings.values())
+
+    @property
+    def skipped_file(self) -> Path | None:
+        """The list of rows with a problem, if there are any."""
+        return self.folder / PROBLEMS_FILE if self.first_problem else None
+
+    def summary(self) -> str:
+        kind = " (synthetic gallery, not ArtEmis)" if self.synthetic else ""
+        lines = [
+            f"Prepared {self.folder}{kind}: {self.rows:,} rows on {self.paintings:,} paintings, "
+            f"{self.rows_with_anchors:,} rows with anchors.",
+            f"  {'split':<10} {'rows':>9} {'paintings':>9}",
+            *(f"  {name:<10} {rows:>9,} {self.split_paintings[name]:>9,}" for name, rows in self.split_rows.items()),
+        ]
+        if self.skipped_rows:
+            lines.append(f"Skipped rows: {self.skipped_rows:,}. Paintings left out: {self.skipped_paintings:,}.")
+        else:
+            lines.append("Nothing was skipped.")
+        if self.rows_without_anchor_image:
+            lines.append(f"Rows kept without their anchor's image: {self.rows_without_anchor_image:,}.")
+        if self.skipped_file:
+            lines.append(f"{self.skipped_file} lists them. The first is {self.first_problem}")
+        if self.test_rows_with_anchors:
+            lines.append(
+                f"Test rows whose anchor is in train: {self.test_rows_anchored_in_train:,} "
+                f"of the {self.test_rows_with_anchors:,} with an anchor."
+            )
+        return "\n".join([*lines, self.usage_note])
 
 
 def prepare(
@@ -58,38 +143,37 @@ def prepare(
 
     from artemis_hf.data.builder import ArtemisBuilder  # Importing `datasets` takes a second or more.
 
+    options: dict[str, Any] = {"csvs": inputs.csvs, "images": inputs.image_folders, "splits": inputs.splits}
+    options |= {"seed": seed, "strict": strict, "trim_combined": trim_combined}
     try:
         with atomic_folder(out, _OWN_ENTRIES) as draft, tempfile.TemporaryDirectory() as unused_cache:
-            builder = ArtemisBuilder(
-                cache_dir=unused_cache,
-                config_id="prepare",
-                csvs=inputs.csvs,
-                images=inputs.image_folders,
-                splits=inputs.splits,
-                seed=seed,
-                strict=strict,
-                trim_combined=trim_combined,
-                image_store=draft,
-            )
-            corpus = builder.corpus
+            builder = ArtemisBuilder(unused_cache, config_id="prepare", image_store=draft, **options)
+            contents = builder.corpus
             shards = {
                 subset: {
                     split: _write_shard(draft, f"{subset}-{split}", builder.table(subset, split))
-                    for split in corpus.splits(subset)
+                    for split in contents.splits(subset)
                 }
-                for subset in (*corpus.subsets, PAINTINGS)
+                for subset in (*contents.subsets, PAINTINGS)
             }
-            manifest = Manifest(_fingerprint(corpus), synthetic, seed, trim_combined, shards)
-            manifest.write(draft)
-            (draft / CARD).write_text(render_card(out.resolve(), corpus, manifest), encoding="utf-8")
-            if len(corpus.problems):
-                write_problems(draft, corpus.problems)
+            manifest = Manifest(
+                fingerprint=_fingerprint(contents),
+                synthetic=synthetic,
+                seed=seed,
+                trim_combined=trim_combined,
+                shards=shards,
+            )
+            write_json(draft / MANIFEST, manifest.model_dump())
+            (draft / "README.md").write_text(_card(out.resolve(), contents, manifest), encoding="utf-8")
+            if len(contents.problems):
+                problems = map(dict.values, contents.problems.to_pylist())
+                write_spreadsheet(draft / PROBLEMS_FILE, contents.problems.column_names, problems)
             carry_over(out / IMAGE_FOLDER, draft / IMAGE_FOLDER, STORED_NAME)
     except OSError as error:
         raise InputError(
             f"Cannot write {out}: {error.strerror or error}. Mend that, or choose another --out."
         ) from error
-    return PrepareReport.of(out, corpus, manifest)
+    return PrepareReport.of(out, contents, manifest)
 
 
 def _check_target(out: Path, inputs: Inputs, synthetic: bool) -> None:
@@ -113,18 +197,60 @@ def _write_shard(folder: Path, name: str, table: pa.Table) -> Shard:
     pq.write_table(table, stream, compression="zstd", row_group_size=_BATCH_ROWS)
     content = stream.getvalue()
     sha256 = hashlib.sha256(content).hexdigest()
-    shard = Shard(f"{name}-{sha256[:_HASH_DIGITS]}.parquet", len(table), sha256)
+    shard = Shard(file=f"{name}-{sha256[:_HASH_DIGITS]}.parquet", rows=len(table), sha256=sha256)
     (folder / shard.file).write_bytes(content)
     return shard
 
 
-def _fingerprint(corpus: Corpus) -> str:
+def _fingerprint(contents: Contents) -> str:
     """Of the values, since Parquet's bytes change with the writer's version. File names stand for the images."""
     digest = hashlib.sha256()
-    for batch in corpus.annotations.to_batches(max_chunksize=_BATCH_ROWS):
+    for batch in contents.annotations.to_batches(max_chunksize=_BATCH_ROWS):
         stream = pa.BufferOutputStream()
         pyarrow.csv.write_csv(batch, stream, pyarrow.csv.WriteOptions(include_header=False))
         digest.update(stream.getvalue())
-    for mask in corpus.subsets.values():
+    for mask in contents.subsets.values():
         digest.update(mask.tobytes())
     return digest.hexdigest()[:16]
+
+
+def _card(folder: Path, contents: Contents, manifest: Manifest) -> str:
+    """The card for the dataset that will be at `folder`. Its header is what lets stock `load_dataset` read it."""
+    header = {
+        "pretty_name": "Synthetic gallery in the ArtEmis v2 format" if manifest.synthetic else "ArtEmis v2",
+        "language": ["en"],
+        **({"license": "mit"} if manifest.synthetic else {"license": "other", "license_name": "artemis-terms-of-use"}),
+        "task_categories": ["image-to-text"],
+        "tags": ["art", "emotion", "image-captioning", *(["synthetic"] if manifest.synthetic else [])],
+        "configs": [_config(subset, folder, contents, manifest) for subset in (*manifest.subsets, PAINTINGS)],
+    }
+    template = files(__package__).joinpath("card.md.jinja").read_text(encoding="utf-8")
+    environment = jinja2.Environment(trim_blocks=True, keep_trailing_newline=True, undefined=jinja2.StrictUndefined)
+    body = environment.from_string(template).render(
+        title=header["pretty_name"],
+        name=folder.name,
+        manifest=manifest,
+        splits=SPLITS,
+        spelled="utterance_spelled" in contents.annotations.column_names,
+        emotions=EMOTIONS,
+        terms=TERMS,
+        citation=CITATION,
+        version=__version__,
+    )
+    return f"---\n{yaml.safe_dump(header, sort_keys=False)}---\n\n{body}"
+
+
+def _config(subset: str, folder: Path, contents: Contents, manifest: Manifest) -> dict[str, Any]:
+    shards = manifest.shards[subset]
+    # `datasets` picks its image-folder reader only if images outnumber Parquet files, and it lists every file
+    # named here on each load. Two are enough: the rows find the rest.
+    images = (contents.paintings["file_name"][:2].to_pylist() * 2)[:2]
+    # Its cache holds absolute image paths under a hash of this entry, so equal datasets in two places must differ here.
+    place = hashlib.sha256(bytes(folder)).hexdigest()[:8]
+    return {
+        "config_name": subset,
+        **({"default": True} if subset == manifest.subsets[0] else {}),
+        "description": f"{manifest.count(subset)} rows, build {place}",
+        "metadata_filenames": [shard.file for shard in shards.values()],
+        "data_files": [{"split": split, "path": [shard.file, *images]} for split, shard in shards.items()],
+    }

@@ -1,14 +1,78 @@
-"""Read a prepared folder with pyarrow alone."""
+"""A prepared folder: the manifest that says what it holds, and its rows, read with pyarrow alone."""
 
 import hashlib
+import json
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
+from pydantic import BaseModel, Field, ValidationError
 
-from artemis_hf.data.manifest import DamagedDatasetError, Manifest
-from artemis_hf.data.subsets import PAINTINGS
-from artemis_hf.errors import InputError
+from artemis_hf.data.splits import PAINTINGS, SUBSETS
+from artemis_hf.errors import InputError, one_line
+from artemis_hf.storage import finish_swaps, require_format
+
+FORMAT_VERSION = 1
+MANIFEST = "artemis-dataset.json"
+
+
+class DamagedDatasetError(InputError):
+    def __init__(self, message: str) -> None:
+        super().__init__(f"{message} Restore the folder, or run `artemis-hf prepare` again.")
+
+
+class Shard(BaseModel, frozen=True, strict=True):
+    """The Parquet file of one split of one subset."""
+
+    file: str = Field(pattern=r"^[\w.-]+$")
+    rows: int
+    sha256: str
+
+
+class Manifest(BaseModel, frozen=True):
+    """The file that marks a folder as a prepared dataset."""
+
+    format_version: int = FORMAT_VERSION
+    fingerprint: str
+    synthetic: bool
+    seed: int
+    trim_combined: bool
+    shards: dict[str, dict[str, Shard]]
+    """By subset, `paintings` included, and then by split."""
+
+    @property
+    def subsets(self) -> tuple[str, ...]:
+        """The annotation subsets, the default first."""
+        return tuple(subset for subset in SUBSETS if subset in self.shards)
+
+    def count(self, subset: str) -> int:
+        return sum(shard.rows for shard in self.shards[subset].values())
+
+    def usage_note(self, subset: str) -> str:
+        used, total = self.count(subset), self.count("full")
+        if used == total:
+            return f"Subset {subset} uses all {total:,} rows."
+        return f"Subset {subset} uses {used:,} of the {total:,} rows; --subset full uses all."
+
+    @classmethod
+    def read(cls, folder: Path) -> "Manifest":
+        finish_swaps(folder)
+        path = folder / MANIFEST
+        if not path.is_file():
+            cause = "is not a dataset prepared by artemis-hf" if folder.exists() else "does not exist"
+            raise InputError(
+                f"{folder} {cause}. Make one with `artemis-hf prepare CSV... --images DIR`, "
+                "or run `artemis-hf quickstart` for a synthetic one."
+            )
+        try:
+            content = json.loads(path.read_bytes())
+            require_format(path, content["format_version"], FORMAT_VERSION)
+            manifest = cls.model_validate(content)
+            if not (manifest.shards["full"] and manifest.shards[PAINTINGS]):
+                raise KeyError("it lists no rows")
+        except (OSError, json.JSONDecodeError, UnicodeError, ValidationError, KeyError, TypeError) as error:
+            raise DamagedDatasetError(f"{path} is damaged: {one_line(error)}") from error
+        return manifest
 
 
 class PreparedDataset:

@@ -1,13 +1,14 @@
-"""Give every painting one split: at random from a seed, or as a table says."""
+"""Give every painting one split, at random from a seed or as a table says, and choose the rows of each subset."""
 
 import hashlib
 from collections.abc import Callable, Collection, Iterable, Iterator
 from pathlib import Path
 
-import pyarrow as pa
+import numpy as np
+from numpy.typing import NDArray
 
 from artemis_hf.data.annotations import NAME_ALIASES
-from artemis_hf.data.names import Name, pack_names
+from artemis_hf.data.names import Name
 from artemis_hf.data.tables import read_table
 from artemis_hf.errors import InputError
 
@@ -25,6 +26,11 @@ _SPELLINGS = {
 
 Statement = tuple[str, int, str, str]
 """A file and a line, and the painting id and split written there."""
+PAINTINGS = "paintings"
+SUBSETS = ("combined", "artemis", "contrastive", "full")
+"""The annotation subsets. The first that a dataset has is its default."""
+
+Mask = NDArray[np.bool_]
 
 
 def seeded_splits(painting_ids: Collection[str], seed: int) -> dict[str, str]:
@@ -55,16 +61,24 @@ def stated_splits(statements: Iterable[Statement]) -> dict[str, str]:
     return {id_: "c40" if "c40" in places else next(iter(places)) for id_, places in stated.items()}
 
 
-def read_splits(path: Path) -> pa.Table:
-    """A splits file as `line`, `name` (packed) and `split`."""
+def read_splits(path: Path, identify: Callable[[Name], str | None]) -> Iterator[Statement]:
+    """What a splits file says about the paintings that `identify` knows."""
     table = read_table(path, ("painting", "split"), optional=("art_style",), aliases=NAME_ALIASES, line_column="line")
-    styles = table["art_style"] if "art_style" in table.column_names else pa.repeat("", len(table))
-    names = pack_names(styles, table["painting"])
-    return pa.table({"line": table["line"], "name": names, "split": table["split"]}).drop_null()
+    for row in table.to_pylist():
+        if painting_id := identify(Name.of(row.get("art_style", ""), row["painting"])):
+            yield str(path), row["line"], painting_id, row["split"]
 
 
-def statements_in(path: Path, table: pa.Table, identify: Callable[[Name], str | None]) -> Iterator[Statement]:
-    """What a table from `read_splits` says about the paintings that `identify` knows."""
-    for line, packed, split in zip(*table.to_pydict().values(), strict=True):
-        if painting_id := identify(Name.unpack(packed)):
-            yield str(path), line, painting_id, split
+def select_subsets(is_contrastive: Mask, seed: int, trim_combined: bool) -> dict[str, Mask]:
+    """A mask over the rows for each subset that has any. `combined` needs rows of both sources."""
+    masks = {"artemis": ~is_contrastive, "contrastive": is_contrastive, "full": np.ones_like(is_contrastive)}
+    artemis = np.flatnonzero(~is_contrastive)
+    if len(artemis) and is_contrastive.any():
+        # RandomState, because its stream is the same in every NumPy version.
+        random = np.random.RandomState(seed % 2**32)
+        combined = is_contrastive.copy()
+        combined[random.permutation(artemis)[: is_contrastive.sum()]] = True
+        if trim_combined:
+            combined[random.permutation(np.flatnonzero(combined))[len(artemis) :]] = False
+        masks["combined"] = combined
+    return {name: masks[name] for name in SUBSETS if name in masks and masks[name].any()}

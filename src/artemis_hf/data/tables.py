@@ -1,22 +1,23 @@
-"""The one reader for every CSV file, however a person or a spreadsheet saved it."""
+"""Tables: read a CSV file however a person or a spreadsheet saved it, and write one that a spreadsheet can open."""
 
 import csv
+import math
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from typing import TextIO
+from typing import Any, NamedTuple, TextIO
 
+import charset_normalizer
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from artemis_hf.data.text_encoding import detect_encoding
 from artemis_hf.errors import InputError
 
 MAX_ROW_CHARACTERS = 100_000
+MAX_FILE_BYTES = 2_000_000_000
 
 _DELIMITERS = ",;\t|"
 _HEADER_SEARCH_ROWS = 50
@@ -26,10 +27,21 @@ _PADDING = " \t\n"
 
 _Record = tuple[int, list[str]]
 """The line on which a row starts, and its cells."""
+# What counts against each encoding, beside the mess that it makes of a file. Valid UTF-8 is never an accident.
+_ENCODINGS = {
+    "utf_8": -math.inf,
+    **dict.fromkeys(("utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"), 0),
+    **dict.fromkeys(("gb18030", "cp932", "cp1251", "cp1256"), 0.6),
+}
+_CONTAINERS = {
+    b"PK\x03\x04": "an Excel workbook or a zip archive",
+    b"\xd0\xcf\x11\xe0": "an Excel workbook",
+    b"\x1f\x8b": "a gzip archive",
+    b"PAR1": "a Parquet file",
+}
 
 
-@dataclass(frozen=True)
-class _Header:
+class _Header(NamedTuple):
     delimiter: str
     line: int
     names: list[str]
@@ -53,7 +65,7 @@ def read_table(
         line_column: Adds an integer column of this name: the line on which each row starts.
     """
     path = Path(path)
-    with _opened(path) as file:
+    with open_text(path) as file:
         header = _find_header(file, path, required, aliases or {})
         kept = [name for name in header.names if name and (optional is None or name in (*required, *optional))]
         if repeated := [name for name, count in Counter(kept).items() if count > 1]:
@@ -63,7 +75,7 @@ def read_table(
 
 def read_headless(path: Path, delimiter: str, columns: int) -> Iterator[_Record]:
     """The rows of a file that has no header, each with its line number and at least `columns` cells."""
-    with _opened(path) as file:
+    with open_text(path) as file:
         for line, cells in _records(file, path, delimiter):
             if len(cells) < columns:
                 raise InputError(f"{path}, line {line}: too few cells. Give {columns}, with {delimiter!r} between.")
@@ -71,14 +83,32 @@ def read_headless(path: Path, delimiter: str, columns: int) -> Iterator[_Record]
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[TextIO]:
+def open_text(path: Path) -> Iterator[TextIO]:
+    """The file as text, in whichever encoding it was saved."""
     try:
-        with path.open(encoding=detect_encoding(path)) as file:
+        if path.stat().st_size > MAX_FILE_BYTES:
+            raise InputError(f"{path} is over the limit of {MAX_FILE_BYTES // 10**9} GB. Split it into several files.")
+        with path.open(encoding=_encoding(path.read_bytes(), path)) as file:
             yield file
     except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}. Give the path of a CSV file.") from error
-    except UnicodeError as error:
-        raise InputError(f"{path} is cut short or in an unknown text encoding. Save it as CSV UTF-8.") from error
+        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
+
+
+def _encoding(content: bytes, path: Path) -> str:
+    if kind := next((kind for mark, kind in _CONTAINERS.items() if content.startswith(mark)), None):
+        raise InputError(f"{path} is {kind}, not a CSV file. Unpack it, or save it as CSV UTF-8.")
+    readings = charset_normalizer.from_bytes(content, cp_isolation=list(_ENCODINGS), threshold=math.inf)
+    texts = (reading for reading in readings if "\0" not in str(reading))
+    best = min(texts, key=lambda reading: reading.chaos + _ENCODINGS[reading.encoding], default=None)
+    if best is None:
+        raise InputError(f"{path} is cut short, or is not plain text. Save it as UTF-8.")
+    if not best.encoding.startswith("utf"):  # A mixture of encodings is garbled whichever way it is read.
+        text = content.decode(errors="replace")
+        valid, invalid = len(re.findall("[^\0-\x7f\ufffd]", text)), text.count("\ufffd")
+        if valid * (10 if best.encoding == "cp1252" else 1) >= invalid:
+            line = text.count("\n", 0, text.index("\ufffd")) + 1
+            raise InputError(f"{path}, line {line}: this is not UTF-8, as the rest is. Retype its special characters.")
+    return "utf_8_sig" if best.encoding == "utf_8" else best.encoding
 
 
 def _records(file: TextIO, path: Path, delimiter: str, after: int = 0, strict: bool = True) -> Iterator[_Record]:
@@ -191,3 +221,26 @@ def _to_arrow(rows: Iterator[_Record], header: _Header, kept: Sequence[str], lin
     if line_column:
         columns[line_column] = pa.chunked_array(lines, pa.int64())
     return pa.table(columns)
+
+
+def distinct(column: pa.ChunkedArray) -> list[Any]:
+    """The values other than null, in order of first appearance."""
+    return pc.unique(column).drop_null().to_pylist()
+
+
+def map_distinct(column: pa.ChunkedArray, function: Callable[[Any], Any], result: pa.DataType) -> pa.ChunkedArray:
+    """`function` of each value, at the cost of one call per distinct value. Null stays null."""
+    values = pc.unique(column).drop_null()
+    return pa.array(map(function, values.to_pylist()), result).take(pc.index_in(column, values))
+
+
+def write_spreadsheet(path: Path, header: Sequence[str], rows: Iterable[Iterable[Any]]) -> None:
+    """With the byte-order mark that a spreadsheet needs to read UTF-8, and no cell that it would run."""
+    with path.open("w", encoding="utf-8-sig", newline="") as file:
+        writer = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)  # or a semicolon could start a cell
+        writer.writerow(header)
+        writer.writerows(map(_as_text, row) for row in rows)
+
+
+def _as_text(cell: Any) -> Any:
+    return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@")) else cell

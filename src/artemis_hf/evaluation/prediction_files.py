@@ -10,8 +10,7 @@ from typing import Any
 
 from artemis_hf.data.annotations import MAX_CAPTION_CHARACTERS, NAME_ALIASES
 from artemis_hf.data.names import Name
-from artemis_hf.data.tables import column_name, read_table
-from artemis_hf.data.text_encoding import detect_encoding
+from artemis_hf.data.tables import column_name, open_text, read_table
 from artemis_hf.emotions import parse_emotion
 from artemis_hf.errors import InputError
 
@@ -46,12 +45,7 @@ def read_predictions(path: Path, references: Path | None) -> list[Prediction]:
 
 
 def _records(path: Path, predicted: bool = True) -> list[_Record]:
-    try:
-        records = _json_records(path) if _is_json(path) else _table_records(path, predicted)
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
-    except UnicodeError as error:
-        raise InputError(f"{path} is cut short or in an unknown text encoding. Save it as UTF-8.") from error
+    records = _json_records(path) if _is_json(path) else _table_records(path, predicted)
     if not records:
         raise InputError(f"{path} holds no captions. Give a file with at least one.")
     for place, fields in records:
@@ -63,15 +57,16 @@ def _records(path: Path, predicted: bool = True) -> list[_Record]:
 def _is_json(path: Path) -> bool:
     if path.suffix.lower() in (".csv", ".tsv", ".json", ".jsonl"):
         return path.suffix.lower().startswith(".json")
-    with path.open(encoding=detect_encoding(path)) as file:
+    with open_text(path) as file:
         return file.read(4096).lstrip().startswith(("{", "["))
 
 
 def _json_records(path: Path) -> list[_Record]:
     """One or more JSON values end to end, which covers JSON Lines and whole documents alike."""
-    if path.stat().st_size > MAX_JSON_BYTES:
+    if path.exists() and path.stat().st_size > MAX_JSON_BYTES:
         raise InputError(f"{path} is over the limit of {MAX_JSON_BYTES // 10**6} MB for JSON. Keep only its captions.")
-    text, decoder, values = path.read_text(encoding=detect_encoding(path)), json.JSONDecoder(), []
+    with open_text(path) as file:
+        text, decoder, values = file.read(), json.JSONDecoder(), []
     space, position, line = re.compile(r"[\s\ufeff]*"), 0, 1
     while (start := space.match(text, position).end()) < len(text):  # type: ignore[union-attr]
         line += text.count("\n", position, start)

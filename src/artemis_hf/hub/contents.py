@@ -17,7 +17,7 @@ from artemis_hf.contrast.index import OUR_FILES, Index
 from artemis_hf.data import PreparedDataset
 from artemis_hf.data.credits import TERMS
 from artemis_hf.data.image_store import IMAGE_FOLDER, is_stored_name
-from artemis_hf.data.manifest import MANIFEST, Manifest
+from artemis_hf.data.prepared import MANIFEST, Manifest
 from artemis_hf.errors import InputError
 from artemis_hf.metrics import modules
 from artemis_hf.training.checkpoints import MODEL_FILES, RECORD, load_record

@@ -5,11 +5,9 @@ from artemis_hf.metrics.cider import DegenerateCiderWarning, DocumentFrequencies
 from artemis_hf.metrics.meteor import meteor_available
 from artemis_hf.metrics.modules import load, path
 from artemis_hf.metrics.per_emotion import per_emotion_scores, same_emotion_references
-from artemis_hf.metrics.resampling import bootstrap_intervals, paired_test
 from artemis_hf.metrics.scoring import NGRAM_METRICS, ngram_statistics
-from artemis_hf.metrics.signatures import signature
 from artemis_hf.metrics.specificity import specificity_statistics
-from artemis_hf.metrics.statistics import Statistics
+from artemis_hf.metrics.statistics import Statistics, bootstrap_intervals, paired_test, signature
 from artemis_hf.metrics.tokenizer import tokenize
 from artemis_hf.metrics.variety import diversity
 

@@ -9,8 +9,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from artemis_hf.errors import InputError
-from artemis_hf.metrics.corpus import Corpus
-from artemis_hf.metrics.ngrams import MAX_ORDER, Ngrams, count_ngrams
+from artemis_hf.metrics.corpus import MAX_ORDER, Corpus, Ngrams, count_ngrams
 from artemis_hf.metrics.ragged import find_sorted
 from artemis_hf.metrics.statistics import Statistics
 from artemis_hf.metrics.tokenizer import Tokenizer

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import Literal
 
-from artemis_hf.metrics.encoding import Encoded
+from artemis_hf.metrics.ragged import Encoded
 from artemis_hf.metrics.treebank import SPANS_SPACE, scan
 from artemis_hf.metrics.validation import as_strings, check_choice
 

@@ -9,7 +9,7 @@ from rapidfuzz.distance import LCSseq
 from rapidfuzz.process import cdist
 
 from artemis_hf.errors import InputError
-from artemis_hf.metrics.encoding import Encoded
+from artemis_hf.metrics.ragged import Encoded
 from artemis_hf.metrics.tokenizer import tokenize
 from artemis_hf.metrics.validation import as_predictions, as_strings
 

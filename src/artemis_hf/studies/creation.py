@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from artemis_hf.data.image_folder import store_folder
+from artemis_hf.data.image_store import store_folder
 from artemis_hf.errors import InputError
 from artemis_hf.storage import atomic_folder
 from artemis_hf.studies.database import DATABASE, Settings, create_database

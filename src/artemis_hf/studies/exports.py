@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from artemis_hf.data.spreadsheets import write_spreadsheet
+from artemis_hf.data.tables import write_spreadsheet
 from artemis_hf.errors import InputError
 from artemis_hf.storage import atomic_file
 from artemis_hf.studies.database import transaction

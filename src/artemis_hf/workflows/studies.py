@@ -7,8 +7,8 @@ from pathlib import Path
 from artemis_hf.captioning import Speaker
 from artemis_hf.contrast import Index, choose_candidates
 from artemis_hf.data import PreparedDataset
+from artemis_hf.data.contents import count_votes
 from artemis_hf.data.image_store import share_images
-from artemis_hf.data.votes import count_votes
 from artemis_hf.emotions import BIAS_THRESHOLD, EMOTIONS, leaning
 from artemis_hf.errors import InputError
 from artemis_hf.studies import Study

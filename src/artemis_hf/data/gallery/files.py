@@ -8,9 +8,8 @@ from itertools import groupby, permutations
 from pathlib import Path
 from random import Random
 
-from artemis_hf.data.foreign_files import carry_over
-from artemis_hf.data.gallery.captions import first_reactions, write_captions
-from artemis_hf.data.gallery.scenes import Scene, plan_scenes
+from artemis_hf.data.gallery.scenes import Scene, first_reactions, plan_scenes, write_captions
+from artemis_hf.data.image_store import carry_over
 from artemis_hf.data.splits import C40_ANNOTATIONS
 from artemis_hf.errors import InputError
 from artemis_hf.storage import atomic_folder, require_own_folder
@@ -18,16 +17,8 @@ from artemis_hf.storage import atomic_folder, require_own_folder
 _V1, _CONTRASTIVE, _IMAGES = "artemis_dataset_release_v0.csv", "Contrastive.csv", "images"
 _MARKER = "SYNTHETIC-GALLERY.txt"
 _NOTICE = "artemis-hf painted these pictures and wrote these captions. Only their file formats are those of ArtEmis.\n"
-_V1_HEADER = ("art_style", "painting", "emotion", "utterance", "repetition")
-_CONTRASTIVE_HEADER = (
-    "emotion",
-    "utterance",
-    "art_style",
-    "painting",
-    "anchor_art_style",
-    "anchor_painting",
-    "repetition",
-)
+_V1_HEADER = "art_style,painting,emotion,utterance,repetition"
+_CONTRASTIVE_HEADER = "emotion,utterance,art_style,painting,anchor_art_style,anchor_painting,repetition"
 _PAINTED = re.compile(r"Synthetic_\w+/[a-z]+-[a-z]+_[a-z]+-\d+\.jpg")
 _VIEWERS, _PICKS = 5, 4
 
@@ -78,8 +69,6 @@ def _contrastive_rows(scenes: Sequence[Scene], random: Random) -> Iterator[_Row]
                 yield pick.sky.emotion, caption, pick.style, pick.name, anchor.style, anchor.name, _PICKS
 
 
-def _write_csv(path: Path, header: Sequence[str], rows: Iterator[_Row]) -> None:
+def _write_csv(path: Path, header: str, rows: Iterator[_Row]) -> None:
     with path.open("w", encoding="utf-8", newline="") as file:
-        writer = csv.writer(file, lineterminator="\n")
-        writer.writerow(header)
-        writer.writerows(rows)
+        csv.writer(file, lineterminator="\n").writerows([header.split(","), *rows])

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from random import Random
+from typing import NamedTuple
 
 from artemis_hf.data.gallery.canvas import Canvas, around, wave
 
@@ -14,11 +15,15 @@ class Sky:
     second_emotion: str
     phrases: tuple[str, ...]
     """Singular noun phrases, so that any of them fits any caption."""
-    gradient: tuple[str, ...]
-    land: tuple[str, str, str]
-    """From far to near, as is `sea`."""
-    sea: tuple[str, str, str]
     paint: Callable[[Canvas, Random], None]
+
+
+class Palette(NamedTuple):
+    """Colours from top to bottom, with spaces between."""
+
+    sky: str
+    land: str
+    sea: str
 
 
 def _side(random: Random) -> float:
@@ -125,94 +130,24 @@ def _fog(canvas: Canvas, random: Random) -> None:
 
 
 SKIES = (
-    Sky(
-        name="rainbow",
-        emotion="amusement",
-        second_emotion="excitement",
-        phrases=("the giant rainbow", "the bright striped rainbow"),
-        gradient=("#9fdcf7", "#e6f6fb"),
-        land=("#b5e38a", "#8fd46e", "#6cc05c"),
-        sea=("#8fe3e0", "#5fd0d6", "#3dbbcb"),
-        paint=_rainbow,
-    ),
-    Sky(
-        name="stars",
-        emotion="awe",
-        second_emotion="contentment",
-        phrases=("the starry night sky", "the glowing full moon"),
-        gradient=("#0d1850", "#24429a", "#5c86cf"),
-        land=("#2f5585", "#24446f", "#1a3358"),
-        sea=("#31579f", "#244385", "#183068"),
-        paint=_stars,
-    ),
-    Sky(
-        name="sunshine",
-        emotion="contentment",
-        second_emotion="amusement",
-        phrases=("the warm golden sun", "the sunny blue sky"),
-        gradient=("#4fadf0", "#a8dcf8", "#fdf3d0"),
-        land=("#a9cf6e", "#7fb956", "#5a9e48"),
-        sea=("#6cc0e8", "#46a4d9", "#2f88c4"),
-        paint=_sunshine,
-    ),
-    Sky(
-        name="fireworks",
-        emotion="excitement",
-        second_emotion="awe",
-        phrases=("the burst of fireworks", "the sparkling firework display"),
-        gradient=("#26093f", "#66196e", "#c2478a"),
-        land=("#5d2a72", "#461f5d", "#311547"),
-        sea=("#7a3590", "#582777", "#3b1a5c"),
-        paint=_fireworks,
-    ),
-    Sky(
-        name="fire",
-        emotion="anger",
-        second_emotion="fear",
-        phrases=("the raging fire", "the wall of flames"),
-        gradient=("#3d080c", "#9c1717", "#d63a1e"),
-        land=("#64241a", "#471812", "#2c0f0d"),
-        sea=("#932c1c", "#661c17", "#3f1112"),
-        paint=_fire,
-    ),
-    Sky(
-        name="smog",
-        emotion="disgust",
-        second_emotion="anger",
-        phrases=("the sickly green smog", "the murky green haze"),
-        gradient=("#7c8a2c", "#c0c763"),
-        land=("#777231", "#5d5827", "#45401e"),
-        sea=("#77892f", "#5b6e26", "#42541e"),
-        paint=_smog,
-    ),
-    Sky(
-        name="storm",
-        emotion="fear",
-        second_emotion="awe",
-        phrases=("the jagged lightning", "the black thunderstorm"),
-        gradient=("#1a1d26", "#363c4d", "#5a6278"),
-        land=("#2d3739", "#212a2c", "#161d1f"),
-        sea=("#2f3d4d", "#222e3c", "#161f2b"),
-        paint=_storm,
-    ),
-    Sky(
-        name="rain",
-        emotion="sadness",
-        second_emotion="something else",
-        phrases=("the cold grey rain", "the endless grey drizzle"),
-        gradient=("#7f8b9a", "#aab5c0"),
-        land=("#7c8d8a", "#677977", "#536563"),
-        sea=("#7b8fa1", "#657a8e", "#50657a"),
-        paint=_rain,
-    ),
-    Sky(
-        name="fog",
-        emotion="something else",
-        second_emotion="sadness",
-        phrases=("the thick white fog", "the pale drifting mist"),
-        gradient=("#d5d2cf", "#ece9e4"),
-        land=("#dcded6", "#c9cec4", "#b3bbb0"),
-        sea=("#dbe1e2", "#c6d1d4", "#b0bfc4"),
-        paint=_fog,
-    ),
+    Sky("rainbow", "amusement", "excitement", ("the giant rainbow", "the bright striped rainbow"), _rainbow),
+    Sky("stars", "awe", "contentment", ("the starry night sky", "the glowing full moon"), _stars),
+    Sky("sunshine", "contentment", "amusement", ("the warm golden sun", "the sunny blue sky"), _sunshine),
+    Sky("fireworks", "excitement", "awe", ("the burst of fireworks", "the sparkling firework display"), _fireworks),
+    Sky("fire", "anger", "fear", ("the raging fire", "the wall of flames"), _fire),
+    Sky("smog", "disgust", "anger", ("the sickly green smog", "the murky green haze"), _smog),
+    Sky("storm", "fear", "awe", ("the jagged lightning", "the black thunderstorm"), _storm),
+    Sky("rain", "sadness", "something else", ("the cold grey rain", "the endless grey drizzle"), _rain),
+    Sky("fog", "something else", "sadness", ("the thick white fog", "the pale drifting mist"), _fog),
 )
+PALETTES = {
+    "rainbow": Palette("#9fdcf7 #e6f6fb", "#b5e38a #8fd46e #6cc05c", "#8fe3e0 #5fd0d6 #3dbbcb"),
+    "stars": Palette("#0d1850 #24429a #5c86cf", "#2f5585 #24446f #1a3358", "#31579f #244385 #183068"),
+    "sunshine": Palette("#4fadf0 #a8dcf8 #fdf3d0", "#a9cf6e #7fb956 #5a9e48", "#6cc0e8 #46a4d9 #2f88c4"),
+    "fireworks": Palette("#26093f #66196e #c2478a", "#5d2a72 #461f5d #311547", "#7a3590 #582777 #3b1a5c"),
+    "fire": Palette("#3d080c #9c1717 #d63a1e", "#64241a #471812 #2c0f0d", "#932c1c #661c17 #3f1112"),
+    "smog": Palette("#7c8a2c #c0c763", "#777231 #5d5827 #45401e", "#77892f #5b6e26 #42541e"),
+    "storm": Palette("#1a1d26 #363c4d #5a6278", "#2d3739 #212a2c #161d1f", "#2f3d4d #222e3c #161f2b"),
+    "rain": Palette("#7f8b9a #aab5c0", "#7c8d8a #677977 #536563", "#7b8fa1 #657a8e #50657a"),
+    "fog": Palette("#d5d2cf #ece9e4", "#dcded6 #c9cec4 #b3bbb0", "#dbe1e2 #c6d1d4 #b0bfc4"),
+}

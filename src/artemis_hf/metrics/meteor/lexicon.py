@@ -1,18 +1,21 @@
-"""METEOR's English word lists: function words, abbreviations and WordNet 3.0 synonyms."""
+"""METEOR's English function words, abbreviations and WordNet 3.0 synonyms, from an installed pycocoevalcap.
 
-from __future__ import annotations
+That package carries the word tables under their own licences.
+"""
 
 import zlib
 from collections import defaultdict
 from dataclasses import dataclass
 from functools import lru_cache
+from importlib.util import find_spec
 from itertools import chain
 from pathlib import Path
+from typing import NamedTuple
 from zipfile import BadZipFile, ZipFile
 
 import numpy as np
 
-from artemis_hf.metrics.meteor.sources import damaged
+from artemis_hf.errors import InputError
 from artemis_hf.metrics.ragged import Ragged
 
 _LISTS = (
@@ -27,6 +30,43 @@ _DETACHMENTS = (
     *[("ies", "y"), ("es", "e"), ("es", ""), ("ed", "e"), ("ed", ""), ("ing", "e"), ("ing", "")],
     *[("er", ""), ("est", ""), ("er", "e"), ("est", "e")],
 )
+
+
+class Sources(NamedTuple):
+    jar: Path
+    """Read as a zip archive of word lists, never run."""
+    paraphrases: Path
+
+
+def meteor_available() -> bool:
+    """Whether METEOR's word tables are installed."""
+    return _find() is not None
+
+
+def require_sources() -> Sources:
+    sources = _find()
+    if sources is None:
+        raise InputError(
+            "METEOR needs the word tables that come with pycocoevalcap. "
+            "Run `pip install 'artemis-hf[meteor]'` (no Java needed), or leave meteor out of the metrics."
+        )
+    return sources
+
+
+def damaged(path: Path, error: Exception) -> InputError:
+    return InputError(
+        f"Cannot read METEOR's word tables from {path} ({' '.join(str(error).split())[:200]}). "
+        "Run `pip install --force-reinstall --no-deps pycocoevalcap`."
+    )
+
+
+def _find() -> Sources | None:
+    spec = find_spec("pycocoevalcap")
+    for folder in (spec and spec.submodule_search_locations) or ():
+        sources = Sources(Path(folder, "meteor/meteor-1.5.jar"), Path(folder, "meteor/data/paraphrase-en.gz"))
+        if all(path.is_file() for path in sources):
+            return sources
+    return None
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,7 +12,7 @@ from zipfile import BadZipFile
 import numpy as np
 
 from artemis_hf.errors import InputError
-from artemis_hf.metrics.meteor.sources import damaged
+from artemis_hf.metrics.meteor.lexicon import damaged
 from artemis_hf.metrics.ragged import Ragged, find_sorted, group
 from artemis_hf.storage import atomic_file, cache_dir
 

@@ -1,4 +1,4 @@
-"""Chooses one alignment among the matches by a beam search along the reference. Compiled by Numba.
+"""Aligns sentence pairs: finds every match of words and phrases, and chooses among them by a beam search. Uses Numba.
 
 Denkowski and Lavie (2014) rank alignments by words covered, then fewest chunks, then least distance between matched
 positions. Published scores come from their jar, whose output departs from that in two ways, both kept here:
@@ -6,17 +6,138 @@ an inexact match covers half of its words on each side, rounded down, and a matc
 alternatives that come after it rather than to itself.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 from numba import njit
 
-from artemis_hf.metrics.meteor.matching import EXACT, Match
+EXACT, STEM, SYNONYM, PARAPHRASE = range(4)
 
+Match = tuple[int, int, int, int, int]
+"""Start and length in the reference, start and length in the prediction, and the matcher."""
 BEAM = 40
 
 # The three criteria are the digits of one integer cost.
 _CHUNK = 1 << 32
 _COVERED = -(1 << 46)
 _NONE = -1
+
+
+class Relations(NamedTuple):
+    """How the words and phrases of one corpus relate, as the flat arrays that Numba takes."""
+
+    stems: np.ndarray
+    synonyms: np.ndarray
+    synonym_offsets: np.ndarray
+    paraphrases: np.ndarray
+    paraphrase_offsets: np.ndarray
+
+
+@njit(cache=True)
+def count_alignments(
+    pairs: np.ndarray,
+    words: np.ndarray,
+    offsets: np.ndarray,
+    phrases: np.ndarray,
+    relations: Relations,
+    word_weights: np.ndarray,
+    matcher_weights: np.ndarray,
+) -> np.ndarray:
+    """For each (prediction, reference) row of `pairs`: the weight matched on each side, words matched, and chunks."""
+    counts = np.zeros((len(pairs), 4), np.int64)
+    marks = np.zeros(max(len(relations.stems), len(relations.paraphrase_offsets)), np.int8)
+    for row in range(len(pairs)):
+        ours = slice(offsets[pairs[row, 0]], offsets[pairs[row, 0] + 1])
+        theirs = slice(offsets[pairs[row, 1]], offsets[pairs[row, 1] + 1])
+        prediction, reference = words[ours], words[theirs]
+        matches = find_matches(prediction, reference, phrases[ours], phrases[theirs], relations, marks)
+        next_i = next_j = -1
+        for j, j_length, i, i_length, matcher in best_alignment(matches, len(prediction), len(reference)):
+            for word in range(i, i + i_length):
+                counts[row, 0] += matcher_weights[matcher] * word_weights[prediction[word]]
+            for word in range(j, j + j_length):
+                counts[row, 1] += matcher_weights[matcher] * word_weights[reference[word]]
+            counts[row, 2] += i_length + j_length
+            counts[row, 3] += i + i_length != next_i or j + j_length != next_j
+            next_i, next_j = i, j
+        # A sentence matched whole and in order has no fragmentation, and adds none to the corpus.
+        if counts[row, 3] == 1 and counts[row, 2] == len(prediction) + len(reference):
+            counts[row, 3] = 0
+    return counts
+
+
+@njit(cache=True)
+def find_matches(
+    prediction: np.ndarray,
+    reference: np.ndarray,
+    prediction_phrases: np.ndarray,
+    reference_phrases: np.ndarray,
+    relations: Relations,
+    marks: np.ndarray,
+) -> list[Match]:
+    """Matches in the order that breaks ties between alignments. Two matchers may both offer the same words.
+
+    `marks` is scratch space with a zero for every word and phrase, and is left that way.
+    """
+    matches = []
+    identical = len(prediction) == len(reference)
+    for j in range(len(reference)):
+        identical = identical and prediction[j] == reference[j]
+        for i in range(len(prediction)):
+            if prediction[i] == reference[j]:
+                matches.append((j, 1, i, 1, EXACT))
+    if identical:
+        return matches
+
+    stems, synonyms, offsets = relations.stems, relations.synonyms, relations.synonym_offsets
+    for j in range(len(reference)):
+        word = reference[j]
+        for i in range(len(prediction)):
+            if prediction[i] != word and stems[prediction[i]] == stems[word]:
+                matches.append((j, 1, i, 1, STEM))
+        for index in range(offsets[word], offsets[word + 1]):
+            marks[synonyms[index]] = 1
+        for i in range(len(prediction)):
+            if marks[prediction[i]]:
+                matches.append((j, 1, i, 1, SYNONYM))
+        for index in range(offsets[word], offsets[word + 1]):
+            marks[synonyms[index]] = 0
+
+    # The table is not symmetric, so it is read from each side.
+    for j, j_length, i, i_length in _paraphrases(reference_phrases, prediction_phrases, relations, marks):
+        matches.append((j, j_length, i, i_length, PARAPHRASE))
+    for i, i_length, j, j_length in _paraphrases(prediction_phrases, reference_phrases, relations, marks):
+        matches.append((j, j_length, i, i_length, PARAPHRASE))
+    return matches
+
+
+@njit(cache=True)
+def _paraphrases(
+    source: np.ndarray, target: np.ndarray, relations: Relations, marks: np.ndarray
+) -> list[tuple[int, int, int, int]]:
+    """Start and length of a phrase in `source`, and of its paraphrase in `target`."""
+    paraphrases, offsets = relations.paraphrases, relations.paraphrase_offsets
+    for position in range(len(target)):
+        for extra in range(target.shape[1]):
+            if target[position, extra] >= 0:
+                marks[target[position, extra]] = extra + 1
+    found = []
+    for start in range(len(source)):
+        for extra in range(source.shape[1]):
+            phrase = source[start, extra]
+            if phrase < 0:
+                break
+            for index in range(offsets[phrase], offsets[phrase + 1]):
+                length = marks[paraphrases[index]]
+                if length:
+                    for position in range(len(target)):
+                        if target[position, length - 1] == paraphrases[index]:
+                            found.append((start, extra + 1, position, int(length)))
+    for position in range(len(target)):
+        for extra in range(target.shape[1]):
+            if target[position, extra] >= 0:
+                marks[target[position, extra]] = 0
+    return found
 
 
 @njit(cache=True)

@@ -11,16 +11,14 @@ from numpy.typing import NDArray
 from artemis_hf.data.annotations import ARTEMIS
 from artemis_hf.data.image_store import StoredJpeg
 from artemis_hf.data.names import Name
-from artemis_hf.data.splits import SPLITS
-from artemis_hf.data.subsets import PAINTINGS, Mask, select_subsets
-from artemis_hf.data.votes import tally
+from artemis_hf.data.splits import PAINTINGS, SPLITS, Mask, select_subsets
 from artemis_hf.emotions import EMOTIONS, emotional_score, sentiment_of
 
 NamedJpeg = tuple[Name, StoredJpeg]
 
 
 @dataclass(frozen=True)
-class Corpus:
+class Contents:
     """A whole dataset in memory. Both tables are sorted, so the order of the input's rows does not matter."""
 
     annotations: pa.Table
@@ -31,7 +29,9 @@ class Corpus:
     """`file`, `line`, `painting`, `outcome` and `problem` of each row that was skipped or lacks its anchor's image."""
 
     def splits(self, subset: str) -> tuple[str, ...]:
-        labels = self.paintings["split"] if subset == PAINTINGS else self._in_subset(subset, "split")
+        labels = (
+            self.paintings["split"] if subset == PAINTINGS else self.annotations["split"].filter(self.subsets[subset])
+        )
         present = pc.unique(labels).to_pylist()
         return tuple(split for split in SPLITS if split in present)
 
@@ -40,11 +40,8 @@ class Corpus:
             return self.paintings.filter(pc.equal(self.paintings["split"], split))
         return self.annotations.filter(pc.and_(pc.equal(self.annotations["split"], split), self.subsets[subset]))
 
-    def _in_subset(self, subset: str, column: str) -> pa.ChunkedArray:
-        return self.annotations[column].filter(self.subsets[subset])
 
-
-def join_corpus(
+def join_contents(
     rows: pa.Table,
     pictures: Mapping[str, NamedJpeg],
     splits: Mapping[str, str],
@@ -52,7 +49,7 @@ def join_corpus(
     *,
     seed: int,
     trim_combined: bool,
-) -> Corpus:
+) -> Contents:
     """`rows` are usable annotations with `painting_id` and `anchor_id`; `pictures` and `splits` are by that id."""
     spelled = ["utterance_spelled"] if "utterance_spelled" in rows.column_names else []
     order = ["painting_id", "source", "emotion", "utterance", "anchor_id", *spelled]
@@ -92,8 +89,22 @@ def join_corpus(
     )
     paintings = known.append_column("emotion_counts", pa.array(votes.tolist())).append_column("score", _scores(votes))
     subsets = select_subsets(~is_artemis, seed, trim_combined)
-    return Corpus(annotations, paintings.filter(votes.any(axis=1)), subsets, problems)
+    return Contents(annotations, paintings.filter(votes.any(axis=1)), subsets, problems)
 
 
 def _scores(votes: NDArray[np.int64]) -> pa.Array:
     return pa.array([emotional_score(counts) if any(counts) else None for counts in votes.tolist()], pa.float64())
+
+
+def count_votes(rows: pa.Table) -> tuple[list[str], np.ndarray]:
+    """The rows' paintings, sorted, and for each its nine counts."""
+    paintings = pc.unique(rows["painting_id"]).sort()
+    own = pc.index_in(rows["painting_id"], paintings).to_numpy()
+    return paintings.to_pylist(), tally(own, rows["emotion"].to_numpy(), len(paintings))
+
+
+def tally(paintings: np.ndarray, emotions: np.ndarray, count: int) -> np.ndarray:
+    """[count, 9], from a painting number and an emotion id for each vote."""
+    votes = np.zeros((count, len(EMOTIONS)), np.int64)
+    np.add.at(votes, (paintings, emotions), 1)
+    return votes
