@@ -11,9 +11,8 @@ import time
 import numpy as np
 
 from artemis_hf.contrast import choose_candidates
-from artemis_hf.contrast.indexing import DUPLICATE_SIMILARITY
-from artemis_hf.features.search import Search
-from artemis_hf.features.sketches import SHAPE
+from artemis_hf.contrast.index import DUPLICATE_SIMILARITY
+from artemis_hf.features.search import SHAPE, Search
 
 
 def main() -> None:

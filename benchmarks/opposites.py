@@ -15,10 +15,9 @@ from artemis_hf.contrast import build_index
 from artemis_hf.data import PreparedDataset
 from artemis_hf.emotions import BIAS_THRESHOLD
 from artemis_hf.features.devices import fast_dtype, process_state
-from artemis_hf.features.embedding import embed_images
 from artemis_hf.features.encoders import load_encoder
 from artemis_hf.features.extraction import listed_images
-from artemis_hf.features.sketches import sketch_stored
+from artemis_hf.features.search import embed_images, sketch_stored
 
 
 def main() -> None:

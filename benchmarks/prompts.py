@@ -8,8 +8,8 @@ import argparse
 from artemis_hf.captioning import Speaker
 from artemis_hf.data import PreparedDataset
 from artemis_hf.evaluation.panel import Panel
-from artemis_hf.evaluation.protocols import PROTOCOLS, build_task
-from artemis_hf.evaluation.run import caption_task
+from artemis_hf.evaluation.protocols import PROTOCOLS, build_exam
+from artemis_hf.evaluation.run import caption_exam
 from artemis_hf.features.devices import fast_dtype, process_state
 from artemis_hf.features.extraction import stored_images
 from artemis_hf.vlm.configuration import DEFAULT_VLM, VlmConfig
@@ -30,14 +30,14 @@ def main() -> None:
     parser.add_argument("--paintings", type=int, default=60)
     options = parser.parse_args()
     data, device = PreparedDataset(options.dataset), process_state().device
-    task = build_task(data, PROTOCOLS["default"], None, "validation").sample(options.paintings)
-    panel = Panel(data, task, ["cider", "diversity", "specificity", "emotional_alignment"], None, device, sampled=True)
+    exam = build_exam(data, PROTOCOLS["default"], None, "validation").sample(options.paintings)
+    panel = Panel(data, exam, ["cider", "diversity", "specificity", "emotional_alignment"])
     for question, opening in PROMPTS:
         model, processor = load_chat_model(
             DEFAULT_VLM, VlmConfig(question=question, opening=opening), fast_dtype(device)
         )
-        captions = caption_task(Speaker(model.to(device), processor), task, stored_images(data), None)
-        scores = panel.score("vlm", task, captions, "annotated").summary()["scores"]
+        captions = caption_exam(Speaker(model.to(device), processor), exam, stored_images(data), None)
+        scores = panel.score("vlm", exam, captions, "annotated").summary()["scores"]
         shown = ("cider", "specificity", "emotion_heard", "distinct", "length")
         print(f"{question} | {opening}", *(f"{name} {scores[name]:.3f}" for name in shown), sep="\n  ", flush=True)
         print(*(f"  > {caption}" for caption in captions[:: len(captions) // 6]), sep="\n", flush=True)

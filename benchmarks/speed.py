@@ -8,6 +8,7 @@ import copy
 import os
 import tempfile
 import time
+import timeit
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -32,7 +33,6 @@ from artemis_hf.training.loop import Loop
 from artemis_hf.training.objectives import likelihood
 from artemis_hf.training.recipe import LoopRecipe
 from artemis_hf.training.resuming import ResumePoint
-from artemis_hf.workflows.reproduction.costs import matrix_peak
 
 CPU = torch.device("cpu")
 WORDS, BATCH, BEAMS = 4927, 128, 5
@@ -108,6 +108,12 @@ class Timer:
             return batch
 
         return self.rate(step)
+
+
+def matrix_peak(device: torch.device, dtype: torch.dtype | None = None) -> float:
+    """GFLOP/s: the best of a few products of large matrices."""
+    matrix = torch.ones(1024, 1024, device=device, dtype=dtype or fast_dtype(device))
+    return 2 * 1024**3 / min(timeit.repeat(lambda: matrix @ matrix, number=1, repeat=8)) / 1e9
 
 
 def build(kind: Any, shapes: Shapes) -> Any:

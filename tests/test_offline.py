@@ -8,7 +8,7 @@ from huggingface_hub import close_session, constants
 
 from artemis_hf.captioning import Speaker
 from artemis_hf.classification import ImageClassifier
-from artemis_hf.contrast.language import FineEmotions
+from artemis_hf.contrast.bias import FineEmotions
 from artemis_hf.errors import InputError
 from artemis_hf.features.encoders import load_encoder
 from artemis_hf.metrics import alignment_statistics

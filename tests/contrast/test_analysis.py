@@ -9,8 +9,7 @@ import spacy
 from transformers import pipeline
 
 from artemis_hf.contrast import analyze
-from artemis_hf.contrast.bias import neighbourhood_statistics, vote_statistics
-from artemis_hf.contrast.language import Tagger, fine_emotion_statistics
+from artemis_hf.contrast.bias import Tagger, fine_emotion_statistics, neighbourhood_statistics, vote_statistics
 from artemis_hf.data import prepare
 
 

@@ -150,3 +150,19 @@ def test_indexing_again_keeps_the_users_files_and_spares_a_newer_index(tiny, tmp
     (out / "artemis-index.json").write_text('{"format_version": 2}')
     with pytest.raises(InputError, match="newer artemis-hf"):
         build_index(tiny.dataset, out, encoder=tiny.vit)
+
+
+def test_an_index_opened_by_a_relative_path_works_from_anywhere(tiny, tmp_path, monkeypatch):
+    expected = find_opposites(tiny.index, tiny.images(1)[0], sentiment="positive").results
+    monkeypatch.chdir(tiny.folder)
+    index = Index("index")
+    monkeypatch.chdir(tmp_path)
+    assert expected and find_opposites(index, tiny.images(1)[0], sentiment="positive").results == expected
+
+
+@pytest.mark.parametrize("command", ["index", "analyze", "evaluate", "reproduce"])
+def test_a_place_that_cannot_be_written_is_found_before_anything_is_read(cli, tmp_path, command):
+    (tmp_path / "file").touch()
+    source = [] if command == "reproduce" else ["absent"]
+    status, _, message = cli(command, *source, "--out", tmp_path / "file" / "out")
+    assert status == 1 and str(tmp_path / "file") in message and "absent" not in message

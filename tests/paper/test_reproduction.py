@@ -8,7 +8,7 @@ from launching import in_two_processes
 
 from artemis_hf.data import prepare
 from artemis_hf.errors import InputError
-from artemis_hf.paper.layout import table_text
+from artemis_hf.paper.tables import table_text
 from artemis_hf.training.checkpoints import load_record
 from artemis_hf.workflows import reproduce
 
@@ -91,7 +91,7 @@ def test_only_what_is_missing_runs_again(tiny, finished, tmp_path):
 def test_a_dry_run_gives_the_plan_and_writes_nothing(tiny, tmp_path, caplog):
     with caplog.at_level(logging.INFO, "artemis_hf"):
         assert reproduce(tiny.dataset, budget="paper", seeds=3, dry_run=True, out=tmp_path / "out") is None
-    assert "55 of 55 steps are left: roughly" in caplog.text and "seed-2023/scores/c40-per-emotion" in caplog.text
+    assert "55 of 55 steps are left" in caplog.text and "seed-2023/scores/c40-per-emotion" in caplog.text
     assert not (tmp_path / "out").exists()
 
 

@@ -46,7 +46,8 @@ def index(
         float32=float32,
     )
     labels = f"labels predicted by {made.predicted_by}" if made.predicted_by else "their labels"
-    print(f"Indexed {len(made):,} images{' of the synthetic gallery' * made.synthetic} in {out}, with {labels}.")
+    origin = " of the synthetic gallery" if made.synthetic else ""
+    print(f"Indexed {len(made):,} images{origin} in {out}, with {labels}.")
 
 
 def opposite(
@@ -68,10 +69,11 @@ def opposite(
     if found.synthetic:
         note("The index holds the synthetic gallery.")
     feeling = f" ({found.emotion}, score {found.score:+.2f})" if found.emotion else ""
-    source = f", predicted by {found.predicted_by}" * found.predicted
+    source = f", predicted by {found.predicted_by}" if found.predicted else ""
     print(f"{found.painting_id or image}: {found.sentiment}{feeling}{source}")
     for match in found.results:
-        print(f"\n{match.similarity:.3f}  {match.painting_id}: {match.emotion}{' (predicted)' * match.predicted}")
+        emotion = f"{match.emotion} (predicted)" if match.predicted else match.emotion
+        print(f"\n{match.similarity:.3f}  {match.painting_id}: {emotion}")
         print(*(f"       {line}" for line in (match.image, match.explanation) if line), sep="\n")
     if found.message:
         print(found.message)
@@ -89,25 +91,14 @@ def analyze(
     as_json: AsJson = False,
 ) -> None:
     """Measure the emotional bias of each subset, and write a report."""
-    from artemis_hf import contrast
+    from artemis_hf.contrast import analyze
 
-    summary = contrast.analyze(
-        dataset, out, encoder=encoder, classifier=classifier, tagger=tagger, max_captions=max_captions
-    )
+    summary = analyze(dataset, out, encoder=encoder, classifier=classifier, tagger=tagger, max_captions=max_captions)
     if as_json:
         print_json(summary)
     else:
-        rows = [
-            [
-                "Synthetic gallery" * summary["synthetic"],
-                "Rows",
-                "Positive",
-                "Negative",
-                "Neither",
-                "Paintings",
-                "Biased",
-            ]
-        ]
+        corner = "Synthetic gallery" if summary["synthetic"] else ""
+        rows = [[corner, "Rows", "Positive", "Negative", "Neither", "Paintings", "Biased"]]
         for name, row in summary["subsets"].items():
             counts = (f"{count:,}" for count in (row["paintings"], row["biased_paintings"]["total"]))
             rows.append([name, f"{row['rows']:,}", *(f"{share:.1%}" for share in row["sentiments"].values()), *counts])

@@ -23,13 +23,13 @@ def reproduce(
     classifier: Annotated[str | None, Option(help="A trained GoEmotions classifier, in place of that.")] = None,
     regions: Regions = None,
     region_ids: RegionIds = None,
-    dry_run: Annotated[bool, Option("--dry-run", help="Print the plan and its time, and stop.")] = False,
+    dry_run: Annotated[bool, Option("--dry-run", help="Print the steps and their sizes, and stop.")] = False,
     out: Annotated[Path, Option(help="The folder for the speakers, scores and report.")] = Path("runs/reproduction"),
     as_json: AsJson = False,
 ) -> None:
     """Run the paper's experiments, and report them beside its figures. Run it again to go on."""
     from artemis_hf import workflows
-    from artemis_hf.paper.layout import TITLES, table_text
+    from artemis_hf.paper.tables import TITLES, table_text
     from artemis_hf.training.recipe import parse_assignments
 
     summary = workflows.reproduce(
@@ -50,7 +50,7 @@ def reproduce(
         print_json(summary)
     else:
         for name, rows in summary["tables"].items():
-            print(f"\n{TITLES[name]}{' (synthetic gallery)' * summary['synthetic']}")
+            print(f"\n{TITLES[name]}{' (synthetic gallery)' if summary['synthetic'] else ''}")
             print_table(table_text(name, rows))
     for text in summary["notes"]:
         note(f"Warning: {text}")

@@ -1,9 +1,7 @@
 """Emotional bias, and its remedy: an index of look-alikes, opposite-emotion search, and the paper's candidates."""
 
 from artemis_hf.contrast.analysis import analyze
-from artemis_hf.contrast.candidates import choose_candidates
-from artemis_hf.contrast.index import Index
-from artemis_hf.contrast.indexing import build_index
-from artemis_hf.contrast.opposites import Match, Opposites, find_opposites
+from artemis_hf.contrast.index import Index, build_index
+from artemis_hf.contrast.opposites import Match, Opposites, choose_candidates, find_opposites
 
 __all__ = ["Index", "Match", "Opposites", "analyze", "build_index", "choose_candidates", "find_opposites"]

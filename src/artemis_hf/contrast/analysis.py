@@ -11,16 +11,16 @@ import pyarrow as pa
 import torch
 
 from artemis_hf.classification.defaults import trained_classifier
-from artemis_hf.contrast.analysis_report import render_analysis
-from artemis_hf.contrast.bias import neighbourhood_statistics, vote_statistics
-from artemis_hf.contrast.language import FineEmotions, Tagger
+from artemis_hf.contrast.bias import FineEmotions, Tagger, neighbourhood_statistics, vote_statistics
+from artemis_hf.contrast.charts import analysis_charts
 from artemis_hf.data import PreparedDataset
 from artemis_hf.data.contents import count_votes
 from artemis_hf.errors import InputError
 from artemis_hf.evaluation.judges import IMAGE_ENCODER
-from artemis_hf.features.embedding import embed_images
+from artemis_hf.evaluation.pages import render_page
 from artemis_hf.features.encoders import load_encoder
 from artemis_hf.features.extraction import stored_images
+from artemis_hf.features.search import embed_images
 from artemis_hf.pretrained import short_name
 from artemis_hf.storage import atomic_folder, require_own_folder, write_json
 
@@ -51,43 +51,37 @@ def analyze(
     if out is not None:
         require_own_folder(Path(out), RESULTS, "an analysis", key="subsets")
     data = PreparedDataset(dataset)
-    tables = {
-        name: pa.concat_tables(data.rows(name, split) for split in data.splits(name))
-        for name in _ORDER
-        if name in data.subsets
-    }
+    present = [name for name in _ORDER if name in data.subsets]
+    tables = {name: pa.concat_tables(data.rows(name, split) for split in data.splits(name)) for name in present}
     votes = {name: count_votes(rows) for name, rows in tables.items()}
     subsets = {name: vote_statistics(counts) for name, (_, counts) in votes.items()}
-    notes = ["The dataset is the synthetic gallery: these figures say nothing about people."] * data.synthetic
+    notes = ["The dataset is the synthetic gallery: these figures say nothing about people."] if data.synthetic else []
 
-    classifier_name = classifier or trained_classifier("goemotions")
-    names = {
-        "neighbourhoods": encoder or IMAGE_ENCODER,
-        "parts_of_speech": tagger or TAGGER,
-        "goemotions": classifier_name,
+    trained = None if classifier else trained_classifier("goemotions")
+    grid = 4 if encoder else 0  # as speakers and judges have it, so that the feature cache is shared
+    parts: dict[str, tuple[str, Any, str | None, Callable[[Any], Any]]] = {
+        "parts_of_speech": ("Parts of speech", tagger, TAGGER, Tagger),
+        "goemotions": ("The GoEmotions figures", classifier, trained, FineEmotions),
+        "neighbourhoods": ("Neighbourhoods", encoder, IMAGE_ENCODER, partial(load_encoder, grid_size=grid)),
     }
-    loaders: list[tuple[str, str, str | None, Callable[[Any], Any]]] = [
-        ("parts_of_speech", "Parts of speech", tagger, Tagger),
-        ("goemotions", "The GoEmotions figures", classifier, _fine_emotions),
-        ("neighbourhoods", "Neighbourhoods", encoder, partial(load_encoder, grid_size=4 if encoder else 0)),
-    ]
-    models = {}
-    for part, title, named, load in loaders:  # all before any runs, so that a wrong name costs no time
+    models, names = {}, {}
+    for part, (title, named, default, load) in parts.items():  # all before any runs, so that a wrong name costs no time
         try:
-            models[part] = load(names[part])
+            models[part], names[part] = load(named or default), named or default
         except InputError as error:
             if named is not None:
                 raise InputError(f"{title} cannot be measured. {error}") from error
             notes.append(f"{title} are left out. {error}")
 
-    captions = {name: _sample(rows["utterance"].to_pylist(), max_captions) for name, rows in tables.items()}
+    captions = {name: rows["utterance"].to_pylist() for name, rows in tables.items()}
+    for name, texts in captions.items():
+        subsets[name]["captions_read"] = count = min(len(texts), max_captions)
+        captions[name] = random.Random(0).sample(texts, count)
     for part, model in models.items():
         logger.info(f"Measuring {part.replace('_', ' ')} with {names[part]}.")
         found = _neighbourhoods(model, data, votes) if part == "neighbourhoods" else _read(model, captions)
         for name, figures in found.items():
             subsets[name][part] = figures
-    for name, texts in captions.items():
-        subsets[name]["captions_read"] = len(texts)
 
     summary = {
         "format_version": 1,
@@ -98,19 +92,11 @@ def analyze(
         "notes": notes,
     }
     if out is not None:
+        page = render_page(__package__, "analysis.html.jinja", summary=summary, charts=analysis_charts(summary))
         with atomic_folder(Path(out), (RESULTS, _REPORT)) as draft:
             write_json(draft / RESULTS, summary)
-            (draft / _REPORT).write_text(render_analysis(summary), encoding="utf-8")
+            (draft / _REPORT).write_text(page, encoding="utf-8")
     return summary
-
-
-def _fine_emotions(name: str | None) -> FineEmotions:
-    if name is None:
-        raise InputError(
-            "They need a classifier: run `artemis-hf train-classifier goemotions --dataset DIR`, or name one on the "
-            "Hub with --classifier."
-        )
-    return FineEmotions(name)
 
 
 def _neighbourhoods(encoder: Any, data: PreparedDataset, votes: Mapping[str, Any]) -> dict[str, Any]:
@@ -124,11 +110,7 @@ def _neighbourhoods(encoder: Any, data: PreparedDataset, votes: Mapping[str, Any
 
 
 def _read(model: Any, captions: Mapping[str, list[str]]) -> dict[str, Any]:
-    """Subsets share most captions, and the model reads each once."""
-    distinct = list(dict.fromkeys(text for texts in captions.values() for text in texts))
+    """Subsets share most captions, and the model reads each once. Sorted by length, a batch needs little padding."""
+    distinct = sorted({text for texts in captions.values() for text in texts}, key=lambda text: (len(text), text))
     values, rows = model(distinct), {text: row for row, text in enumerate(distinct)}
     return {name: model.summary(values[[rows[text] for text in texts]]) for name, texts in captions.items()}
-
-
-def _sample(texts: list[str], most: int) -> list[str]:
-    return texts if len(texts) <= most else random.Random(0).sample(texts, most)

@@ -1,14 +1,29 @@
-"""Emotional bias in a set of votes, and among paintings that look alike."""
+"""What the bias analysis measures: votes, look-alikes' sentiment, parts of speech, and fine-grained emotions."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import torch
 from scipy.stats import entropy
+from tqdm.auto import tqdm
+from transformers import AutoModelForSequenceClassification, AutoTokenizer, pipeline
 
 from artemis_hf.emotions import BIAS_THRESHOLD, EMOTIONS, NEGATIVE, POSITIVE, SENTIMENTS, emotional_score, sentiment_of
+from artemis_hf.errors import InputError
+from artemis_hf.features.devices import process_state
 from artemis_hf.features.search import Search
+from artemis_hf.pretrained import load_whole, loading
 
 SHARE_KS, ENTROPY_K = range(2, 11), 20
+PARTS = {
+    "nouns": ("NOUN", "PROPN"),
+    "pronouns": ("PRON",),
+    "adjectives": ("ADJ",),
+    "adpositions": ("ADP",),
+    "verbs": ("VERB", "AUX"),
+}
+_BATCH, _MAX_TOKENS = 64, 128
 
 
 def vote_statistics(votes: np.ndarray) -> dict[str, Any]:
@@ -57,3 +72,69 @@ def _single_sentiment(votes: np.ndarray) -> np.ndarray:
 
 def _both(positive: np.ndarray, negative: np.ndarray) -> dict[str, int]:
     return {"total": int((positive | negative).sum()), "positive": int(positive.sum()), "negative": int(negative.sum())}
+
+
+class Tagger:
+    def __init__(self, name: str) -> None:
+        try:
+            import spacy
+
+            self.pipeline = spacy.load(name, exclude=["parser", "ner", "lemmatizer"])
+        except ImportError as error:
+            raise InputError("They need spaCy: pip install 'artemis-hf[analysis]'.") from error
+        except OSError as error:
+            raise InputError(f"They need spaCy's model {name}: python -m spacy download {name}") from error
+
+    def __call__(self, texts: Sequence[str]) -> np.ndarray:
+        """For each text, its words and then each of `PARTS`. Punctuation is no word."""
+        documents = self.pipeline.pipe(texts, batch_size=256)
+        counts = []
+        for document in tqdm(documents, total=len(texts), desc="Parts of speech", disable=None, leave=False):
+            words = [token for token in document if not (token.is_punct or token.is_space)]
+            # The paper's tag set has "something" and its like as nouns, where spaCy's has pronouns.
+            tags = ["NOUN" if token.tag_ == "NN" else token.pos_ for token in words]
+            counts.append([len(tags), *(sum(map(tags.count, kinds)) for kinds in PARTS.values())])
+        return np.array(counts)
+
+    def summary(self, counts: np.ndarray) -> dict[str, float]:
+        return dict(zip(("words", *PARTS), counts.mean(0).tolist(), strict=True))
+
+
+class FineEmotions:
+    """Any text classifier. Like the authors, it takes the softmax even of one that was trained with sigmoids."""
+
+    def __init__(self, name: str | None) -> None:
+        if name is None:
+            raise InputError(
+                "They need a classifier: run `artemis-hf train-classifier goemotions`, or give --classifier."
+            )
+        fix = "Give a folder made by `artemis-hf train-classifier goemotions`, or a Hub id while online."
+        with loading("text classifier", name, fix):
+            tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+            model = load_whole(AutoModelForSequenceClassification, name, dtype=torch.float32)
+        self.classify = pipeline("text-classification", model, tokenizer=tokenizer, device=process_state().device)
+        self.labels = [model.config.id2label[index] for index in range(model.config.num_labels)]
+        self.options = {"truncation": True, "max_length": min(_MAX_TOKENS, tokenizer.model_max_length)}
+
+    def __call__(self, texts: Sequence[str]) -> np.ndarray:
+        answers = self.classify(list(texts), top_k=None, function_to_apply="softmax", batch_size=_BATCH, **self.options)
+        scores = ({each["label"]: each["score"] for each in answer} for answer in answers)
+        return np.array([[row[label] for label in self.labels] for row in scores], np.float32)
+
+    def summary(self, probabilities: np.ndarray) -> dict[str, Any]:
+        return fine_emotion_statistics(probabilities, self.labels)
+
+
+def fine_emotion_statistics(probabilities: np.ndarray, labels: Sequence[str]) -> dict[str, Any]:
+    """The mean probabilities, their entropy over its maximum, and Pearson's r across captions (`None` if undefined)."""
+    values = probabilities.astype(float)
+    histogram, varies = values.mean(0), np.ptp(values, axis=0) > 0
+    standard = (values - histogram) / np.where(varies, values.std(0), np.nan)
+    correlation = standard.T @ standard / len(values)
+    apart = np.abs(correlation[np.triu_indices(len(labels), 1)])
+    return {
+        "histogram": dict(zip(labels, histogram.tolist(), strict=True)),
+        "entropy": float(entropy(histogram, base=len(labels))),
+        "correlation": np.where(np.isnan(correlation), np.array(None), correlation.round(4)).tolist(),
+        "mean_absolute_correlation": float(np.nanmean(apart)) if np.isfinite(apart).any() else None,
+    }

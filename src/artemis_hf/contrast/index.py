@@ -1,8 +1,10 @@
-"""The index folder. It holds its images and its encoder, so it works wherever it is moved."""
+"""The index folder, and how it is built. It holds its images and its encoder, so it works wherever it is moved."""
 
 import copy
 import hashlib
 import json
+import logging
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -17,25 +19,27 @@ from safetensors import SafetensorError
 from safetensors.torch import load_model, save_model
 from transformers import ViTImageProcessor
 
-from artemis_hf.data.image_store import IMAGE_FOLDER, is_stored_name, plain_jpeg
+from artemis_hf.classification.image_classifier import ImageClassifier
+from artemis_hf.contrast.sources import read_source
+from artemis_hf.data.image_store import IMAGE_FOLDER, STORED_NAME, carry_over, is_stored_name, plain_jpeg
+from artemis_hf.emotions import typical_emotion
 from artemis_hf.errors import InputError, one_line
-from artemis_hf.features.devices import fast_dtype
-from artemis_hf.features.encoders import Encoder
-from artemis_hf.features.extraction import encoder_fingerprint
-from artemis_hf.features.search import Search
-from artemis_hf.features.sketches import SHAPE, sketch_stored
+from artemis_hf.features.devices import fast_dtype, process_state
+from artemis_hf.features.encoders import load_encoder
+from artemis_hf.features.extraction import StoredImage, encoder_fingerprint, listed_images
+from artemis_hf.features.search import SHAPE, Search, embed_images, sketch_stored
 from artemis_hf.models.modeling_encoder import build_encoder
-from artemis_hf.storage import require_format, require_own_folder, write_json
+from artemis_hf.storage import atomic_folder, finish_swaps, require_format, require_own_folder, write_json
+from artemis_hf.training.recipe import load_recipe
 
-MANIFEST, _VECTORS, _PAINTINGS, _ENCODER = (
-    "artemis-index.json",
-    "vectors.npy",
-    "paintings.parquet",
-    "encoder.safetensors",
-)
-_SKETCHES = "sketches.npy"
+logger = logging.getLogger(__name__)
+
+MANIFEST, _PAINTINGS, _ENCODER = "artemis-index.json", "paintings.parquet", "encoder.safetensors"
+_VECTORS, _SKETCHES = "vectors.npy", "sketches.npy"
 FORMAT_VERSION = 1
 OUR_FILES = (MANIFEST, _VECTORS, _SKETCHES, _PAINTINGS, _ENCODER, IMAGE_FOLDER)
+DUPLICATE_SIMILARITY = 0.97
+_EXACT_COPY = {torch.float32: 1 - 1e-5, torch.bfloat16: 1 - 1e-3}  # rounding must not let one through
 
 
 class Index:
@@ -51,7 +55,8 @@ class Index:
     """
 
     def __init__(self, folder: str | Path) -> None:
-        self.folder = Path(folder).expanduser()
+        self.folder = Path(folder).expanduser().absolute()  # images and the encoder are read later, from anywhere
+        finish_swaps(self.folder)
         if not (self.folder / MANIFEST).is_file():
             cause = "is not an index" if self.folder.exists() else "does not exist"
             raise InputError(f"{self.folder} {cause}. Make one with `artemis-hf index DATASET --out INDEX`.")
@@ -60,10 +65,8 @@ class Index:
             require_format(self.folder, manifest["format_version"], FORMAT_VERSION)
             self.paintings = pq.read_table(self.folder / _PAINTINGS)
             vectors, sketches = np.load(self.folder / _VECTORS), np.load(self.folder / _SKETCHES)
-            if vectors.shape != (len(self.paintings), manifest["encoder"]["size"]) or sketches.shape != (
-                len(vectors),
-                *SHAPE,
-            ):
+            rows = len(self.paintings)
+            if vectors.shape != (rows, manifest["encoder"]["size"]) or sketches.shape != (rows, *SHAPE):
                 raise ValueError("Its vectors do not match its paintings.")
             if not all(map(is_stored_name, self.paintings["file_name"].to_pylist())):
                 raise ValueError("It names an image outside its folder.")
@@ -113,21 +116,70 @@ class Index:
         return InputError(f"The index {self.folder} is damaged: {one_line(error)} Run `artemis-hf index` again.")
 
 
-def require_index_folder(folder: Path) -> None:
-    """Refuse to replace anything but an index of this format or an older one. A damaged one may go."""
-    require_own_folder(folder, MANIFEST, "an index")
-    try:
-        version = int(json.loads((folder / MANIFEST).read_bytes())["format_version"])
-    except (OSError, ValueError, KeyError, TypeError):
-        return
-    require_format(folder, version, FORMAT_VERSION)
+def build_index(
+    source: str | Path,
+    out: str | Path,
+    *,
+    encoder: str = "default",
+    subset: str | None = None,
+    split: str | None = None,
+    limit: int | None = None,
+    classifier: str | Path | None = None,
+    duplicate_similarity: float = DUPLICATE_SIMILARITY,
+    float32: bool = False,
+) -> Index:
+    """Index a prepared dataset, a folder of images, or the first `limit` images of any `datasets` dataset.
+
+    `encoder` is `default` (SigLIP2 by cosine), `paper` (VGG16's fc7 by Euclidean distance), or a vision model's name.
+    Images without labels get those of `classifier`, by default as in `ImageClassifier.load`. The encoder runs in
+    bf16 where the hardware has it, as in training, unless `float32` is set.
+    """
+    out = Path(out).expanduser()
+    require_own_folder(out, MANIFEST, "an index")
+    with suppress(OSError, json.JSONDecodeError, UnicodeError, KeyError, TypeError):  # a damaged index may go
+        require_format(out, json.loads((out / MANIFEST).read_bytes())["format_version"], FORMAT_VERSION)
+    if Path(source).expanduser().resolve().is_relative_to(out.resolve()):
+        raise InputError(f"The index would replace {source}, which it is made from. Choose another --out.")
+    if not 0 < duplicate_similarity <= 1:
+        raise InputError(f"The duplicate similarity is a cosine above 0 and up to 1, not {duplicate_similarity}.")
+    if limit is not None and limit < 1:
+        raise InputError(f"The limit must be at least 1, not {limit}.")
+    dtype = torch.float32 if float32 else fast_dtype(process_state().device)
+    preset = encoder in ("default", "paper")  # the nearest-neighbour speaker's, whose feature cache is then shared
+    recipe = load_recipe("nn", encoder if preset else "default", {} if preset else {"encoder.name": encoder})
+
+    with atomic_folder(out, OUR_FILES) as draft:
+        found = read_source(source, draft, subset, split, limit)
+        if found.labelled and classifier is not None:
+            raise InputError(f"{source} has labels, so it needs no classifier. Leave --classifier out.")
+        loaded = load_encoder(**recipe.encoder.loading)
+        judge = None if found.labelled else ImageClassifier.load(classifier)
+        images = listed_images(found.paintings, draft)
+        paintings = found.paintings if judge is None else _with_predictions(found.paintings, images, judge, dtype)
+        pq.write_table(paintings, draft / _PAINTINGS)
+        np.save(draft / _VECTORS, embed_images(loaded, images, dtype))
+        np.save(draft / _SKETCHES, sketch_stored([image.path for image in images]))
+        save_model(loaded.module, str(draft / _ENCODER))
+        manifest = {
+            "format_version": FORMAT_VERSION,
+            "distance": recipe.config["distance"],
+            "duplicate_similarity": min(duplicate_similarity, _EXACT_COPY[dtype]),
+            "float32": dtype == torch.float32,
+            "predicted_by": judge and judge.name,
+            "synthetic": found.synthetic,
+            "encoder": loaded.description,
+            "image_processor": json.loads(loaded.image_processor.to_json_string()),
+        }
+        write_json(draft / MANIFEST, manifest)
+        carry_over(out / IMAGE_FOLDER, draft / IMAGE_FOLDER, STORED_NAME)
+    return Index(out)
 
 
-def write_index(folder: Path, paintings: pa.Table, vectors: np.ndarray, encoder: Encoder, **settings: Any) -> None:
-    pq.write_table(paintings, folder / _PAINTINGS)
-    np.save(folder / _VECTORS, vectors)
-    np.save(folder / _SKETCHES, sketch_stored([folder / name for name in paintings["file_name"].to_pylist()]))
-    save_model(encoder.module, str(folder / _ENCODER))
-    pixels = json.loads(encoder.image_processor.to_json_string())
-    manifest = {"format_version": FORMAT_VERSION, **settings, "encoder": encoder.description, "image_processor": pixels}
-    write_json(folder / MANIFEST, manifest)
+def _with_predictions(
+    paintings: pa.Table, images: list[StoredImage], judge: ImageClassifier, dtype: torch.dtype
+) -> pa.Table:
+    logger.info(f"The images have no labels, so {judge.name} predicts them.")
+    probabilities = judge.predict_stored(images, dtype)
+    scores = judge.scores(probabilities).tolist()
+    emotions = [typical_emotion(*pair) for pair in zip(probabilities.tolist(), scores, strict=True)]
+    return paintings.append_column("score", pa.array(scores)).append_column("emotion", pa.array(emotions))

@@ -1,4 +1,4 @@
-"""Paintings that look like an image and evoke the opposite sentiment."""
+"""Look-alikes of the opposite sentiment, and the candidates among which an annotator picks one (section 4.1)."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,7 +12,7 @@ from artemis_hf.data.images import Picture, as_rgb
 from artemis_hf.data.names import Name, match_key, readable
 from artemis_hf.emotions import BIAS_THRESHOLD, OPPOSITE, leaning, require_threshold, typical_emotion
 from artemis_hf.errors import InputError
-from artemis_hf.features.sketches import sketch
+from artemis_hf.features.search import Search, sketch
 
 
 @dataclass(frozen=True)
@@ -139,3 +139,34 @@ def _match(index: Index, row: int, similarity: float) -> Match:
         explanation=painting.get("explanation"),
         predicted=index.predicted_by is not None,
     )
+
+
+def choose_candidates(
+    search: Search,
+    scores: np.ndarray,
+    *,
+    threshold: float = BIAS_THRESHOLD,
+    pool: int = 100,
+    nearest: int = 12,
+    strongest: int = 12,
+) -> dict[int, list[int]]:
+    """For the row of each biased painting, the rows of its candidates.
+
+    Of its `pool` nearest paintings they are the `nearest` nearest, and then the `strongest` others whose emotional
+    `scores` lie furthest on its own side of zero, the nearer of equals first. Where there are too few, the list is
+    shorter.
+    """
+    require_threshold(threshold)
+    if min(nearest, strongest) < 0 or not 0 < nearest + strongest <= pool:
+        raise InputError(
+            f"Cannot take {nearest} nearest and {strongest} strongest candidates from a pool of {pool}. "
+            "Ask for at least one, and no more than the pool."
+        )
+    biased = np.flatnonzero(np.abs(scores) > threshold)
+    candidates = {}
+    for row, around in zip(biased.tolist(), search.around(biased, pool).rows, strict=True):
+        first, rest = np.split(around[around >= 0], [nearest])
+        strength = scores[rest] * np.sign(scores[row])
+        order = np.argsort(-strength, kind="stable")[:strongest]
+        candidates[row] = [*first.tolist(), *rest[order[strength[order] > 0]].tolist()]
+    return candidates

@@ -18,11 +18,11 @@ from artemis_hf import metrics
 from artemis_hf.classification.defaults import trained_classifier
 from artemis_hf.data import PreparedDataset
 from artemis_hf.errors import InputError
-from artemis_hf.evaluation.protocols import Task
+from artemis_hf.evaluation.protocols import Exam
 from artemis_hf.evaluation.scoring import Measurement
 from artemis_hf.features.encoders import load_encoder
-from artemis_hf.features.extraction import cached_features, stored_images
-from artemis_hf.features.search import Search
+from artemis_hf.features.extraction import stored_images
+from artemis_hf.features.search import Search, embed_images
 from artemis_hf.metrics.specificity import SENTENCE_ENCODER, load_sentence_encoder
 
 logger = logging.getLogger(__name__)
@@ -41,19 +41,18 @@ class SpecificityJudge:
     sentence_encoder: Any
 
     @classmethod
-    def of(cls, dataset: PreparedDataset, task: Task, device: torch.device) -> "SpecificityJudge":
+    def of(cls, dataset: PreparedDataset, exam: Exam) -> "SpecificityJudge":
         references: dict[Any, Sequence[str]] = {
-            painting: notes.raw[1:] for painting, notes in task.annotations.items() if len(notes.raw) > 1
+            painting: notes.raw[1:] for painting, notes in exam.annotations.items() if len(notes.raw) > 1
         }
         if len(references) < 2:
             raise InputError("Specificity needs two or more paintings that have two or more captions each.")
         sentence_encoder = load_sentence_encoder(SENTENCE_ENCODER)
         stored = stored_images(dataset)
         images = [stored[painting] for painting in references]
-        encoder = load_encoder(IMAGE_ENCODER, grid_size=0)
-        vectors = cached_features(encoder.module, encoder.image_processor, images, device=device)(images)[:, 0]
+        vectors = embed_images(load_encoder(IMAGE_ENCODER, grid_size=0), images, torch.float32)
         paintings = list(references)
-        nearest = Search(vectors.numpy()).around(np.arange(len(images)), min(NEIGHBOURS, len(images) - 1)).rows.tolist()
+        nearest = Search(vectors).around(np.arange(len(images)), min(NEIGHBOURS, len(images) - 1)).rows.tolist()
         neighbours: Any = {
             name: [paintings[other] for other in row] for name, row in zip(paintings, nearest, strict=True)
         }
@@ -64,8 +63,8 @@ class SpecificityJudge:
         rivals = len(next(iter(self.neighbours.values())))
         return f"{Path(SENTENCE_ENCODER).name}+{Path(IMAGE_ENCODER).name}@{rivals}"
 
-    def __call__(self, task: Task, captions: Sequence[str]) -> Measurement:
-        pairs = [(item.painting, text) for item, text in zip(task.items, captions, strict=True)]
+    def __call__(self, exam: Exam, captions: Sequence[str]) -> Measurement:
+        pairs = [(item.painting, text) for item, text in zip(exam.items, captions, strict=True)]
         paintings, texts = zip(*(pair for pair in pairs if pair[0] in self.references), strict=True)
         statistics = metrics.specificity_statistics(
             texts, paintings, self.references, self.neighbours, model=self.sentence_encoder
@@ -96,14 +95,14 @@ class EmotionJudge:
             raise InputError("The training captions have too few words or emotions to fit a judge.") from error
         return cls(f"tfidf-logistic@{dataset.fingerprint[:8]}", model.predict)
 
-    def __call__(self, task: Task, captions: Sequence[str]) -> Measurement:
-        emotions = [item.emotion for item in task.items]
+    def __call__(self, exam: Exam, captions: Sequence[str]) -> Measurement:
+        emotions = [item.emotion for item in exam.items]
         # v1's majority rule is about one caption for each painting.
-        votes = [task.annotations[item.painting].emotions for item in task.items]
+        votes = [exam.annotations[item.painting].emotions for item in exam.items]
         statistics = metrics.alignment_statistics(
-            captions, emotions, votes if task.protocol.item == "painting" else None, classifier=self.classifier
+            captions, emotions, votes if exam.protocol.item == "painting" else None, classifier=self.classifier
         )
-        return Measurement(statistics, [item.painting for item in task.items])
+        return Measurement(statistics, [item.painting for item in exam.items])
 
 
 def _model_name(source: str) -> str:

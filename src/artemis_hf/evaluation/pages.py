@@ -5,23 +5,21 @@ import io
 from typing import Any
 
 from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
-from PIL import Image
+
+from artemis_hf.data.images import Picture, as_rgb
 
 
 def render_page(package: str, template: str, **values: Any) -> str:
     """A template of `package`, which may include this package's."""
+    loader = ChoiceLoader([PackageLoader(package), PackageLoader(__package__)])
     templates = Environment(
-        loader=ChoiceLoader([PackageLoader(package), PackageLoader(__package__)]),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
+        loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
     return templates.get_template(template).render(**values)
 
 
-def thumbnail(image: Image.Image, side: int) -> str:
-    small, content = image.copy(), io.BytesIO()
+def thumbnail(image: Picture, side: int) -> str:
+    small, content = as_rgb(image), io.BytesIO()
     small.thumbnail((side, side))
     small.save(content, "JPEG", quality=85)
     return embedded(content.getvalue(), "image/jpeg")

@@ -76,7 +76,7 @@ class Item:
 
 
 @dataclass(frozen=True)
-class Task:
+class Exam:
     """A protocol applied to a split. It is `approximate` where the protocol wants spell-checked text and has none."""
 
     protocol: Protocol
@@ -85,16 +85,19 @@ class Task:
     items: list[Item]
     annotations: dict[str, Annotations]
     approximate: bool
+    name: str
+    """The subset and the split, and the size of a sample, for the signature."""
 
-    def sample(self, paintings: int) -> "Task":
+    def sample(self, paintings: int) -> "Exam":
         """The items of a seeded choice of the paintings."""
         if paintings < 1:
             raise InputError(f"An evaluation needs at least 1 painting, not {paintings}.")
         kept = set(random.Random(0).sample(sorted(self.annotations), min(paintings, len(self.annotations))))
         annotations = {name: notes for name, notes in self.annotations.items() if name in kept}
-        return replace(self, items=[item for item in self.items if item.painting in kept], annotations=annotations)
+        items = [item for item in self.items if item.painting in kept]
+        return replace(self, items=items, annotations=annotations, name=f"{self.name}@{len(kept)}")
 
-    def by_annotator(self) -> tuple["Task", list[str]]:
+    def by_annotator(self) -> tuple["Exam", list[str]]:
         """One caption of each painting, to be scored against the painting's others."""
         rng, items, captions = random.Random(_REFERENCE_SEED), [], []
         for painting, notes in self.annotations.items():
@@ -111,7 +114,7 @@ def find_protocol(name: str) -> Protocol:
     return PROTOCOLS[name]
 
 
-def build_task(dataset: PreparedDataset, protocol: Protocol, subset: str | None, split: str | None) -> Task:
+def build_exam(dataset: PreparedDataset, protocol: Protocol, subset: str | None, split: str | None) -> Exam:
     subset, split = subset or protocol.subset or dataset.default_subset, split or protocol.split
     asked, approximate = _annotations(dataset, protocol, subset, split)
     known = _annotations(dataset, protocol, "full", split)[0] if protocol.all_captions else asked
@@ -123,7 +126,8 @@ def build_task(dataset: PreparedDataset, protocol: Protocol, subset: str | None,
         elif protocol.item == "painting":
             emotions = [Counter(emotions).most_common(1)[0][0]]
         items += [_item(protocol, painting, emotion, known[painting], rng) for emotion in emotions]
-    return Task(protocol, subset, split, items, {painting: known[painting] for painting in asked}, approximate)
+    annotations = {painting: known[painting] for painting in asked}
+    return Exam(protocol, subset, split, items, annotations, approximate, f"{subset}/{split}")
 
 
 def _item(protocol: Protocol, painting: str, emotion: str, notes: Annotations, rng: random.Random) -> Item:

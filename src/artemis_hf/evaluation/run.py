@@ -17,10 +17,9 @@ from artemis_hf.data import PreparedDataset
 from artemis_hf.emotions import EMOTIONS
 from artemis_hf.errors import InputError
 from artemis_hf.evaluation.controls import score_controls
-from artemis_hf.evaluation.evaluation_folder import SCORES, write_evaluation
 from artemis_hf.evaluation.panel import Panel
-from artemis_hf.evaluation.protocols import Task, build_task, find_protocol
-from artemis_hf.evaluation.report import render_report
+from artemis_hf.evaluation.protocols import Exam, build_exam, find_protocol
+from artemis_hf.evaluation.report import SCORES, write_evaluation
 from artemis_hf.evaluation.scoring import Result, compare
 from artemis_hf.features.devices import process_state
 from artemis_hf.features.extraction import StoredImage, stored_images
@@ -56,28 +55,27 @@ def evaluate(
     of `contrast`, on a seeded sample of `paintings` if that is set. Under `accelerate launch`, the processes share
     the features and the captions, the first one scores them, and each returns the scores.
     """
-    sources = name_models([models] if isinstance(models, str | Path) else models)
     if out is not None:
         require_own_folder(Path(out), SCORES, "an evaluation", key="controls")
+    sources = name_models([models] if isinstance(models, str | Path) else models)
     region_file = RegionFile.of(regions, region_ids)
     data = PreparedDataset(dataset)
-    task = build_task(data, find_protocol(protocol), subset, split)
-    task = task if paintings is None else task.sample(paintings)
+    exam = build_exam(data, find_protocol(protocol), subset, split)
+    exam = exam if paintings is None else exam.sample(paintings)
     strengths = list(dict.fromkeys(contrast if isinstance(contrast, Sequence) else [contrast]))
     for strength in strengths:
         require_strength(strength)
     images, processes = stored_images(data), process_state()
-    panel = None
-    if processes.is_main_process:  # before any caption, so that a wrong metric or judge costs no time
-        panel = Panel(data, task, metrics, classifier, processes.device, sampled=paintings is not None)
-    notes = _task_notes(data, task)
+    # Before any caption, so that a wrong metric or judge costs no time.
+    panel = Panel(data, exam, metrics, classifier) if processes.is_main_process else None
+    notes = _exam_notes(data, exam)
 
     captioned, decoding = [], []
     for name, source in sources.items():
-        logger.info(f"Captioning {len(task.items):,} items of {task.split} with {name}.")
+        logger.info(f"Captioning {len(exam.items):,} items of {exam.split} with {name}.")
         speaker = Speaker.load(source, trust_remote_code=trust_remote_code)
-        notes += _speaker_notes(name, source, speaker, task, images)
-        emotion_source = task.protocol.emotion_source if speaker.emotions else "none"
+        notes += _speaker_notes(name, source, speaker, exam, images)
+        emotion_source = exam.protocol.emotion_source if speaker.emotions else "none"
         for strength in strengths:
             try:
                 speaker.require_contrast(strength)
@@ -86,38 +84,35 @@ def evaluate(
                     raise
                 notes.append(f"{name} is scored without contrast only. {error}")
                 continue
-            captions = caption_task(speaker, task, images, region_file, strength)
+            captions = caption_exam(speaker, exam, images, region_file, strength)
             row = f"{name}, contrast {strength:g}" if strength else name
-            captioned.append((row, task, captions, emotion_source))
+            captioned.append((row, exam, captions, emotion_source))
             decoding.append({"model": name, "contrast": strength})
 
     summary = None
     if panel is not None:
-        speakers, controls = [panel.score(*each) for each in captioned], score_controls(data, task, panel, notes)
-        summary = _summary(data, task, speakers, controls, notes + panel.notes)
+        speakers, controls = [panel.score(*each) for each in captioned], score_controls(data, exam, panel, notes)
+        summary = _summary(data, exam, speakers, controls, notes + panel.notes)
         summary["models"] = [row | how for row, how in zip(summary["models"], decoding, strict=True)]
         if out is not None:
-            write_evaluation(
-                Path(out), summary, speakers + controls, render_report(summary, speakers, controls, images)
-            )
+            write_evaluation(Path(out), summary, speakers, controls, images)
     return broadcast_object_list([summary])[0]
 
 
 def _summary(
-    data: PreparedDataset, task: Task, speakers: list[Result], controls: list[Result], notes: list[str]
+    data: PreparedDataset, exam: Exam, speakers: list[Result], controls: list[Result], notes: list[str]
 ) -> dict[str, Any]:
+    counts = Counter(item.emotion for item in exam.items)
     return {
         "format_version": 1,
-        "protocol": task.protocol.name,
-        "approximate": task.approximate,
+        "protocol": exam.protocol.name,
+        "approximate": exam.approximate,
         "dataset": data.folder.resolve().name,
         "synthetic": data.synthetic,
-        "subset": task.subset,
-        "split": task.split,
-        "paintings": len(task.annotations),
-        "items_by_emotion": {
-            name: count for name in EMOTIONS if (count := Counter(item.emotion for item in task.items)[name])
-        },
+        "subset": exam.subset,
+        "split": exam.split,
+        "paintings": len(exam.annotations),
+        "items_by_emotion": {name: counts[name] for name in EMOTIONS if counts[name]},
         "models": [result.summary() for result in speakers],
         "controls": [result.summary() for result in controls],
         "comparisons": [compare(*pair) for pair in combinations(speakers, 2)],
@@ -125,53 +120,45 @@ def _summary(
     }
 
 
-def caption_task(
-    speaker: Speaker, task: Task, images: Mapping[str, StoredImage], regions: RegionFile | None, contrast: float = 0
+def caption_exam(
+    speaker: Speaker, exam: Exam, images: Mapping[str, StoredImage], regions: RegionFile | None, contrast: float = 0
 ) -> list[str]:
     """The speaker's caption for each item: the very ones that `caption` would give. Every process must call this."""
-    needed = [images[painting] for painting in task.annotations]
-    model = speaker.model
-    read = ImageInputs.of(
-        model,
-        speaker.processor,
-        needed,
-        device=model.device,
-        dtype=model.dtype,
-        regions=regions,
-        processes=process_state(),
-    )
-    requests = [(images[item.painting], item.emotion) for item in task.items]
+    needed = [images[painting] for painting in exam.annotations]
+    options: Any = {"device": speaker.model.device, "dtype": speaker.model.dtype, "processes": process_state()}
+    read = ImageInputs.of(speaker.model, speaker.processor, needed, regions=regions, **options)
+    requests = [(images[item.painting], item.emotion) for item in exam.items]
     started = time.monotonic()
     captions = caption_paintings(speaker, read, requests, contrast)
     logger.info(f"After features, a caption took {1000 * (time.monotonic() - started) / len(captions):.1f} ms.")
     return captions
 
 
-def _task_notes(data: PreparedDataset, task: Task) -> list[str]:
+def _exam_notes(data: PreparedDataset, exam: Exam) -> list[str]:
     notes = []
     if data.synthetic:
         notes.append("The dataset is the synthetic gallery: these scores show that things work, not how well.")
-    if task.approximate:
+    if exam.approximate:
         notes.append(
-            f"Approximate: {task.protocol.name} scores against spell-checked references, which this dataset lacks. "
+            f"Approximate: {exam.protocol.name} scores against spell-checked references, which this dataset lacks. "
             "Prepare it from the authors' preprocessed CSV to have them."
         )
     return notes
 
 
 def _speaker_notes(
-    name: str, source: str | Path, speaker: Speaker, task: Task, images: Mapping[str, StoredImage]
+    name: str, source: str | Path, speaker: Speaker, exam: Exam, images: Mapping[str, StoredImage]
 ) -> list[str]:
-    notes = [f"{name} was trained on the synthetic gallery."] * speaker.synthetic
+    notes = [f"{name} was trained on the synthetic gallery."] if speaker.synthetic else []
     if not speaker.trained:
         return [f"{name} was not trained on ArtEmis, and may have seen these paintings in its own training."]
     record = load_record(source)
     if record is None or record.paintings is None:
-        return [*notes, f"The training paintings of {name} are unknown, so they may overlap with {task.split}."]
+        return [*notes, f"The training paintings of {name} are unknown, so they may overlap with {exam.split}."]
     hashes = set(record.paintings.values())
-    if seen := sum(painting in record.paintings or images[painting].sha256 in hashes for painting in task.annotations):
+    if seen := sum(painting in record.paintings or images[painting].sha256 in hashes for painting in exam.annotations):
         notes.append(
-            f"Overlap: {name} was trained on {seen:,} of these {len(task.annotations):,} paintings (the same name or "
+            f"Overlap: {name} was trained on {seen:,} of these {len(exam.annotations):,} paintings (the same name or "
             "the same image), so its scores are too high."
         )
     return notes

@@ -1,4 +1,4 @@
-"""Scores one system's captions on a task, with intervals, and tests two systems against each other."""
+"""Scores one system's captions on an exam, with intervals, and tests two systems against each other."""
 
 import warnings
 from collections.abc import Sequence
@@ -9,7 +9,7 @@ import numpy as np
 
 from artemis_hf import metrics
 from artemis_hf.emotions import EMOTIONS
-from artemis_hf.evaluation.protocols import Item, Task
+from artemis_hf.evaluation.protocols import Exam, Item
 from artemis_hf.metrics import Statistics
 
 
@@ -24,7 +24,7 @@ class Measurement:
 @dataclass
 class Result:
     name: str
-    task: Task
+    exam: Exam
     captions: list[str]
     signature: str
     measurements: list[Measurement]
@@ -55,41 +55,41 @@ def compare(first: Result, second: Result) -> dict[str, Any]:
     return {"first": first.name, "second": second.name, "p_values": p_values}
 
 
-def ngram_measurement(task: Task, captions: Sequence[str], names: Sequence[str]) -> Measurement:
-    texts = [task.protocol.written(caption) for caption in captions]
-    if task.protocol.references != "same-emotion":
-        statistics = _statistics(task, texts, [item.references for item in task.items], names)
-        return Measurement(statistics, [item.painting for item in task.items])
-    groups = [[index for index, item in enumerate(task.items) if item.emotion == name] for name in EMOTIONS]
+def ngram_measurement(exam: Exam, captions: Sequence[str], names: Sequence[str]) -> Measurement:
+    texts = [exam.protocol.written(caption) for caption in captions]
+    if exam.protocol.references != "same-emotion":
+        statistics = _statistics(exam, texts, [item.references for item in exam.items], names)
+        return Measurement(statistics, [item.painting for item in exam.items])
+    groups = [[index for index, item in enumerate(exam.items) if item.emotion == name] for name in EMOTIONS]
     parts = [
         _statistics(
-            task, [texts[index] for index in group], [_same_emotion(task.items[index]) for index in group], names
+            exam, [texts[index] for index in group], [_same_emotion(exam.items[index]) for index in group], names
         )
         for group in groups
         if group
     ]
-    return Measurement(_mean_of_corpora(parts), [task.items[index].painting for group in groups for index in group])
+    return Measurement(_mean_of_corpora(parts), [exam.items[index].painting for group in groups for index in group])
 
 
-def per_emotion(task: Task, captions: Sequence[str], names: Sequence[str]) -> dict[str, Any]:
+def per_emotion(exam: Exam, captions: Sequence[str], names: Sequence[str]) -> dict[str, Any]:
     """The paper's breakdown, over the items that have a reference with their emotion."""
-    pairs = [pair for pair in zip(task.items, captions, strict=True) if pair[0].emotion in pair[0].reference_emotions]
+    pairs = [pair for pair in zip(exam.items, captions, strict=True) if pair[0].emotion in pair[0].reference_emotions]
     if not pairs:
         return {}
     with warnings.catch_warnings(action="ignore", category=metrics.DegenerateCiderWarning):  # the report has the counts
         return metrics.per_emotion_scores(
-            [task.protocol.written(caption) for _, caption in pairs],
+            [exam.protocol.written(caption) for _, caption in pairs],
             [item.references for item, _ in pairs],
             [item.emotion for item, _ in pairs],
             [item.reference_emotions for item, _ in pairs],
             names,
-            tokenizer=task.protocol.tokenizer,
-            meteor_average=task.protocol.meteor_average,
+            tokenizer=exam.protocol.tokenizer,
+            meteor_average=exam.protocol.meteor_average,
         )
 
 
-def _statistics(task: Task, texts: list[str], references: Sequence[Sequence[str]], names: Sequence[str]) -> Statistics:
-    options: Any = {"tokenizer": task.protocol.tokenizer, "meteor_average": task.protocol.meteor_average}
+def _statistics(exam: Exam, texts: list[str], references: Sequence[Sequence[str]], names: Sequence[str]) -> Statistics:
+    options: Any = {"tokenizer": exam.protocol.tokenizer, "meteor_average": exam.protocol.meteor_average}
     return metrics.ngram_statistics(texts, references, names, **options)
 
 

@@ -1,18 +1,27 @@
-"""Exact nearest neighbours in bounded memory."""
+"""Look-alikes: a vector for each image, and exact nearest neighbours in bounded memory, without copies of the query."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Literal
 
 import numpy as np
 import torch
+from PIL import Image
 
-from artemis_hf.features.sketches import SHAPE, are_copies
+from artemis_hf.data.images import opened
+from artemis_hf.features.devices import process_state
+from artemis_hf.features.encoders import Encoder
+from artemis_hf.features.extraction import StoredImage, cached_features
 
 Distance = Literal["cosine", "euclidean"]
 
 _BLOCK_VALUES = 2**25  # 128 MB of scores at a time
 _SPARE = 16  # more than this many near-duplicates of a query cost it a second pass
+SHAPE = (64, 3)  # 8 x 8 cells of red, green and blue
+_COPY_DISTANCE = 0.25  # docs/results.md has the measurements
+_CHUNK = 1024
 
 
 @dataclass(frozen=True)
@@ -55,10 +64,8 @@ class Search:
     ) -> Neighbours:
         """The neighbours of one new vector."""
         sketches = None if sketch is None else torch.tensor(sketch)[None]
-        rows, similarities = self._block(
-            torch.tensor(vector, dtype=torch.float32)[None], sketches, count, allowed, None
-        )
-        return Neighbours(rows.numpy(), similarities.numpy())
+        found = self._block(torch.tensor(vector, dtype=torch.float32)[None], sketches, count, allowed, None)
+        return Neighbours(*(part.numpy() for part in found))
 
     def _block(
         self,
@@ -97,3 +104,34 @@ class Search:
             kept &= ~are_copies(sketches[:, None], self.sketches[rows])
         order = kept.argsort(dim=1, descending=True, stable=True)[:, :count]
         return rows.gather(1, order), cosines.gather(1, order), kept.gather(1, order)
+
+
+def sketch(image: Image.Image) -> np.ndarray:
+    """Tells a copy from another image. To SigLIP2, a smaller copy is no nearer than the artist's next painting."""
+    return np.array(image.resize((8, 8), Image.Resampling.BOX)).reshape(SHAPE)
+
+
+def sketch_stored(files: Sequence[Path]) -> np.ndarray:
+    sketches = np.empty((len(files), *SHAPE), np.uint8)
+    for row, file in enumerate(files):
+        with opened(file) as image:
+            image.draft(None, (128, 128))
+            sketches[row] = sketch(image)
+    return sketches
+
+
+def are_copies(first: torch.Tensor, second: torch.Tensor) -> torch.Tensor:
+    """Whether sketches differ by little, beside how much the plainer of them varies. They broadcast."""
+    first, second = first.float(), second.float()
+    spreads = ((each - each.mean(-2, keepdim=True)).flatten(-2).norm(dim=-1) for each in (first, second))
+    return (first - second).flatten(-2).norm(dim=-1) <= _COPY_DISTANCE * torch.minimum(*spreads)
+
+
+def embed_images(encoder: Encoder, images: Sequence[StoredImage], dtype: torch.dtype) -> np.ndarray:
+    """[images, size]: the encoder's summaries."""
+    device = process_state().device
+    read = cached_features(encoder.module, encoder.image_processor, images, device=device, dtype=dtype)
+    vectors = np.empty((len(images), encoder.description["size"]), np.float32)
+    for start in range(0, len(images), _CHUNK):
+        vectors[start : start + _CHUNK] = read(images[start : start + _CHUNK])[:, 0]
+    return vectors

@@ -1,11 +1,12 @@
-"""The paper's tables, with the mean and spread of our seeds beside the published figures."""
+"""The paper's tables, with the mean and spread of our seeds beside the published figures, as data and as text."""
 
 from collections.abc import Mapping, Sequence
 from statistics import fmean, stdev
 from typing import Any
 
+from artemis_hf.evaluation.columns import LABELS, format_score
 from artemis_hf.metrics.per_emotion import mean_of_present
-from artemis_hf.paper import published
+from artemis_hf.paper import design
 from artemis_hf.paper.design import AUTHORS_SCORING, SCORINGS, TRAININGS
 
 Seed = Mapping[str, Mapping[str, Any]]
@@ -16,16 +17,24 @@ Row = dict[str, Any]
 
 _PUBLISHED, _THEIRS, _SAME, _OURS = "published", "authors", "paper-m2", "default"
 _BEYOND = ("distinct", "specificity", "emotion_heard")
+TITLES = {
+    "table_2": "Table 2: speakers trained and tested on Combined",
+    "lead": "SAT's lead over the nearest neighbour",
+    "table_3_per_caption": "Table 3, per caption: SAT by its training set, on C40",
+    "table_3_per_emotion": "Table 3, per emotion",
+    "table_1": "Table 1: parts of speech in a caption",
+    "balance": "Sentiment and entropy",
+}
+_SOURCES = {"authors": "authors' protocol", "paper-m2": "paper-m2 for both", "default": "default protocol"}
+_OWN_LABELS = {"entropy": "Entropy, K = 20", "goemotions_entropy": "GoEmotions entropy"}
 
 
 def paper_tables(seeds: Sequence[Seed], analysis: Mapping[str, Any]) -> dict[str, list[Row]]:
     """Each table is rows of `name`, `source`, `control` and `cells`. A cell has `mean`, `spread` and `values`."""
     tables = {"table_2": _table_2(seeds), "lead": _lead(seeds)}
     if "c40" in seeds[0]:
-        tables |= {
-            "table_3_per_caption": _table_3(seeds, "c40-per-caption", "c40", published.TABLE_3_PER_CAPTION),
-            "table_3_per_emotion": _table_3(seeds, "c40-per-emotion", None, published.TABLE_3_PER_EMOTION),
-        }
+        tables["table_3_per_caption"] = _table_3(seeds, "c40-per-caption", "c40", design.TABLE_3_PER_CAPTION)
+        tables["table_3_per_emotion"] = _table_3(seeds, "c40-per-emotion", None, design.TABLE_3_PER_EMOTION)
     if "parts_of_speech" in analysis["models"]:
         tables["table_1"] = _table_1(analysis["subsets"])
     return tables | {"balance": _balance(analysis["subsets"])}
@@ -36,15 +45,12 @@ def per_emotion_means(seeds: Sequence[Seed]) -> list[Row]:
     rows = []
     for name in SCORINGS["c40-per-emotion"].trainings:
         runs = [_model(seed["c40-per-emotion"], name)["per_emotion"] for seed in seeds]
-        means = {
-            key: {
-                "emotions": {
-                    each: mean_of_present(run[key]["emotions"][each] for run in runs) for each in scores["emotions"]
-                },
-                "mean": mean_of_present(run[key]["mean"] for run in runs),
+        means = {}
+        for key, scores in runs[0].items():
+            emotions = {
+                each: mean_of_present(run[key]["emotions"][each] for run in runs) for each in scores["emotions"]
             }
-            for key, scores in runs[0].items()
-        }
+            means[key] = {"emotions": emotions, "mean": mean_of_present(run[key]["mean"] for run in runs)}
         rows.append({"name": name, "per_emotion": means})
     return rows
 
@@ -53,8 +59,8 @@ def _table_2(seeds: Sequence[Seed]) -> list[Row]:
     rows = []
     for name in SCORINGS["combined"].trainings:
         label = name.removesuffix("-combined")
-        if label in published.TABLE_2:
-            rows.append(_published(label, published.METRICS, published.TABLE_2[label]))
+        if label in design.TABLE_2:
+            rows.append(_published(label, design.METRICS, design.TABLE_2[label]))
         rows.append(_row(label, _THEIRS, [_scores(seed[AUTHORS_SCORING[name]], name) for seed in seeds]))
         rows.append(_row(label, _OURS, [_scores(seed["combined"], name) for seed in seeds]))
     return rows + _controls(seeds, "combined")
@@ -64,7 +70,7 @@ def _table_3(seeds: Sequence[Seed], theirs: str, ours: str | None, figures: Mapp
     rows = []
     for name in SCORINGS[theirs].trainings:
         subset = TRAININGS[name].subset
-        rows.append(_published(subset, published.METRICS, figures[subset]))
+        rows.append(_published(subset, design.METRICS, figures[subset]))
         for source, scoring in ((_THEIRS, theirs), (_OURS, ours)):
             if scoring is not None:
                 rows.append(_row(subset, source, [_scores(seed[scoring], name) for seed in seeds]))
@@ -73,7 +79,7 @@ def _table_3(seeds: Sequence[Seed], theirs: str, ours: str | None, figures: Mapp
 
 def _lead(seeds: Sequence[Seed]) -> list[Row]:
     rows = []
-    for subset, figures in published.LEAD.items():
+    for subset, figures in design.LEAD.items():
         rows.append(_row(subset, _PUBLISHED, [figures]))
         for source, scoring in ((_THEIRS, None), (_SAME, f"{subset}-paper-m2"), (_OURS, subset)):
             leads = []
@@ -87,8 +93,8 @@ def _lead(seeds: Sequence[Seed]) -> list[Row]:
 
 def _table_1(subsets: Mapping[str, Any]) -> list[Row]:
     rows = []
-    for subset, figures in published.TABLE_1.items():
-        rows.append(_published(subset, published.PARTS_OF_SPEECH, figures))
+    for subset, figures in design.TABLE_1.items():
+        rows.append(_published(subset, design.PARTS_OF_SPEECH, figures))
         rows.append(_row(subset, "measured", [subsets[subset]["parts_of_speech"]]))
     return rows
 
@@ -96,8 +102,8 @@ def _table_1(subsets: Mapping[str, Any]) -> list[Row]:
 def _balance(subsets: Mapping[str, Any]) -> list[Row]:
     rows = []
     for subset, found in subsets.items():
-        if subset in published.BALANCE:
-            rows.append(_row(subset, _PUBLISHED, [published.BALANCE[subset]]))
+        if subset in design.BALANCE:
+            rows.append(_row(subset, _PUBLISHED, [design.BALANCE[subset]]))
         figures = {side: found["sentiments"][side] for side in ("positive", "negative")}
         figures["entropy"] = found.get("neighbourhoods", {}).get("entropy")
         figures["goemotions_entropy"] = found.get("goemotions", {}).get("entropy")
@@ -120,7 +126,7 @@ def _scores(summary: Mapping[str, Any], name: str) -> dict[str, float]:
 
 
 def _shown(row: Mapping[str, Any]) -> dict[str, float]:
-    return {key: row["scores"][key] for key in (*published.METRICS, *_BEYOND) if key in row["scores"]}
+    return {key: row["scores"][key] for key in (*design.METRICS, *_BEYOND) if key in row["scores"]}
 
 
 def _published(name: str, keys: Sequence[str], figures: Sequence[float]) -> Row:
@@ -135,3 +141,20 @@ def _row(name: str, source: str, runs: Sequence[Scores]) -> Row:
         if len(values) == len(runs):
             cells[key] = {"mean": fmean(values), "spread": stdev(values) if len(runs) > 1 else None, "values": values}
     return {"name": name, "source": source, "control": False, "cells": cells}
+
+
+def table_text(table: str, rows: Sequence[Mapping[str, Any]]) -> list[list[str]]:
+    """A header, and then each row's name, source and figures."""
+    keys = list(dict.fromkeys(key for row in rows for key in row["cells"]))
+    lines = [["", "", *((LABELS | _OWN_LABELS).get(key, key.capitalize()) for key in keys)]]
+    for row in rows:
+        name = f"{row['name']} (control)" if row["control"] else row["name"]
+        cells = (_cell(table, key, row["cells"][key]) if key in row["cells"] else "" for key in keys)
+        lines.append([name, _SOURCES.get(row["source"], row["source"]), *cells])
+    return lines
+
+
+def _cell(table: str, key: str, cell: Mapping[str, Any]) -> str:
+    form = ".1f" if table == "table_1" else ".0%" if table == "lead" or key in ("positive", "negative") else None
+    figures = (value for value in (cell["mean"], cell["spread"]) if value is not None)
+    return " ± ".join(format(value, form) if form else format_score(key, value) for value in figures)

@@ -12,8 +12,8 @@ from artemis_hf.data import PreparedDataset
 from artemis_hf.errors import InputError
 from artemis_hf.evaluation.columns import HEADLINE, LABELS, format_score
 from artemis_hf.evaluation.panel import Panel
-from artemis_hf.evaluation.protocols import PROTOCOLS, Task, build_task
-from artemis_hf.evaluation.run import caption_task
+from artemis_hf.evaluation.protocols import PROTOCOLS, Exam, build_exam
+from artemis_hf.evaluation.run import caption_exam
 from artemis_hf.evaluation.scoring import ngram_measurement
 from artemis_hf.features.extraction import stored_images
 from artemis_hf.features.inputs import ImageInputs
@@ -107,23 +107,23 @@ def _is_finished(folder: Path, data: PreparedDataset, subset: str, recipe: Recip
     return True
 
 
-def _validation_task(data: PreparedDataset, subset: str) -> Task:
-    return build_task(data, PROTOCOLS["default"], subset, "validation")
+def _validation_exam(data: PreparedDataset, subset: str) -> Exam:
+    return build_exam(data, PROTOCOLS["default"], subset, "validation")
 
 
 def _validation_cider(data: PreparedDataset, subset: str, model: Any, processor: Any, read: ImageInputs) -> float:
-    task = _validation_task(data, subset)
+    exam = _validation_exam(data, subset)
     images = stored_images(data)
-    requests = [(images[item.painting], item.emotion) for item in task.items]
+    requests = [(images[item.painting], item.emotion) for item in exam.items]
     captions = caption_paintings(Speaker(model, processor), read, requests)
-    return ngram_measurement(task, captions, ["cider"]).statistics.scores()["cider"]
+    return ngram_measurement(exam, captions, ["cider"]).statistics.scores()["cider"]
 
 
 def _score(speaker: Speaker, data: PreparedDataset, subset: str, regions: RegionFile | None) -> dict[str, Any]:
-    task = _validation_task(data, subset)
-    captions = caption_task(speaker, task, stored_images(data), regions)
-    panel = Panel(data, task, _CARD_METRICS, None, speaker.model.device)
-    summary = panel.score("speaker", task, captions, "annotated" if speaker.emotions else "none").summary()
+    exam = _validation_exam(data, subset)
+    captions = caption_exam(speaker, exam, stored_images(data), regions)
+    panel = Panel(data, exam, _CARD_METRICS)
+    summary = panel.score("speaker", exam, captions, "annotated" if speaker.emotions else "none").summary()
     return {key: summary[key] for key in ("scores", "intervals", "signature")}
 
 

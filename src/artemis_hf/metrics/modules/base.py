@@ -10,6 +10,7 @@ import evaluate
 from datasets import Features, List, Value
 
 from artemis_hf.errors import InputError
+from artemis_hf.metrics import DocumentFrequencies, ngram_statistics
 from artemis_hf.metrics.alignment import DEFAULT_CLASSIFIER, Classifier
 from artemis_hf.metrics.meteor import MeteorAverage
 from artemis_hf.metrics.modules import path
@@ -32,6 +33,7 @@ __all__ = [
     "CaptionMetric",
     "Classifier",
     "MeteorAverage",
+    "NgramMetric",
     "SentenceEncoder",
     "Tokenizer",
     "as_list",
@@ -63,9 +65,13 @@ _OPTIONS = (
 class CaptionMetric(evaluate.Metric, ABC):
     """Abstract, which also keeps `evaluate.load` from taking it for a script's main class."""
 
-    folder: ClassVar[str]
     columns: ClassVar[tuple[str, ...]] = ("predictions", "references")
     optional_columns: ClassVar[tuple[str, ...]] = ()
+
+    @property
+    @abstractmethod
+    def folder(self) -> str:
+        """The module's name."""
 
     @property
     @abstractmethod
@@ -131,6 +137,25 @@ class CaptionMetric(evaluate.Metric, ABC):
             elif not all(columns[name]):
                 raise InputError(f"Only some items came with `{name}`. Pass it with every batch, or with none.")
         return self._score(*columns.values(), **arguments)
+
+
+class NgramMetric(CaptionMetric):
+    """The one of `NGRAM_METRICS` that `folder` names."""
+
+    def _score(
+        self,
+        predictions: list[str],
+        references: list[list[str]],
+        *,
+        tokenizer: Tokenizer = "ptb",
+        meteor_average: MeteorAverage = "corpus",
+        document_frequencies: DocumentFrequencies | None = None,
+        per_item: bool = False,
+    ) -> dict[str, Any]:
+        options: Any = {"meteor_average": meteor_average, "document_frequencies": document_frequencies}
+        return report(
+            ngram_statistics(predictions, references, [self.folder], tokenizer=tokenizer, **options), per_item
+        )
 
 
 def report(statistics: Statistics, per_item: bool) -> dict[str, Any]:

@@ -23,15 +23,8 @@ class PerEmotionCider(CaptionMetric):
         tokenizer: Tokenizer = "ptb",
         meteor_average: MeteorAverage = "corpus",
     ) -> dict[str, Any]:
-        breakdowns = per_emotion_scores(
-            predictions,
-            references,
-            emotions,
-            reference_emotions,
-            metrics,
-            tokenizer=tokenizer,
-            meteor_average=meteor_average,
-        )
+        options: Any = {"tokenizer": tokenizer, "meteor_average": meteor_average}
+        breakdowns = per_emotion_scores(predictions, references, emotions, reference_emotions, metrics, **options)
         scores = {}
         for key, breakdown in breakdowns.items():
             scores[f"per_emotion_{key}"] = breakdown["mean"]

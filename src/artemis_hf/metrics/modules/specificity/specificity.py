@@ -5,14 +5,8 @@ from typing import Any
 
 from artemis_hf.errors import InputError
 from artemis_hf.metrics import specificity_statistics
-from artemis_hf.metrics.modules.base import (
-    SENTENCE_ENCODER,
-    CaptionMetric,
-    SentenceEncoder,
-    as_list,
-    check_mapping,
-    report,
-)
+from artemis_hf.metrics.modules.base import SENTENCE_ENCODER, CaptionMetric, SentenceEncoder, report
+from artemis_hf.metrics.validation import as_list, check_mapping
 
 
 class Specificity(CaptionMetric):

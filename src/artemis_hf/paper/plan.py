@@ -1,6 +1,7 @@
 """The steps of a reproduction, and which of them an earlier run has finished."""
 
 import json
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
@@ -10,16 +11,15 @@ from typing import Any
 
 from artemis_hf.classification import train_classifier
 from artemis_hf.classification.goemotions import read_split
-from artemis_hf.classification.recipe import load_classifier_recipe
 from artemis_hf.classification.run import RECORD as CLASSIFIER_RECORD
 from artemis_hf.contrast import analyze
 from artemis_hf.contrast.analysis import RESULTS, TAGGER
-from artemis_hf.contrast.language import FineEmotions
+from artemis_hf.contrast.bias import FineEmotions
 from artemis_hf.data import PreparedDataset
 from artemis_hf.errors import InputError
 from artemis_hf.evaluation import evaluate
-from artemis_hf.evaluation.evaluation_folder import SCORES
 from artemis_hf.evaluation.metric_names import choose_metrics
+from artemis_hf.evaluation.report import SCORES
 from artemis_hf.features.devices import process_state
 from artemis_hf.metrics import NGRAM_METRICS, meteor_available
 from artemis_hf.paper.design import SCORINGS, TRAININGS, Scoring
@@ -28,10 +28,9 @@ from artemis_hf.training.checkpoints import RECORD, RESUME_POINT, UNFINISHED, lo
 from artemis_hf.training.recipe import Recipe, load_recipe
 from artemis_hf.training.resuming import MACHINE_SETTINGS, changed_settings
 from artemis_hf.training.run import Run
-from artemis_hf.workflows.reproduction.costs import Costs
-from artemis_hf.workflows.training import train
+from artemis_hf.training.schedule import planned_steps
 
-FIRST_SEED = 2021
+BUDGETS, FIRST_SEED = ("small", "default", "paper"), 2021
 _SUBSETS = ("combined", "artemis", "contrastive")
 _SPEAKERS = tuple(dict.fromkeys(training.speaker for training in TRAININGS.values()))
 _SMALL_PAINTINGS, _SMALL_CAPTIONS, _SMALL_CLASSIFIER_STEPS = 300, 2000, 300
@@ -43,7 +42,7 @@ class Step:
 
     result: Path
     run: Callable[[], object]
-    estimate: Callable[[Costs], float]
+    size: str
     inputs: tuple[Path, ...] = ()
     complete: Callable[[], bool] = lambda: True
 
@@ -56,6 +55,9 @@ class Step:
 
 @dataclass
 class Plan:
+    """`train` is `workflows.train`, which also gives a speaker its validation scores and its card."""
+
+    train: Callable[..., object]
     data: PreparedDataset
     out: Path
     budget: str
@@ -69,7 +71,7 @@ class Plan:
                     f"{self.data.folder} has no subset {subset}, which the paper's experiments need. "
                     "Prepare it from both the v1 CSV and Contrastive.csv."
                 )
-        self._training = {subset: self.data.rows(subset, "train")["painting_id"] for subset in _SUBSETS}
+        self._captions = {subset: len(self.data.rows(subset, "train")) for subset in _SUBSETS}
         has_c40 = "c40" in self.data.splits("artemis")
         self.scorings = {name: each for name, each in SCORINGS.items() if has_c40 or each.split != "c40"}
         needed = {name for each in self.scorings.values() for name in each.trainings}
@@ -100,12 +102,10 @@ class Plan:
             """Not if a model has come to hand that the last analysis went without."""
             wanted = {"goemotions": short_name(classifier)} if classifier else {}
             wanted |= {"parts_of_speech": TAGGER} if find_spec("spacy") and find_spec(TAGGER) else {}
-            return wanted.items() <= json.loads((folder / RESULTS).read_bytes())["models"].items()
+            return wanted.items() <= read_result(folder / RESULTS)["models"].items()
 
-        def estimate(costs: Costs) -> float:
-            return costs.analysis(min(4 * captions, len(self._training["artemis"]) * 2), len(self.data.paintings()))
-
-        return [*steps, Step(folder / RESULTS, run, estimate, tuple(step.result for step in steps), complete)]
+        inputs = tuple(step.result for step in steps)
+        return [*steps, Step(folder / RESULTS, run, f"{len(self.data.paintings()):,} paintings", inputs, complete)]
 
     def model_folder(self, name: str, seed: int) -> Path:
         return self.out / f"seed-{seed}" / name
@@ -123,7 +123,7 @@ class Plan:
         settings = shared | own
         if taken := settings.keys() & {"seed", "grounded", "max_steps"}:
             raise InputError(f"`reproduce` decides `{taken.pop()}` itself. Leave that setting out.")
-        matched = min(len(self._training[subset]) for subset in ("combined", "artemis"))
+        matched = min(self._captions["combined"], self._captions["artemis"])
         most = load_recipe(speaker, self.budget, settings).max_captions or matched
         return settings | {"grounded": TRAININGS[name].grounded, "max_captions": min(matched, most)}
 
@@ -137,21 +137,16 @@ class Plan:
                 f"{folder} was trained with another `{changed[0]}`. Repeat the first command, delete that folder to "
                 "train it anew, or choose another --out."
             )
-        options |= self.regions if _takes_regions(recipe) else {}
+        if any(section is not None and section.regions for section in (recipe.encoder, recipe.region_encoder)):
+            options |= self.regions
 
         def run() -> None:
             resume = (folder / RESUME_POINT).exists() and not _changed(folder / UNFINISHED, planned)
-            train(training.speaker, self.data.folder, **options, resume=resume, out=folder)
+            self.train(training.speaker, self.data.folder, **options, resume=resume, out=folder)
 
-        def estimate(costs: Costs) -> float:
-            drawn = self._training[training.subset]
-            drawn = drawn.take(list(range(0, len(drawn), max(1, len(drawn) // (recipe.max_captions or 1)))))
-            paintings = set(drawn.unique().to_pylist())
-            if "validation" in self.data.splits(training.subset):
-                paintings.update(self.data.rows(training.subset, "validation")["painting_id"].unique().to_pylist())
-            return costs.training(training.speaker, recipe, min(len(drawn), recipe.max_captions or 1), paintings)
-
-        return Step(folder / RECORD, run, estimate)
+        captions = min(self._captions[training.subset], settings["max_captions"])
+        updates = planned_steps(recipe, math.ceil(captions / recipe.batch_size))
+        return Step(folder / RECORD, run, f"{captions:,} captions, {updates:,} updates")
 
     def _scoring_step(self, name: str, scoring: Scoring, seed: int) -> Step:
         models, folder = [self.model_folder(each, seed) for each in scoring.trainings], self.scores_folder(name, seed)
@@ -169,22 +164,13 @@ class Plan:
             **self.regions,
         )
 
-        def estimate(costs: Costs) -> float:
-            rows = self.data.rows(scoring.subset, scoring.split)["painting_id"]
-            paintings = rows.unique().to_pylist()
-            items = len(rows) * len(paintings[:most]) // len(paintings)
-            return sum(
-                costs.scoring(TRAININGS[each].speaker, self.recipes[each], items, paintings[:most])
-                for each in scoring.trainings
-            )
-
         def complete() -> bool:
             """Not if METEOR has been installed since."""
-            return (
-                not meteor_available() or "meteor" in json.loads((folder / SCORES).read_bytes())["models"][0]["scores"]
-            )
+            return not meteor_available() or "meteor" in read_result(folder / SCORES)["models"][0]["scores"]
 
-        return Step(folder / SCORES, run, estimate, tuple(model / RECORD for model in models), complete)
+        paintings = len(self.data.rows(scoring.subset, scoring.split)["painting_id"].unique()[:most])
+        size = f"{len(models)} x {paintings:,} paintings"
+        return Step(folder / SCORES, run, size, tuple(model / RECORD for model in models), complete)
 
     def _classifier_step(self, source: Path) -> Step:
         folder, texts = self.out / "goemotions", len(read_split(source, "train")[0])
@@ -198,15 +184,16 @@ class Plan:
             train_classifier("goemotions", source, recipe=recipe, settings=settings, resume=resume, out=folder)
             process_state().wait_for_everyone()
 
-        plan = load_classifier_recipe("goemotions", recipe, settings)
-        read = plan.max_steps * plan.batch_size if plan.max_steps else plan.epochs * texts
-        return Step(folder / CLASSIFIER_RECORD, run, lambda costs: costs.classifier(read))
+        return Step(folder / CLASSIFIER_RECORD, run, f"{texts:,} texts")
+
+
+def read_result(path: Path) -> Any:
+    try:
+        return json.loads(path.read_bytes())
+    except ValueError as error:
+        raise InputError(f"{path} is damaged. Delete {path.parent}, and run the command again.") from error
 
 
 def _changed(folder: Path, planned: Recipe) -> list[str]:
     record = load_record(folder)
     return changed_settings({} if record is None else record.recipe, planned)
-
-
-def _takes_regions(recipe: Recipe) -> bool:
-    return any(section is not None and section.regions for section in (recipe.encoder, recipe.region_encoder))

@@ -1,4 +1,4 @@
-"""An analysis as one HTML file, with charts after the paper's Figures 4 and 5."""
+"""The charts of a bias analysis, after the paper's Figures 4 and 5."""
 
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -8,14 +8,9 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from artemis_hf.evaluation.charts import COLOURS, as_svg, drawing, grouped_bars, tidy
-from artemis_hf.evaluation.pages import embedded, render_page
+from artemis_hf.evaluation.pages import embedded
 
 Subsets = Mapping[str, Mapping[str, Any]]
-
-
-def render_analysis(summary: Mapping[str, Any]) -> str:
-    charts = analysis_charts(summary)
-    return render_page(__package__, "analysis.html.jinja", summary=summary, subsets=summary["subsets"], charts=charts)
 
 
 def analysis_charts(summary: Mapping[str, Any]) -> dict[str, str]:

@@ -1,0 +1,108 @@
+"""The paper's experiments as one resumable job."""
+
+import logging
+import time
+from collections.abc import Mapping, Sequence
+from datetime import timedelta
+from pathlib import Path
+from typing import Any
+
+from accelerate.utils import broadcast_object_list
+
+from artemis_hf.data import PreparedDataset
+from artemis_hf.errors import InputError
+from artemis_hf.features.devices import process_state
+from artemis_hf.features.region_files import RegionFile
+from artemis_hf.paper.plan import BUDGETS, FIRST_SEED, Plan, Step, read_result
+from artemis_hf.paper.report import write_reproduction
+from artemis_hf.storage import require_format, require_own_folder, write_json
+from artemis_hf.training.checkpoints import RECORD
+from artemis_hf.workflows.training import train
+
+__all__ = ["reproduce"]
+
+logger = logging.getLogger(__name__)
+
+_MARKER, _FORMAT_VERSION = "reproduction.json", 1
+
+
+def reproduce(
+    dataset: str | Path = "artemis_v2",
+    *,
+    budget: str = "default",
+    seeds: int = 1,
+    settings: Mapping[str, Any] | None = None,
+    goemotions_data: str | Path | None = None,
+    classifier: str | None = None,
+    regions: str | Path | None = None,
+    region_ids: str | Path | None = None,
+    dry_run: bool = False,
+    out: str | Path = "runs/reproduction",
+) -> dict[str, Any] | None:
+    """Train and evaluate all that the paper's tables need, and write `results.json` and `report.html` in `out`.
+
+    Steps that an earlier call finished are skipped. `budget` names the speakers' recipes, and `settings` override them.
+    Figure 5 needs a GoEmotions `classifier`, or the folder `goemotions_data` to train one on. It returns the results,
+    except in a `dry_run`, which only logs the plan, and in all but the first of several processes.
+    """
+    if budget not in BUDGETS:
+        raise InputError(f"Unknown budget {budget!r}. Choose one of: {', '.join(BUDGETS)}.")
+    if seeds < 1:
+        raise InputError(f"At least 1 seed is needed, not {seeds}.")
+    if goemotions_data is not None and classifier is not None:
+        raise InputError("--goemotions-data trains the classifier that --classifier would name. Give one of the two.")
+    first = process_state().is_main_process  # before any broadcast, which would start Accelerate its own way
+    require_own_folder(folder := Path(out), _MARKER, "a reproduction", key="budget")
+    data, region_file = PreparedDataset(dataset), RegionFile.of(regions, region_ids)
+    plan = Plan(train, data, folder, budget, settings or {}, {"regions": regions, "region_ids": region_ids})
+    identity = {
+        "format_version": _FORMAT_VERSION,
+        "budget": budget,
+        "fingerprint": data.fingerprint,
+        "regions": region_file and region_file.path.name,
+    }
+    _require_same(folder, identity)
+    numbers = list(range(FIRST_SEED, FIRST_SEED + seeds))
+    steps = [step for seed in numbers for step in plan.seed_steps(seed)]
+    steps += plan.analysis_steps(goemotions_data, classifier)
+    names = [step.result.parent.relative_to(folder).as_posix() for step in steps]
+    (left,) = broadcast_object_list([_unfinished(steps)])
+    logger.info(f"The plan, at the {budget} budget{', on the synthetic gallery' if data.synthetic else ''}:")
+    for index, step in enumerate(steps):
+        logger.info(f"  {names[index]:<40} {step.size if index in left else 'finished'}")
+    logger.info(f"{len(left)} of {len(steps)} steps are left. Training may stop early.")
+    if dry_run:
+        return None
+
+    if first:
+        write_json(folder / _MARKER, identity)
+    started = time.monotonic()
+    for count, index in enumerate(left, start=1):
+        logger.info(f"\nStep {count} of {len(left)}: {names[index]}")
+        steps[index].run()
+        pace = timedelta(seconds=round((time.monotonic() - started) / count))
+        logger.info(f"A step has taken {pace} on average. At that pace, {pace * (len(left) - count)} is left.")
+    return write_reproduction(plan, numbers) if first else None
+
+
+def _require_same(folder: Path, identity: Mapping[str, Any]) -> None:
+    if not (folder / _MARKER).is_file():
+        return
+    before = read_result(folder / _MARKER)
+    require_format(folder, before.get("format_version", 0), _FORMAT_VERSION)
+    if not any(folder.glob(f"seed-*/*/{RECORD}")):  # a first command that failed holds nobody to its options
+        return
+    for key, value in identity.items():
+        if before.get(key) != value:
+            raise InputError(
+                f"{folder} was begun with {key} {before.get(key)!r}, and now that is {value!r}. "
+                "Repeat the first command, or choose another --out."
+            )
+
+
+def _unfinished(steps: Sequence[Step]) -> list[int]:
+    left: dict[Path, int] = {}
+    for index, step in enumerate(steps):
+        if any(path in left for path in step.inputs) or not step.finished():
+            left[step.result] = index
+    return list(left.values())
