@@ -71,4 +71,4 @@ def recompute_keys(model: M2Model) -> None:
         image = (tensor for layer in model.decoder_layers for tensor in layer.read_image(levels))
         return decode(input_ids, (visible, *image), *rest)
 
-    model.remember, model.decode = model._encode, decode_anew
+    model.build_memory, model.decode = model._encode, decode_anew

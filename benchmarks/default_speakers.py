@@ -10,11 +10,11 @@ import time
 from pathlib import Path
 
 from artemis_hf.captioning import Speaker
+from artemis_hf.captioning.contract import KINDS
+from artemis_hf.captioning.records import load_record
 from artemis_hf.data import PreparedDataset, prepare, write_gallery
 from artemis_hf.features.extraction import stored_images
 from artemis_hf.features.inputs import ImageInputs
-from artemis_hf.training.checkpoints import load_record
-from artemis_hf.training.recipe import speaker_names
 from artemis_hf.workflows import train
 
 WORDS = 12
@@ -32,7 +32,7 @@ def measure(name: str, folder: Path) -> str:
     speaker, stored = Speaker.load(folder / "model"), stored_images(data)
     images = [stored[painting] for painting in list(record.paintings) * 16][:32]
     model = speaker.model
-    features = ImageInputs.of(model, speaker.processor, images, device=model.device, dtype=model.dtype)(images)
+    features = ImageInputs.of(model, speaker.processor, images, dtype=model.dtype)(images)
     started = time.perf_counter()
     speaker.caption_features(features, ["awe"] * len(images), min_new_tokens=WORDS, max_new_tokens=WORDS)
     decoding = len(images) / (time.perf_counter() - started)
@@ -41,7 +41,7 @@ def measure(name: str, folder: Path) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("speakers", nargs="*", default=speaker_names())
+    parser.add_argument("speakers", nargs="*", default=KINDS)
     names = parser.parse_args().speakers
     print(f"{'Synthetic':<10}{'Images/s':>12}{'Training, captions/s':>24}{f'{WORDS} words, captions/s':>24}")
     for name in names:

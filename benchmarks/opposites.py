@@ -9,8 +9,8 @@ from pathlib import Path
 
 import numpy as np
 
+from artemis_hf.captioning.classifier import ZERO_SHOT
 from artemis_hf.classification import ImageClassifier
-from artemis_hf.classification.image_classifier import ZERO_SHOT
 from artemis_hf.contrast import build_index
 from artemis_hf.data import PreparedDataset
 from artemis_hf.emotions import BIAS_THRESHOLD

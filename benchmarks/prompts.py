@@ -6,14 +6,13 @@ python benchmarks/prompts.py artemis_v2 --paintings 60
 import argparse
 
 from artemis_hf.captioning import Speaker
+from artemis_hf.captioning.vlm.modeling import load_chat_model
+from artemis_hf.captioning.vlm.processing import DEFAULT_VLM, VlmConfig
 from artemis_hf.data import PreparedDataset
 from artemis_hf.evaluation.panel import Panel
 from artemis_hf.evaluation.protocols import PROTOCOLS, build_exam
-from artemis_hf.evaluation.run import caption_exam
+from artemis_hf.evaluation.validation import caption_exam
 from artemis_hf.features.devices import fast_dtype, process_state
-from artemis_hf.features.extraction import stored_images
-from artemis_hf.vlm.configuration import DEFAULT_VLM, VlmConfig
-from artemis_hf.vlm.loading import load_chat_model
 
 PROMPTS = [
     ("Why does this picture evoke {emotion}? Answer in one sentence.", ""),
@@ -36,7 +35,7 @@ def main() -> None:
         model, processor = load_chat_model(
             DEFAULT_VLM, VlmConfig(question=question, opening=opening), fast_dtype(device)
         )
-        captions = caption_exam(Speaker(model.to(device), processor), exam, stored_images(data), None)
+        captions = caption_exam(Speaker(model.to(device), processor), data, exam)
         scores = panel.score("vlm", exam, captions, "annotated").summary()["scores"]
         shown = ("cider", "specificity", "emotion_heard", "distinct", "length")
         print(f"{question} | {opening}", *(f"{name} {scores[name]:.3f}" for name in shown), sep="\n  ", flush=True)

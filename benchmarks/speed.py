@@ -28,7 +28,7 @@ from artemis_hf.features.encoders import load_encoder, precomputed_encoder
 from artemis_hf.features.extraction import PixelReader, StoredImage, cached_features
 from artemis_hf.models import M2Model, PatchM2Model, SatModel
 from artemis_hf.training.batching import Batches
-from artemis_hf.training.hardware import start_accelerator
+from artemis_hf.training.hardware import Hardware
 from artemis_hf.training.loop import Loop
 from artemis_hf.training.objectives import likelihood
 from artemis_hf.training.recipe import LoopRecipe
@@ -84,12 +84,12 @@ class Timer:
 
     def our_training(self, model: Any, captions: RandomCaptions) -> float:
         """The real loop, over one whole epoch after a short one to warm up."""
-        point = ResumePoint(self.folder / "state.pt", {})
         for steps in (1, None):
             groups, recipe = (
                 [{"params": list(model.parameters()), "lr": 1e-4}],
                 LoopRecipe(batch_size=BATCH, epochs=1, max_steps=steps),
             )
+            point = ResumePoint(self.folder / "state.pt", recipe, {})
             objective = partial(likelihood, label_smoothing=0)
             loop = Loop(model, groups, objective, captions, lambda _: {}, lambda: None, point, recipe, self.accelerator)
             seconds = loop.run(resume=False).seconds
@@ -196,7 +196,7 @@ def main() -> None:
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         os.environ |= {"ARTEMIS_HF_CACHE": folder, "ACCELERATE_USE_CPU": "1", "TQDM_DISABLE": "1"}
-        timer = Timer(arguments.seconds, start_accelerator(LoopRecipe(trackers=[]), Path(folder)), Path(folder))
+        timer = Timer(arguments.seconds, Hardware(LoopRecipe(trackers=[]), Path(folder)), Path(folder))
         print(f"{torch.get_num_threads()} threads. We train in {fast_dtype(CPU)}: peak {matrix_peak(CPU):.0f} GFLOP/s.")
         print(f"{'Captions a second':<50}{'Theirs':>8}{'Ours':>8}{'Ratio':>8}{'Of peak':>9}")
         for part in arguments.parts:

@@ -6,9 +6,10 @@ import pytest
 from huggingface_hub import ModelCard
 
 from artemis_hf.captioning import Speaker
+from artemis_hf.captioning.contract import KINDS
+from artemis_hf.captioning.records import load_record
 from artemis_hf.errors import InputError
-from artemis_hf.training.checkpoints import load_record
-from artemis_hf.training.recipe import EncoderRecipe, LoraRecipe, Recipe, SelfCriticalRecipe, TextRecipe, speaker_names
+from artemis_hf.training.recipe import EncoderRecipe, LoraRecipe, Recipe, SelfCriticalRecipe, TextRecipe
 from artemis_hf.workflows import train
 
 ROOT = Path(__file__).parents[1]
@@ -26,7 +27,7 @@ def test_links_lead_somewhere(page):
 
 
 def test_every_speaker_has_a_card_and_every_setting_a_line():
-    for name in speaker_names():
+    for name in KINDS:
         assert name in ModelCard.load(ROOT / "model_cards" / f"{name}.md").data.tags
     page = (ROOT / "docs" / "training.md").read_text(encoding="utf-8")
     for section in (Recipe, EncoderRecipe, TextRecipe, SelfCriticalRecipe, LoraRecipe):

@@ -1,7 +1,6 @@
 """Loading from a folder or the Hub: failures as one clear line, and no long wait where there is no network."""
 
 import logging
-import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,18 +13,22 @@ from artemis_hf.errors import InputError, one_line
 logger = logging.getLogger(__name__)
 
 _WAIT_SECONDS, _RECHECK_SECONDS = 5, 300
-_OFFLINE = threading.RLock()  # the switch is the whole process's
 
 
 @contextmanager
-def loading(what: str, source: str | Path, fix: str) -> Iterator[None]:
-    """Around the loading of the model `source`, which the error calls "the `what`"."""
+def loading(what: str, source: str | Path, fix: str) -> Iterator[str]:
+    """Around the loading of the model `source`, which the error calls "the `what`". It yields where to load from."""
+    with loading_errors(what, source, fix):
+        yield locate(source)
+
+
+@contextmanager
+def loading_errors(what: str, source: str | Path, fix: str) -> Iterator[None]:
     from huggingface_hub.errors import StrictDataclassError
     from safetensors import SafetensorError
 
     try:
-        with hub_or_cache(source):
-            yield
+        yield
     except InputError:
         raise
     except (OSError, ValueError, TypeError, RuntimeError, ImportError, SafetensorError, StrictDataclassError) as error:
@@ -47,9 +50,8 @@ def model_file(source: str | Path, name: str) -> Path | None:
     from transformers.utils import cached_file
 
     try:
-        with hub_or_cache(source):
-            return Path(str(cached_file(source, name)))
-    except OSError:
+        return Path(str(cached_file(locate(source), name)))
+    except (OSError, ValueError):
         return None
 
 
@@ -58,28 +60,36 @@ def short_name(source: str | Path) -> str:
     return Path(source).resolve().name if Path(source).exists() else str(source)
 
 
-@contextmanager
-def hub_or_cache(source: str | Path) -> Iterator[None]:
-    """Offline within the block if the Hub does not answer. Its client would retry each file for minutes."""
-    from huggingface_hub import constants
+def locate(source: str | Path) -> str:
+    """`source`, or its downloaded copy if the Hub does not answer: its client would retry each file for minutes."""
+    from huggingface_hub import constants, snapshot_download
 
-    if Path(source).exists() or _answers(constants.ENDPOINT, constants.HF_HUB_OFFLINE, time.time() // _RECHECK_SECONDS):
+    if (
+        Path(source).exists()
+        or constants.HF_HUB_OFFLINE
+        or _answers(constants.ENDPOINT, time.time() // _RECHECK_SECONDS)
+    ):
+        return str(source)
+    return str(snapshot_download(str(source), local_files_only=True, ignore_patterns="*"))
+
+
+@contextmanager
+def quiet_loading() -> Iterator[None]:
+    """transformers reports every weight of an unused head or text tower. The ones that matter are checked."""
+    from transformers.utils import logging as messages
+
+    verbosity = messages.get_verbosity()
+    messages.set_verbosity_error()
+    try:
         yield
-        return
-    with _OFFLINE:
-        before, constants.HF_HUB_OFFLINE = constants.HF_HUB_OFFLINE, True
-        try:
-            yield
-        finally:
-            constants.HF_HUB_OFFLINE = before
+    finally:
+        messages.set_verbosity(verbosity)
 
 
 @lru_cache(maxsize=4)
-def _answers(endpoint: str, offline: bool, period: float) -> bool:
+def _answers(endpoint: str, period: float) -> bool:
     from huggingface_hub import get_session
 
-    if offline:
-        return False
     try:
         get_session().head(endpoint, timeout=_WAIT_SECONDS, follow_redirects=False)
     except Exception as error:  # the classes belong to whichever HTTP library the client is built on

@@ -12,10 +12,10 @@ from sklearn.metrics import f1_score
 from transformers import AutoTokenizer, SiglipConfig, SiglipImageProcessor, SiglipModel, pipeline
 
 from artemis_hf import metrics
-from artemis_hf.classification import ImageClassifier, zero_shot
+from artemis_hf.classification import ImageClassifier
+from artemis_hf.classification.examples import best_thresholds, multi_label_scores, single_label_scores
 from artemis_hf.classification.goemotions import LABELS, read_split
-from artemis_hf.classification.recipe import load_classifier_recipe
-from artemis_hf.classification.scores import best_thresholds, multi_label_scores, single_label_scores
+from artemis_hf.classification.run import load_classifier_recipe
 from artemis_hf.classification.tasks import TASKS
 from artemis_hf.emotions import EMOTIONS
 from artemis_hf.errors import InputError
@@ -77,7 +77,10 @@ def test_zero_shot_equals_siglip_itself(tiny, tmp_path, monkeypatch):
     for part in (model, tokenizer, images):
         part.save_pretrained(tmp_path)
     words = [word for word in sorted(tokenizer.vocab) if word.isalpha()]
-    monkeypatch.setattr(zero_shot, "_ADJECTIVES", {name: [word] for name, word in zip(EMOTIONS, words, strict=False)})
+    monkeypatch.setattr(
+        "artemis_hf.captioning.classifier._ADJECTIVES",
+        {name: [word] for name, word in zip(EMOTIONS, words, strict=False)},
+    )
     prompts = [f"a painting that evokes {name}" for name in EMOTIONS] + [f"a {word} painting" for word in words[:9]]
 
     ids = tokenizer(prompts, padding="max_length", max_length=64, return_tensors="pt").input_ids

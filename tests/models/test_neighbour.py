@@ -7,7 +7,7 @@ from artemis_hf.data import open_image
 from artemis_hf.emotions import EMOTIONS
 from artemis_hf.models import NearestNeighbourConfig, NearestNeighbourModel
 from artemis_hf.models.modeling_speaker import TrainingCaptions
-from artemis_hf.training.vocabulary import split_words
+from artemis_hf.models.tokenization_words import split_words
 
 
 def memorised(vectors, paintings, labels, **settings):
@@ -19,7 +19,7 @@ def memorised(vectors, paintings, labels, **settings):
     captions = TrainingCaptions(
         torch.tensor(paintings), torch.tensor(labels), tokens, torch.arange(0, len(tokens) + 1, 3)
     )
-    model.memorize([torch.tensor(vectors[:, None])], captions)
+    model.store_training_set([torch.tensor(vectors[:, None])], captions)
     return model.eval()
 
 

@@ -14,13 +14,12 @@ import torch
 from safetensors.torch import load_file
 
 from artemis_hf.captioning import Speaker
+from artemis_hf.captioning.records import load_classifier_record, load_record
 from artemis_hf.classification import ImageClassifier, train_classifier
-from artemis_hf.classification.run import read_record
 from artemis_hf.contrast import Index, find_opposites
 from artemis_hf.data import PreparedDataset
 from artemis_hf.errors import InputError
 from artemis_hf.studies import Study, export_study
-from artemis_hf.training.checkpoints import load_record
 from artemis_hf.workflows import train
 
 
@@ -87,7 +86,7 @@ def test_a_study_keeps_its_answers_and_takes_more(expected, kind):
         ("runs/sat/training.json", load_record),
         ("runs/vlm/speaker.json", Speaker.load),
         ("classifiers/image-emotion/config.json", ImageClassifier.load),
-        ("classifiers/image-emotion/classifier.json", read_record),
+        ("classifiers/image-emotion/classifier.json", load_classifier_record),
         ("index/artemis-index.json", Index),
         ("studies/label/study.sqlite", Study),
     ],

@@ -8,28 +8,19 @@ from transformers import AutoModel
 
 from artemis_hf.errors import InputError
 from artemis_hf.features.devices import process_state
-from artemis_hf.training.hardware import choose_precision
+from artemis_hf.models.modeling_encoder import encoders_of
 
 ROOT = Path(__file__).parents[2]
-
-
-@pytest.mark.parametrize(
-    ("flags", "expected"), [({"avx2": True, "avx512_f": True}, "no"), ({"avx512_bf16": True}, "bf16")]
-)
-def test_bf16_is_chosen_only_on_a_cpu_that_has_it(monkeypatch, flags, expected):
-    monkeypatch.delenv("ACCELERATE_MIXED_PRECISION", raising=False)
-    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: flags)
-    assert choose_precision("auto", torch.device("cpu")) == expected
 
 
 @pytest.mark.parametrize("name", ["sat", "patch-m2"])
 def test_off_the_cpu_a_step_reads_no_value_back(tiny, name):
     """The meta device holds no values, so whatever would wait for a GPU fails there."""
     model = AutoModel.from_pretrained(tiny.speaker(name)).train().to("meta")
-    shapes = {stream: getattr(model.config, f"{stream}encoder") for stream in model.streams}
+    shapes = {stream.features: encoder.description for stream, encoder in encoders_of(model).items()}
     with torch.device("meta"):
         ids = torch.ones(4, 7, dtype=torch.long)
-        images = {f"{stream}features": torch.ones(4, each["vectors"], each["size"]) for stream, each in shapes.items()}
+        images = {name: torch.ones(4, each["vectors"], each["size"]) for name, each in shapes.items()}
     model(ids, labels=ids, emotion_ids=ids[:, 0], loss_only=True, **images).loss.backward()
     assert model.lm_head.weight.grad.shape == model.lm_head.weight.shape
 

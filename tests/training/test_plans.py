@@ -6,21 +6,23 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+from artemis_hf.captioning.contract import KINDS
 from artemis_hf.errors import InputError
-from artemis_hf.training.assembly import speaker_classes
+from artemis_hf.models.modeling_encoder import streams_of
 from artemis_hf.training.batching import bucketed_batches
 from artemis_hf.training.hardware import choose_precision
-from artemis_hf.training.recipe import load_recipe, parse_assignments, speaker_names
-from artemis_hf.training.schedule import Progress, planned_steps, rate_factor
+from artemis_hf.training.optimization import Progress, planned_steps, rate_factor
+from artemis_hf.training.plans import assembly_for
+from artemis_hf.training.recipe import load_recipe, parse_assignments
 
 
 @pytest.mark.parametrize("speaker", ["sat", "m2", "patch-m2", "nn"])
 @pytest.mark.parametrize("name", ["default", "paper"])
 def test_every_recipe_fits_its_model(speaker, name):
     recipe = load_recipe(speaker, name, {})
-    model, _ = speaker_classes(recipe)
-    assert speaker in speaker_names()
-    assert all(recipe.encoder_of(stream).pretrained for stream in model.streams)
+    model = assembly_for(recipe).model_class
+    assert model is KINDS[speaker]
+    assert all(recipe.encoder_of(stream).pretrained for stream in streams_of(model))
 
 
 def test_a_file_goes_over_the_default_and_settings_over_both(tmp_path):
@@ -39,6 +41,10 @@ def test_a_file_goes_over_the_default_and_settings_over_both(tmp_path):
         ("encoder.tuned=true", "Unknown setting 'encoder.tuned'.*tune"),
         ("config.hiden_size=3", "Unknown setting 'config.hiden_size'.*hidden_size"),
         ("generation.beams=3", "Unknown setting 'generation.beams'"),
+        ("generation.num_beams=0", "generation.num_beams"),
+        ("generation.max_new_tokens=1.5", "generation.max_new_tokens"),
+        ("generation.no_repeat_ngram_size=-1", "generation.no_repeat_ngram_size"),
+        ("lora.rank=2", "no use for `lora`"),
         ("batch_size=0", "'batch_size'.*greater than 0"),
         ("learning_rate=.nan", "'learning_rate'"),
         ("config.dropout=high", "dropout"),
@@ -52,7 +58,7 @@ def test_a_file_goes_over_the_default_and_settings_over_both(tmp_path):
 )
 def test_a_wrong_setting_is_named(assignment, message):
     with pytest.raises(InputError, match=message):
-        speaker_classes(load_recipe("sat", "default", parse_assignments([assignment])))
+        assembly_for(load_recipe("sat", "default", parse_assignments([assignment])))
 
 
 @given(st.lists(st.integers(1, 60), min_size=1, max_size=400), st.integers(1, 9), st.integers(0, 99))
@@ -98,9 +104,9 @@ def test_the_linear_schedule():
     ("asked", "launched", "capable", "expected"),
     [
         ("auto", "no", True, "bf16"),
-        ("auto", "no", False, "no"),
+        ("auto", "no", False, "float32"),
         ("auto", "fp16", True, "fp16"),
-        ("float32", "bf16", True, "no"),
+        ("float32", "bf16", True, "float32"),
     ],
 )
 def test_bf16_only_where_the_cpu_has_it(monkeypatch, asked, launched, capable, expected):

@@ -1,5 +1,4 @@
 import math
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -45,8 +44,7 @@ def test_the_loss_is_the_advantage_times_the_mean_log_probability(tiny, monkeypa
         *(f"other words number {index}" for index in range(11)),
     ]
     captions = Captions([str(index) for index in range(12)], [1] * 12, texts)
-    accelerator = SimpleNamespace(autocast=torch.no_grad)
-    objective = SelfCritical(captions, model, processor.tokenizer, SelfCriticalRecipe(candidates=2), accelerator)
+    objective = SelfCritical(captions, model, processor.tokenizer, SelfCriticalRecipe(candidates=2))
     candidates = [texts[0], "zeppelin"]  # a perfect caption, worth 10, and one worth nothing
     ids = processor(image, "awe", candidates)["input_ids"]
     monkeypatch.setattr(model, "generate", lambda **_: ids.masked_fill(ids == 0, 2))  # beams pad with the end token

@@ -5,9 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from transformers import AutoTokenizer
 
-from artemis_hf.training.examples import Captions, Examples, filter_by_length
+from artemis_hf.models.tokenization_words import build_tokenizer, extend_tokenizer, frequent_words, split_words
+from artemis_hf.training.examples import CaptionBatches, Captions, filter_by_length
 from artemis_hf.training.recipe import TextRecipe
-from artemis_hf.training.vocabulary import build_tokenizer, extend_tokenizer, frequent_words, split_words
 
 
 def captions(*texts):
@@ -49,7 +49,7 @@ def test_the_papers_length_filter():
 
 
 def test_a_truncated_caption_has_no_end_token():
-    examples = Examples.of(captions("a", "a a a", "a a a a"), build_tokenizer(["a"]), truncate=3)
+    examples = CaptionBatches.of(captions("a", "a a a", "a a a a"), build_tokenizer(["a"]), 3, {}, None)
     batch = examples.padded(np.array([2, 0, 1]))
     assert batch["labels"].tolist() == [[1, 4, 4, 4, -100], [1, 4, 2, -100, -100], [1, 4, 4, 4, 2]]
     assert batch["input_ids"][1].tolist() == [1, 4, 2, 0, 0]

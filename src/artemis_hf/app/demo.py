@@ -17,11 +17,11 @@ from artemis_hf.app.opposite_page import OppositePage
 from artemis_hf.app.pictures import MAX_UPLOAD_MB
 from artemis_hf.app.server import launch, require_address
 from artemis_hf.app.speakers import Speakers, finished_runs
+from artemis_hf.captioning.vlm.processing import DEFAULT_VLM
 from artemis_hf.classification import ImageClassifier
 from artemis_hf.data.prepared import MANIFEST
 from artemis_hf.errors import InputError, one_line
 from artemis_hf.storage import cache_dir
-from artemis_hf.vlm.configuration import DEFAULT_VLM
 
 logger = logging.getLogger(__name__)
 

@@ -11,8 +11,8 @@ import pyarrow as pa
 
 from artemis_hf import __version__
 from artemis_hf.app.lazy import Lazy
-from artemis_hf.classification.defaults import trained_classifier
-from artemis_hf.classification.image_classifier import ZERO_SHOT
+from artemis_hf.captioning.classifier import ZERO_SHOT
+from artemis_hf.captioning.records import trained_classifier
 from artemis_hf.contrast import Index, build_index
 from artemis_hf.contrast.index import MANIFEST as INDEX_MANIFEST
 from artemis_hf.contrast.sources import seeded_order

@@ -46,7 +46,7 @@ class PicturePicker:
 
         gr.Gallery(
             examples,
-            label="Or pick one" + " of the synthetic gallery" * self.gallery.synthetic,
+            label="Or pick one of the synthetic gallery" if self.gallery.synthetic else "Or pick one",
             columns=6,
             allow_preview=False,
             interactive=False,

@@ -9,10 +9,10 @@ from transformers import PreTrainedConfig
 
 from artemis_hf.app.lazy import Lazy
 from artemis_hf.captioning import Speaker
+from artemis_hf.captioning.loading import check_source, name_models
+from artemis_hf.captioning.records import RECORD, load_record
+from artemis_hf.captioning.vlm.processing import DEFAULT_VLM
 from artemis_hf.errors import InputError
-from artemis_hf.training.checkpoints import RECORD, load_record
-from artemis_hf.training.loading import check_source, name_models
-from artemis_hf.vlm.configuration import DEFAULT_VLM
 
 
 @dataclass(frozen=True)

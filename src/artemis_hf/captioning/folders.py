@@ -11,8 +11,8 @@ from PIL import Image
 from tqdm.auto import tqdm
 
 from artemis_hf.captioning.caption_file import CaptionFile, CaptionRow
+from artemis_hf.captioning.classifier import ImageClassifier
 from artemis_hf.captioning.speaker import BATCH_IMAGES, Caption, Speaker
-from artemis_hf.classification import ImageClassifier
 from artemis_hf.data import find_images, open_image
 from artemis_hf.emotions import EMOTIONS
 from artemis_hf.errors import InputError

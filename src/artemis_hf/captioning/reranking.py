@@ -3,16 +3,25 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
+from safetensors import SafetensorError
+from safetensors.torch import load_file
 from torch import Tensor
 from transformers import LogitsProcessor, LogitsProcessorList
 
-from artemis_hf.errors import InputError
+from artemis_hf.captioning.contract import Model
+from artemis_hf.errors import InputError, one_line
+from artemis_hf.features.extraction import StoredImage
+from artemis_hf.features.inputs import Features, ImageInputs
 from artemis_hf.models.modeling_speaker import IGNORED_LABEL
-from artemis_hf.training.known_paintings import Features
+from artemis_hf.pretrained import model_file
 
+KNOWN_PAINTINGS = "paintings.safetensors"
+_MOST_PAINTINGS, _MOST_VALUES = 1024, 2**24  # 32 MB
 CANDIDATES, NEIGHBOURS = 8, 4
 _TOP_WORDS, _TEMPERATURE = 10, 0.7
 _SAME_PAINTING = 0.99
@@ -21,6 +30,27 @@ _SAME_PAINTING = 0.99
 def require_strength(strength: float) -> None:
     if not (math.isfinite(strength) and strength >= 0):
         raise InputError(f"The contrast is a strength of 0 or more, such as 1, not {strength}.")
+
+
+def sample_paintings(model: Model, read: ImageInputs, images: Sequence[StoredImage], seed: int) -> Features:
+    """The features of some training paintings, to be kept with the speaker as `KNOWN_PAINTINGS`."""
+    order = np.random.default_rng(seed).permutation(len(images))[:_MOST_PAINTINGS]
+    parts: list[Features] = []
+    for rows in np.array_split(order, -(-len(order) // 16)):
+        features = read.features(model, [images[row] for row in rows])
+        parts.append({name: value.to("cpu", torch.float16) for name, value in features.items()})
+        if sum(value.numel() for part in parts for value in part.values()) >= _MOST_VALUES:
+            break
+    return {name: torch.cat([part[name] for part in parts]) for name in parts[0]}
+
+
+def load_paintings(source: str | Path) -> Features | None:
+    if (path := model_file(source, KNOWN_PAINTINGS)) is None:
+        return None
+    try:
+        return load_file(str(path))
+    except (OSError, SafetensorError) as error:
+        raise InputError(f"{path} is damaged: {one_line(error)} Restore it, or train again.") from error
 
 
 class Lookalikes:
@@ -84,7 +114,7 @@ class Candidates:
 
 @torch.no_grad()
 def draw_candidates(
-    model: Any, images: Features, emotion_ids: Tensor | None, rivals: Sequence[Features], **generation: Any
+    model: Model, images: Features, emotion_ids: Tensor | None, rivals: Sequence[Features], **generation: Any
 ) -> Candidates:
     """`images` has one for each item, as have `emotion_ids` and each of `rivals`."""
     strongest = _summary(images).abs().argmax(1)  # a property of the image that rounding does not change
@@ -104,7 +134,7 @@ def draw_candidates(
     own = likelihood(images, emotion_ids)
     paintings, emotions = [own] + [likelihood(rival, emotion_ids) for rival in rivals], [own]
     if emotion_ids is not None:
-        count = len(model.config.emotions)
+        count = len(model.config.emotions or ())
         emotions += [likelihood(images, (emotion_ids + step) % count) for step in range(1, count)]
     tokens = (labels[:, 1:] != IGNORED_LABEL).sum(1).view_as(own).clamp(min=1)
     painting, emotion = (torch.stack(each).log_softmax(0)[0] for each in (paintings, emotions))

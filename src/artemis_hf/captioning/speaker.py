@@ -11,14 +11,16 @@ import numpy as np
 import torch
 from PIL import Image
 
-from artemis_hf.captioning.reranking import CANDIDATES, Lookalikes, draw_candidates, require_strength
+from artemis_hf.captioning.contract import Model, Processor
+from artemis_hf.captioning.loading import load_speaker
+from artemis_hf.captioning.reranking import CANDIDATES, Lookalikes, draw_candidates, load_paintings, require_strength
+from artemis_hf.captioning.vlm.processing import DEFAULT_VLM
 from artemis_hf.data.images import Picture, as_rgb
 from artemis_hf.emotions import parse_emotion
 from artemis_hf.errors import InputError
 from artemis_hf.features.devices import fast_dtype, process_state
-from artemis_hf.training.known_paintings import Features, load_paintings
-from artemis_hf.training.loading import load_speaker
-from artemis_hf.vlm.configuration import DEFAULT_VLM
+from artemis_hf.features.inputs import Features
+from artemis_hf.models.modeling_encoder import encoders_of
 
 logger = logging.getLogger(__name__)
 
@@ -40,13 +42,17 @@ class Caption:
     text: str
     emotion: str | None
     attention: Attention | None = None
+    finished: bool = True
+    """False if it ran into the length limit."""
 
 
 class Speaker:
     """A model with its processor. `source` is the folder or Hub id that they came from."""
 
-    def __init__(self, model: Any, processor: Any, source: str | Path | None = None) -> None:
-        self.model, self.processor, self.source = model.eval(), processor, source
+    def __init__(self, model: Model, processor: Processor, source: str | Path | None = None) -> None:
+        self.model, self.processor, self.source = model, processor, source
+        self._origin = Path(source).resolve() if source and Path(source).exists() else source  # outlasts a chdir
+        model.eval()
 
     @classmethod
     def load(
@@ -69,7 +75,7 @@ class Speaker:
     @property
     def trained(self) -> bool:
         """False for a chat model as it comes from the Hub, which has not learnt from explanations of emotions."""
-        return getattr(self.model.config, "trained", True)
+        return self.model.config.trained
 
     @property
     def has_attention(self) -> bool:
@@ -148,15 +154,17 @@ class Speaker:
             asked = emotions[start : start + size]
             emotion_ids = self.processor.emotion_ids(asked)
             if contrast:
-                ids = draw_candidates(self.model, images, emotion_ids, self._lookalikes(images), **generation).best(
-                    contrast
-                )
+                rivals = self._lookalikes(images)
+                ids = draw_candidates(self.model, images, emotion_ids, rivals, **generation).best(contrast)
             else:
                 ids = self.model.generate(**images, emotion_ids=emotion_ids, **generation)
             each = len(ids) // len(asked)  # above 1 with `num_return_sequences`
             looks = self._attention(ids, images, emotion_ids) if attention else [None] * len(ids)
             texts = self.processor.batch_decode(ids, skip_special_tokens=True)
-            captions += [Caption(text, asked[row // each], looks[row]) for row, text in enumerate(texts)]
+            ended = (
+                torch.isin(ids[:, 1:].cpu(), torch.tensor(self.model.generation_config.eos_token_id)).any(1).tolist()
+            )
+            captions += [Caption(text, asked[row // each], looks[row], ended[row]) for row, text in enumerate(texts)]
         return captions
 
     def require_contrast(self, contrast: float) -> None:
@@ -167,14 +175,14 @@ class Speaker:
 
     @cached_property
     def _lookalikes(self) -> Lookalikes:
-        if self.source is not None and (known := load_paintings(self.source)) is not None:
+        if self._origin is not None and (known := load_paintings(self._origin)) is not None:
             return Lookalikes(known)
         logger.info("This speaker holds no paintings, so an image is contrasted with a blank one.")
         return Lookalikes(self._encode([Image.new("RGB", (64, 64), "darkgrey")]))
 
     def _encode(self, pictures: Sequence[Picture]) -> Features:
-        encoders = (getattr(self.model, f"{stream}encoder") for stream in self.model.streams)
-        if any(encoder.description["kind"] == "precomputed" for encoder in encoders):
+        encoders = encoders_of(self.model)
+        if any(encoder.description["kind"] == "precomputed" for encoder in encoders.values()):
             raise InputError(
                 "This speaker was trained on precomputed region features, so it cannot caption an image alone. "
                 "Use `evaluate --regions`, or train one with its own detector."
@@ -182,17 +190,17 @@ class Speaker:
         # One at a time: a batch of full-size photographs can fill the memory.
         pixels = [self.processor.pixels(as_rgb(item)) for item in pictures]
         return {
-            f"{stream}features": getattr(self.model, f"{stream}encoder")(
-                torch.cat([item[f"{stream}pixel_values"] for item in pixels]).to(self.model.device, self.model.dtype)
+            stream.features: encoder(
+                torch.cat([item[stream.pixel_values] for item in pixels]).to(self.model.device, self.model.dtype)
             )
-            for stream in self.model.streams
+            for stream, encoder in encoders.items()
         }
 
     def _attention(self, ids: torch.Tensor, inputs: Features, emotion_ids: torch.Tensor | None) -> list[Any]:
         """Reading the finished captions again is simpler than following the attention through the beams."""
         output = self.model(ids, **inputs, emotion_ids=emotion_ids, output_attentions=True)
-        encoders = {stream: getattr(self.model, f"{stream}encoder") for stream in self.model.streams}
-        boxes = torch.cat([encoder.boxes(inputs[f"{stream}features"]).cpu() for stream, encoder in encoders.items()], 1)
+        encoders = encoders_of(self.model)
+        boxes = torch.cat([encoder.boxes(inputs[stream.features]).cpu() for stream, encoder in encoders.items()], 1)
         looks = []
         for row, (sequence, weights) in enumerate(zip(ids, output.attentions[0].float().cpu(), strict=True)):
             words = self.processor.tokenizer.convert_ids_to_tokens(sequence.tolist(), skip_special_tokens=True)

@@ -1,87 +1,62 @@
 """The three things that a classifier can learn: each with its data, its model, its loss and its scores."""
 
 import hashlib
-from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
 import torch
-from accelerate import Accelerator
 from torch.nn import functional
 from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
+from artemis_hf.captioning.classifier import label_settings
 from artemis_hf.classification import goemotions
-from artemis_hf.classification.examples import ImageBatches, LabelledBatches, TextBatches
-from artemis_hf.classification.recipe import ClassifierRecipe
-from artemis_hf.classification.scores import best_thresholds, multi_label_scores, single_label_scores
+from artemis_hf.classification.examples import (
+    ImageBatches,
+    TextBatches,
+    best_thresholds,
+    multi_label_scores,
+)
+from artemis_hf.classification.run import ClassifierRun, load_classifier_recipe
 from artemis_hf.data import PreparedDataset
 from artemis_hf.data.contents import count_votes
 from artemis_hf.emotions import EMOTIONS
 from artemis_hf.errors import InputError
-from artemis_hf.features.encoders import load_encoder, quiet_loading
+from artemis_hf.features.encoders import load_encoder
 from artemis_hf.features.extraction import PixelReader, cached_features, stored_images
 from artemis_hf.models import ImageEmotionConfig, ImageEmotionModel
-from artemis_hf.pretrained import loading
-from artemis_hf.training.hardware import DTYPES
-from artemis_hf.training.parameters import Rates, freeze_encoder
+from artemis_hf.pretrained import loading, quiet_loading
+from artemis_hf.training.hardware import Hardware
+from artemis_hf.training.optimization import Rates, freeze_encoder
+from artemis_hf.training.run import dataset_facts
 
 _FITTED_IMAGES = {"features": 4096, "pixel_values": 128}
 
 
-def label_settings(labels: tuple[str, ...]) -> dict[str, Any]:
-    return {"id2label": dict(enumerate(labels)), "label2id": {name: index for index, name in enumerate(labels)}}
+def _annotations(
+    data: PreparedDataset, subset: str | None, splits: tuple[str, ...]
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The rows by split, and the record's facts. Classifiers learn from every row unless a subset is named."""
+    subset = subset or "full"
+    wanted = [split for split in splits if split != "validation" or split in data.splits(subset)]
+    return {split: data.rows(subset, split) for split in wanted}, dataset_facts(data, subset)
 
 
-class Task(ABC):
-    """Reads its data when it is made. `build` then makes `model`, `processor` and `batches`, one for each split."""
-
-    pipeline: ClassVar[str]
-    choices: ClassVar[tuple[str, ...]] = ("nll", "accuracy")
-    dataset: dict[str, Any]
-    labels: dict[str, np.ndarray]
-    model: Any
-    processor: Any
-    batches: dict[str, LabelledBatches]
-
-    @abstractmethod
-    def __init__(self, folder: Path, subset: str | None, splits: tuple[str, ...]) -> None: ...
-
-    @abstractmethod
-    def build(self, recipe: ClassifierRecipe, accelerator: Accelerator) -> Rates:
-        """Returns the learning rates of the encoder's weights."""
-
-    def loss(self, logits: torch.Tensor, labels: torch.Tensor, smoothing: float) -> torch.Tensor:
-        return functional.cross_entropy(logits, labels / labels.sum(1, keepdim=True), label_smoothing=smoothing)
-
-    def scores(self, logits: torch.Tensor, split: str) -> dict[str, float]:
-        return single_label_scores(logits, self.labels[split])
-
-    def _open(self, folder: Path, subset: str | None, splits: tuple[str, ...]) -> dict[str, Any]:
-        """The annotations by split. Classifiers learn from every row unless a subset is named."""
-        self.data, subset = PreparedDataset(folder), subset or "full"
-        self.dataset = {
-            "name": folder.resolve().name,
-            "subset": subset,
-            "fingerprint": self.data.fingerprint,
-            "synthetic": self.data.synthetic,
-        }
-        wanted = [split for split in splits if split != "validation" or split in self.data.splits(subset)]
-        return {split: self.data.rows(subset, split) for split in wanted}
-
-
-class ImageEmotion(Task):
+class ImageEmotion(ClassifierRun):
     """From an image to the share of people who feel each of the nine ArtEmis emotions."""
 
     pipeline = "image-classification"
 
-    def __init__(self, folder: Path, subset: str | None, splits: tuple[str, ...]) -> None:
-        votes = {split: count_votes(rows) for split, rows in self._open(folder, subset, splits).items()}
-        stored = stored_images(self.data)
+    def read(self, folder: Path, subset: str | None, splits: tuple[str, ...]) -> dict[str, Any]:
+        tables, facts = _annotations(data := PreparedDataset(folder), subset, splits)
+        votes, stored = {split: count_votes(rows) for split, rows in tables.items()}, stored_images(data)
         self.images = {split: [stored[name] for name in names] for split, (names, _) in votes.items()}
         self.labels = {split: counts.astype(np.float32) for split, (_, counts) in votes.items()}
+        return facts
 
-    def build(self, recipe: ClassifierRecipe, accelerator: Accelerator) -> Rates:
+    def build(self, hardware: Hardware) -> Rates:
+        recipe = self.recipe
         if not recipe.encoder.summary or recipe.encoder.regions:
             raise InputError("The classifier reads the encoder's summary. Leave `summary` on and `regions` out.")
         encoder = load_encoder(**recipe.encoder.loading)
@@ -90,7 +65,7 @@ class ImageEmotion(Task):
             encoder=encoder.description,
             dropout=recipe.dropout,
             prior=(shares / shares.sum()).tolist(),
-            synthetic=self.data.synthetic,
+            synthetic=self.record["dataset"]["synthetic"],
             **label_settings(EMOTIONS),
         )
         self.model, self.processor = ImageEmotionModel(config), encoder.image_processor
@@ -100,13 +75,13 @@ class ImageEmotion(Task):
         read: Any = PixelReader(self.processor)
         if not recipe.encoder.tune:
             images = [image for images in self.images.values() for image in images]
-            where: Any = {"device": accelerator.device, "dtype": DTYPES[accelerator.mixed_precision]}
-            read = cached_features(encoder.module, self.processor, images, processes=accelerator.state, **where)
+            where: Any = {"device": hardware.device, "dtype": hardware.dtype}
+            read = cached_features(encoder.module, self.processor, images, processes=hardware.state, **where)
         name = "pixel_values" if recipe.encoder.tune else "features"
-        self.batches = {key: ImageBatches(images, self.labels[key], name, read) for key, images in self.images.items()}
+        self.splits = {key: ImageBatches(images, self.labels[key], name, read) for key, images in self.images.items()}
 
         order = np.random.default_rng(recipe.seed).permutation(len(self.images["train"]))[: _FITTED_IMAGES[name]]
-        parts = (self.batches["train"].inputs(rows.numpy())[name] for rows in torch.from_numpy(order).split(16))
+        parts = (self.splits["train"].inputs(rows.numpy())[name] for rows in torch.from_numpy(order).split(16))
         with torch.no_grad():
             self.model.fit(
                 torch.cat([(encoder.module(part) if recipe.encoder.tune else part)[:, :1] for part in parts])
@@ -114,27 +89,28 @@ class ImageEmotion(Task):
         return rates
 
 
-class TextEmotion(Task):
+class TextEmotion(ClassifierRun):
     """From an explanation to the one of the nine ArtEmis emotions that its writer felt."""
 
     pipeline = "text-classification"
     names: ClassVar[tuple[str, ...]] = EMOTIONS
     problem_type: ClassVar[str] = "single_label_classification"
 
-    def __init__(self, folder: Path, subset: str | None, splits: tuple[str, ...]) -> None:
-        tables = self._open(folder, subset, splits)
+    def read(self, folder: Path, subset: str | None, splits: tuple[str, ...]) -> dict[str, Any]:
+        tables, facts = _annotations(PreparedDataset(folder), subset, splits)
         self.texts = {split: rows["utterance"].to_pylist() for split, rows in tables.items()}
         one_hot = np.eye(len(EMOTIONS), dtype=np.float32)
         self.labels = {split: one_hot[rows["emotion"].to_numpy()] for split, rows in tables.items()}
+        return facts
 
-    def build(self, recipe: ClassifierRecipe, accelerator: Accelerator) -> Rates:
-        name = recipe.encoder.name
+    def build(self, hardware: Hardware) -> Rates:
+        recipe, name = self.recipe, self.recipe.encoder.name
         fix = "Name a text encoder such as BERT that is on the Hub (while online) or in a folder."
-        with loading("encoder", name, fix):
+        with loading("encoder", name, fix) as location:
             with quiet_loading():
-                self.processor = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+                self.processor = AutoTokenizer.from_pretrained(location, trust_remote_code=False)
                 self.model, report = AutoModelForSequenceClassification.from_pretrained(
-                    name,
+                    location,
                     dtype=torch.float32,
                     problem_type=self.problem_type,
                     ignore_mismatched_sizes=True,
@@ -148,7 +124,7 @@ class TextEmotion(Task):
             if self.processor.pad_token_id is None:
                 raise ValueError("Its tokenizer cannot pad.")
         self.processor.model_max_length = min(recipe.max_tokens, self.processor.model_max_length)
-        self.batches = {key: TextBatches(texts, self.labels[key], self.processor) for key, texts in self.texts.items()}
+        self.splits = {key: TextBatches(texts, self.labels[key], self.processor) for key, texts in self.texts.items()}
         return freeze_encoder(self.model.base_model, recipe.encoder, "encoder")
 
 
@@ -159,24 +135,25 @@ class GoEmotions(TextEmotion):
     names = goemotions.LABELS
     problem_type = "multi_label_classification"
 
-    def __init__(self, folder: Path, subset: str | None, splits: tuple[str, ...]) -> None:
+    def read(self, folder: Path, subset: str | None, splits: tuple[str, ...]) -> dict[str, Any]:
         if subset is not None:
             raise InputError("GoEmotions has no subsets. Leave --subset out.")
         read = {split: goemotions.read_split(folder, split) for split in splits}
         self.texts = {split: texts for split, (texts, _) in read.items()}
         self.labels = {split: labels for split, (_, labels) in read.items()}
         digest = hashlib.sha256("\n".join(self.texts["train"]).encode() + self.labels["train"].tobytes())
-        self.dataset = {"name": "GoEmotions", "subset": None, "fingerprint": digest.hexdigest(), "synthetic": False}
+        return {"name": "GoEmotions", "subset": None, "fingerprint": digest.hexdigest(), "synthetic": False}
 
-    def build(self, recipe: ClassifierRecipe, accelerator: Accelerator) -> Rates:
-        rates = super().build(recipe, accelerator)
+    def build(self, hardware: Hardware) -> Rates:
+        rates = super().build(hardware)
         # Starting at each label's frequency spares the first steps from learning that most labels are absent.
         *_, head = (module for module in self.model.modules() if isinstance(module, torch.nn.Linear))
         if head.bias is not None and head.out_features == len(self.names):
             head.bias.data.copy_(torch.from_numpy(self.labels["train"].mean(0)).logit(eps=1e-4))
         return rates
 
-    def loss(self, logits: torch.Tensor, labels: torch.Tensor, smoothing: float) -> torch.Tensor:
+    def loss(self, logits: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
+        smoothing = self.recipe.label_smoothing
         return functional.binary_cross_entropy_with_logits(logits, labels * (1 - smoothing) + smoothing / 2)
 
     def scores(self, logits: torch.Tensor, split: str) -> dict[str, float]:
@@ -185,4 +162,34 @@ class GoEmotions(TextEmotion):
         return multi_label_scores(logits, self.labels[split], self.model.config.thresholds)
 
 
-TASKS: dict[str, type[Task]] = {"image-emotion": ImageEmotion, "text-emotion": TextEmotion, "goemotions": GoEmotions}
+TASKS: dict[str, type[ClassifierRun]] = {
+    "image-emotion": ImageEmotion,
+    "text-emotion": TextEmotion,
+    "goemotions": GoEmotions,
+}
+
+
+def train_classifier(
+    task: str,
+    dataset: str | Path = "artemis_v2",
+    *,
+    subset: str | None = None,
+    recipe: str | Path = "default",
+    settings: Mapping[str, Any] | None = None,
+    test: bool = False,
+    resume: bool = False,
+    out: str | Path | None = None,
+) -> dict[str, Any]:
+    """Train `image-emotion`, `text-emotion` or `goemotions` into `out`, by default `runs/TASK`.
+
+    Returns the run's record, with `scores` on validation and, if `test` is set, on the test split.
+    """
+    if task not in TASKS:
+        raise InputError(f"Unknown classifier {task!r}. Choose one of: {', '.join(TASKS)}.")
+    folder = Path(out or Path("runs") / task)
+    plan = load_classifier_recipe(task, recipe, settings or {}, ClassifierRun.begun_recipe(folder) if resume else None)
+    run = TASKS[task](task, plan, folder, Path(dataset).expanduser(), subset, test)
+    record = run.complete(resume, folder_named=out is not None)
+    if test and "test" not in record["scores"]:
+        raise InputError(f"{folder} was finished without --test. Leave --resume out, to train it again and test it.")
+    return record

@@ -9,7 +9,7 @@ import typer
 from artemis_hf import __version__
 from artemis_hf.cli import captioning, collection, contrast, datasets, demo, hub, reproduction, scoring, training
 from artemis_hf.cli.console import configure_output
-from artemis_hf.errors import InputError
+from artemis_hf.errors import InputError, one_line
 from artemis_hf.storage import NO_ROOM
 
 __all__ = ["main"]
@@ -59,7 +59,10 @@ def main(arguments: Sequence[str] | None = None) -> None:
     except InputError as error:
         sys.exit(f"Error: {error}")
     except OSError as error:  # a full disk, or a folder that may not be written
-        fix = " Make room, and run the command again (`train` with --resume, if it has a checkpoint)." * (
-            error.errno in NO_ROOM
-        )
-        sys.exit(f"Error: {error.filename}: {error.strerror}.{fix}" if error.filename else f"Error: {error}.{fix}")
+        cause = f"{error.filename}: {error.strerror}." if error.filename else one_line(error)
+        fix = " Make room, and run the command again (`train` with --resume, if it has a checkpoint)."
+        sys.exit(f"Error: {cause}{fix if error.errno in NO_ROOM else ''}")
+    except (
+        ValueError
+    ) as error:  # how model files, which cannot import InputError, one_line, and libraries refuse their input
+        sys.exit(f"Error: {one_line(error, 500)}")

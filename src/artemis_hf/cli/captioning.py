@@ -28,12 +28,11 @@ def caption(
 ) -> None:
     """Say why images evoke an emotion."""
     from artemis_hf.captioning import Speaker, caption_files
-    from artemis_hf.classification import ImageClassifier
-    from artemis_hf.classification.defaults import trained_classifier
-    from artemis_hf.classification.image_classifier import ZERO_SHOT
+    from artemis_hf.captioning.classifier import ZERO_SHOT, ImageClassifier
+    from artemis_hf.captioning.records import trained_classifier
+    from artemis_hf.captioning.vlm.processing import DEFAULT_VLM
     from artemis_hf.data import find_images
     from artemis_hf.storage import check_writable
-    from artemis_hf.vlm.configuration import DEFAULT_VLM
 
     def show(row: Any) -> None:
         if as_json:

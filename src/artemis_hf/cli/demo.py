@@ -24,7 +24,7 @@ def demo(
 ) -> None:
     """Serve the demo: captions, opposite emotions, and the gallery."""
     from artemis_hf.app import serve_demo
-    from artemis_hf.vlm.configuration import DEFAULT_VLM
+    from artemis_hf.captioning.vlm.processing import DEFAULT_VLM
 
     serve_demo(
         model,

@@ -47,7 +47,9 @@ def train(
     regions: Regions = None,
     region_ids: RegionIds = None,
     resume: Annotated[bool, Option("--resume", help="Go on from the checkpoint in --out.")] = False,
-    out: Annotated[Path | None, Option(help="The model folder to write. By default runs/MODEL.")] = None,
+    out: Annotated[
+        Path | None, Option(help="The model folder to write. By default runs/MODEL, or runs/PARENT-RECIPE.")
+    ] = None,
 ) -> None:
     """Train a speaker. `accelerate launch train.py` takes the same options."""
     from artemis_hf import workflows
@@ -96,7 +98,7 @@ def train_classifier(
         return
     for split, scores in record["scores"].items():
         figures = ", ".join(f"{name} {round(value, 4):g}" for name, value in scores.items())
-        print(f"{split}{' (synthetic gallery)' * record['dataset']['synthetic']}: {figures}")
+        print(f"{split}{' (synthetic gallery)' if record['dataset']['synthetic'] else ''}: {figures}")
 
 
 def quickstart(

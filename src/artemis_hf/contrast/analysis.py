@@ -10,7 +10,7 @@ from typing import Any
 import pyarrow as pa
 import torch
 
-from artemis_hf.classification.defaults import trained_classifier
+from artemis_hf.captioning.records import trained_classifier
 from artemis_hf.contrast.bias import FineEmotions, Tagger, neighbourhood_statistics, vote_statistics
 from artemis_hf.contrast.charts import analysis_charts
 from artemis_hf.data import PreparedDataset

@@ -109,10 +109,10 @@ class FineEmotions:
                 "They need a classifier: run `artemis-hf train-classifier goemotions`, or give --classifier."
             )
         fix = "Give a folder made by `artemis-hf train-classifier goemotions`, or a Hub id while online."
-        with loading("text classifier", name, fix):
-            tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
-            model = load_whole(AutoModelForSequenceClassification, name, dtype=torch.float32)
-        self.classify = pipeline("text-classification", model, tokenizer=tokenizer, device=process_state().device)
+        with loading("text classifier", name, fix) as location:
+            tokenizer = AutoTokenizer.from_pretrained(location, trust_remote_code=False)
+            model = load_whole(AutoModelForSequenceClassification, location, dtype=torch.float32)
+        self.classify: Any = pipeline("text-classification", model, tokenizer=tokenizer, device=process_state().device)
         self.labels = [model.config.id2label[index] for index in range(model.config.num_labels)]
         self.options = {"truncation": True, "max_length": min(_MAX_TOKENS, tokenizer.model_max_length)}
 

@@ -19,7 +19,7 @@ from safetensors import SafetensorError
 from safetensors.torch import load_model, save_model
 from transformers import ViTImageProcessor
 
-from artemis_hf.classification.image_classifier import ImageClassifier
+from artemis_hf.captioning.classifier import ImageClassifier
 from artemis_hf.contrast.sources import read_source
 from artemis_hf.data.image_store import IMAGE_FOLDER, STORED_NAME, carry_over, is_stored_name, plain_jpeg
 from artemis_hf.emotions import typical_emotion

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from artemis_hf.classification.image_classifier import ImageClassifier
+from artemis_hf.captioning.classifier import ImageClassifier
 from artemis_hf.contrast.index import Index
 from artemis_hf.data.images import Picture, as_rgb
 from artemis_hf.data.names import Name, match_key, readable

@@ -15,7 +15,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 
 from artemis_hf import metrics
-from artemis_hf.classification.defaults import trained_classifier
+from artemis_hf.captioning.records import trained_classifier
 from artemis_hf.data import PreparedDataset
 from artemis_hf.errors import InputError
 from artemis_hf.evaluation.protocols import Exam

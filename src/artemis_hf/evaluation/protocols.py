@@ -8,7 +8,7 @@ from typing import Literal
 from artemis_hf.data import PreparedDataset
 from artemis_hf.emotions import EMOTIONS
 from artemis_hf.errors import InputError
-from artemis_hf.training.vocabulary import split_words
+from artemis_hf.models.tokenization_words import split_words
 
 _REFERENCE_SEED = 1234  # the authors'
 

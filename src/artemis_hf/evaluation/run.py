@@ -1,7 +1,6 @@
 """An evaluation run: speakers caption a split, and are scored beside controls."""
 
 import logging
-import time
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from itertools import combinations
@@ -11,7 +10,8 @@ from typing import Any
 from accelerate.utils import broadcast_object_list
 
 from artemis_hf.captioning import Speaker
-from artemis_hf.captioning.decoding import caption_paintings
+from artemis_hf.captioning.loading import name_models
+from artemis_hf.captioning.records import load_record
 from artemis_hf.captioning.reranking import require_strength
 from artemis_hf.data import PreparedDataset
 from artemis_hf.emotions import EMOTIONS
@@ -21,13 +21,11 @@ from artemis_hf.evaluation.panel import Panel
 from artemis_hf.evaluation.protocols import Exam, build_exam, find_protocol
 from artemis_hf.evaluation.report import SCORES, write_evaluation
 from artemis_hf.evaluation.scoring import Result, compare
+from artemis_hf.evaluation.validation import caption_exam
 from artemis_hf.features.devices import process_state
 from artemis_hf.features.extraction import StoredImage, stored_images
-from artemis_hf.features.inputs import ImageInputs
 from artemis_hf.features.region_files import RegionFile
 from artemis_hf.storage import require_own_folder
-from artemis_hf.training.checkpoints import load_record
-from artemis_hf.training.loading import name_models
 
 logger = logging.getLogger(__name__)
 
@@ -84,7 +82,7 @@ def evaluate(
                     raise
                 notes.append(f"{name} is scored without contrast only. {error}")
                 continue
-            captions = caption_exam(speaker, exam, images, region_file, strength)
+            captions = caption_exam(speaker, data, exam, regions=region_file, contrast=strength)
             row = f"{name}, contrast {strength:g}" if strength else name
             captioned.append((row, exam, captions, emotion_source))
             decoding.append({"model": name, "contrast": strength})
@@ -118,20 +116,6 @@ def _summary(
         "comparisons": [compare(*pair) for pair in combinations(speakers, 2)],
         "notes": notes,
     }
-
-
-def caption_exam(
-    speaker: Speaker, exam: Exam, images: Mapping[str, StoredImage], regions: RegionFile | None, contrast: float = 0
-) -> list[str]:
-    """The speaker's caption for each item: the very ones that `caption` would give. Every process must call this."""
-    needed = [images[painting] for painting in exam.annotations]
-    options: Any = {"device": speaker.model.device, "dtype": speaker.model.dtype, "processes": process_state()}
-    read = ImageInputs.of(speaker.model, speaker.processor, needed, regions=regions, **options)
-    requests = [(images[item.painting], item.emotion) for item in exam.items]
-    started = time.monotonic()
-    captions = caption_paintings(speaker, read, requests, contrast)
-    logger.info(f"After features, a caption took {1000 * (time.monotonic() - started) / len(captions):.1f} ms.")
-    return captions
 
 
 def _exam_notes(data: PreparedDataset, exam: Exam) -> list[str]:

@@ -2,14 +2,11 @@
 
 import inspect
 import json
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import torch
-import transformers
 from PIL.Image import Resampling
 from transformers import (
     AutoConfig,
@@ -22,7 +19,7 @@ from transformers import (
 
 from artemis_hf.errors import InputError, one_line
 from artemis_hf.models.modeling_encoder import build_encoder
-from artemis_hf.pretrained import loading
+from artemis_hf.pretrained import loading, loading_errors, locate, quiet_loading
 
 _UNUSED_SETTINGS = ("_name_or_path", "transformers_version", "architectures", "dtype", "id2label", "label2id")
 
@@ -99,10 +96,11 @@ def _load_backbone(name: str, pretrained: bool, detector: bool) -> _Backbone:
 
     timm_name = name.removeprefix("timm/")
     fix = "Name a timm or transformers vision model that is on the Hub (while online) or in a folder."
-    with loading("encoder", name, fix), quiet_loading():
-        if not detector and not Path(name).is_dir() and timm.is_model(timm_name):
+    if not detector and not Path(name).is_dir() and timm.is_model(timm_name):
+        with loading_errors("encoder", name, fix), quiet_loading():
             return _timm_backbone(timm_name, pretrained)
-        return _transformers_backbone(name, pretrained, detector)
+    with loading("encoder", name, fix) as location, quiet_loading():
+        return _transformers_backbone(location, pretrained, detector)
 
 
 def _timm_backbone(name: str, pretrained: bool) -> _Backbone:
@@ -112,7 +110,10 @@ def _timm_backbone(name: str, pretrained: bool) -> _Backbone:
     assert known is not None
     model = AutoModel.from_config(TimmWrapperConfig(architecture=name))
     if pretrained:
-        model.timm_model.load_state_dict(timm.create_model(name, pretrained=True, num_classes=0).state_dict())
+        copy = Path(locate(known.hf_hub_id), "model.safetensors") if known.hf_hub_id else None
+        offline = {"file": str(copy)} if copy and copy.is_file() else None
+        trained = timm.create_model(name, pretrained=True, pretrained_cfg_overlay=offline, num_classes=0)
+        model.timm_model.load_state_dict(trained.state_dict())
     return _Backbone(model, known.input_size[-1], list(known.mean), list(known.std))
 
 
@@ -181,14 +182,3 @@ def _output_shape(module: Any, description: dict[str, Any], size: int) -> tuple[
             "Choose another encoder or image size."
         ) from error
     return vectors, width
-
-
-@contextmanager
-def quiet_loading() -> Iterator[None]:
-    """transformers reports every weight of the unused head or text tower; the ones that matter are checked here."""
-    verbosity = transformers.logging.get_verbosity()
-    transformers.logging.set_verbosity_error()
-    try:
-        yield
-    finally:
-        transformers.logging.set_verbosity(verbosity)

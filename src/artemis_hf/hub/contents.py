@@ -10,8 +10,8 @@ import pyarrow.compute as pc
 from huggingface_hub import DatasetCard, RepoCard
 
 import artemis_hf
-from artemis_hf.classification.run import RECORD as CLASSIFIER_RECORD
-from artemis_hf.classification.run import read_record
+from artemis_hf.captioning.loading import check_source
+from artemis_hf.captioning.records import CLASSIFIER_RECORD, RECORD, load_classifier_record, load_record
 from artemis_hf.contrast.index import MANIFEST as INDEX_MANIFEST
 from artemis_hf.contrast.index import OUR_FILES, Index
 from artemis_hf.data import PreparedDataset
@@ -20,8 +20,7 @@ from artemis_hf.data.image_store import IMAGE_FOLDER, is_stored_name
 from artemis_hf.data.prepared import MANIFEST, Manifest
 from artemis_hf.errors import InputError
 from artemis_hf.metrics import modules
-from artemis_hf.training.checkpoints import MODEL_FILES, RECORD, load_record
-from artemis_hf.training.loading import check_source
+from artemis_hf.training.checkpoints import MODEL_FILES
 
 SPACE = "space"
 _CARD = "README.md"
@@ -65,7 +64,7 @@ def contents_of(source: str | Path, repo_id: str | None) -> Contents:
 
 def _model(folder: Path, repo_id: str | None) -> Contents:
     """Only the model itself: its folder may also hold logs, a checkpoint, or a report with paintings in it."""
-    record, classifier = load_record(folder), read_record(folder)
+    record, classifier = load_record(folder), load_classifier_record(folder)
     synthetic = record.synthetic if record else bool(classifier and classifier["dataset"]["synthetic"])
     paths = sorted(path for pattern in _MODEL_PARTS for path in folder.glob(pattern) if path.is_file())
     files: dict[str, Path | str] = {path.relative_to(folder).as_posix(): path for path in paths}

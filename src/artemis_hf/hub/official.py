@@ -1,20 +1,22 @@
 """Turns a checkpoint of the ArtEmis authors into a speaker folder."""
 
 import pickle
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 
+from artemis_hf.captioning.records import RECORD, Record
+from artemis_hf.emotions import EMOTIONS
 from artemis_hf.errors import InputError, one_line
 from artemis_hf.features.pickles import read_pickle
-from artemis_hf.hub.model_card import save_with_card
 from artemis_hf.hub.official_weights import Weights, m2_settings, m2_weights, sat_settings, sat_weights
-from artemis_hf.training.assembly import new_speaker
-from artemis_hf.training.checkpoints import UNFINISHED, Record, require_model_folder
+from artemis_hf.models.tokenization_words import SPECIAL_TOKENS
+from artemis_hf.training.assembly import Assembly
+from artemis_hf.training.checkpoints import require_model_folder, saving_model, write_speaker_card
 from artemis_hf.training.recipe import load_recipe
-from artemis_hf.training.vocabulary import SPECIAL_TOKENS
 
 _M2_FEATURE_SIZE, _M2_EMOTION_SIZE = 2048, 10
 
@@ -49,9 +51,11 @@ def import_official(
         raise InputError(f"{checkpoint} is a grounded M². Give its NAME_emo_best.pth with --emotion-encoder.")
 
     recipe = load_recipe(name, "paper", settings | {"grounded": "emotion_embedding.weight" in weights})
-    model, processor = new_speaker(recipe, words, feature_size)
+    model, processor = Assembly(recipe).new(words, list(EMOTIONS) if recipe.grounded else None, feature_size)
     _load(model, weights, Path(checkpoint))
-    save_with_card(folder, model, processor, Record(name, recipe.model_dump(mode="json")), (UNFINISHED,))
+    record = asdict(Record(name, recipe.model_dump(mode="json")))
+    with saving_model(folder, model, processor, RECORD, record) as draft:
+        write_speaker_card(draft, folder.resolve().name, model, record)
     return folder
 
 

@@ -96,6 +96,6 @@ def _pipeline(name: str, written: int | None) -> Classifier:
     """`written` tells a folder from the one that it has replaced."""
     from transformers import pipeline
 
-    with loading("text classifier", name, "Give a model folder, or a Hub id while online."):
-        classify = pipeline("text-classification", model=name, trust_remote_code=False)
+    with loading("text classifier", name, "Give a model folder, or a Hub id while online.") as location:
+        classify = pipeline("text-classification", model=location, trust_remote_code=False)
     return partial(classify, batch_size=64, truncation=True)

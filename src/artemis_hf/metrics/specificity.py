@@ -100,5 +100,7 @@ def load_sentence_encoder(name: str) -> SentenceEncoder:
         raise InputError(
             "Comparing meanings needs the `analysis` extra: pip install 'artemis-hf[analysis]'."
         ) from error
-    with loading("sentence encoder", name, "Give a sentence-transformers folder, or a Hub id while online."):
-        return SentenceTransformer(name)
+    with loading(
+        "sentence encoder", name, "Give a sentence-transformers folder, or a Hub id while online."
+    ) as location:
+        return SentenceTransformer(location)

@@ -21,8 +21,7 @@ from .modeling_m2 import M2Model, PatchM2Model
 from .modeling_neighbour import NearestNeighbourModel
 from .modeling_sat import SatModel
 from .modeling_speaker import Decoded, SpeakerModel, SpeakerOutput, TrainingCaptions
-from .processing_m2 import PatchM2Processor
-from .processing_speaker import SpeakerProcessor
+from .processing_speaker import PatchM2Processor, SpeakerProcessor
 
 __all__ = [
     "Decoded",

@@ -1,7 +1,7 @@
 """Settings that every speaker shares."""
 
 import math
-from typing import Any
+from typing import Any, ClassVar
 
 from huggingface_hub.dataclasses import strict
 from transformers import PreTrainedConfig
@@ -26,6 +26,8 @@ class SpeakerConfig(PreTrainedConfig):
         length_guidance: What it pays for each word up to the training captions' median length.
         synthetic: The speaker was trained on the generated gallery.
     """
+
+    trained: ClassVar[bool] = True  # unlike a chat model that is only prompted
 
     format_version: int = FORMAT_VERSION
     encoder: dict[str, Any] | None = None

@@ -43,11 +43,11 @@ class NearestNeighbourModel(SpeakerModel):
         self.lm_head = CertainWord(config.vocab_size)
         self.post_init()
 
-    def fit(self, features: dict[str, Tensor], captions: TrainingCaptions) -> None:
+    def init_from_data(self, features: dict[str, Tensor], captions: TrainingCaptions) -> None:
         if self.config.standardize:
             self.standardizer.fit(features["features"])
 
-    def memorize(self, features: Iterable[Tensor], captions: TrainingCaptions) -> None:
+    def store_training_set(self, features: Iterable[Tensor], captions: TrainingCaptions) -> None:
         vectors = [self._vectors(self.standardizer(part.to(self.device))).clone() for part in features]
         self.vectors = nn.Buffer(torch.cat(vectors))
         self.caption_paintings = nn.Buffer(captions.paintings.to(self.device))
@@ -57,7 +57,7 @@ class NearestNeighbourModel(SpeakerModel):
         self.config.stored_paintings, self.config.stored_captions = len(self.vectors), len(self.caption_paintings)
         self.config.stored_tokens = len(self.tokens)
 
-    def remember(self, features: list[Tensor], emotion: Tensor | None) -> tuple[Tensor, ...]:
+    def build_memory(self, features: list[Tensor], emotion: Tensor | None) -> tuple[Tensor, ...]:
         # The squared distance, less the query's own length, which is the same for every painting.
         distances = self.vectors.square().sum(1) - 2 * self._vectors(features[0]) @ self.vectors.T
         emotions = [None] * len(distances) if emotion is None else emotion.argmax(1).tolist()

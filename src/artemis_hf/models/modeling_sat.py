@@ -36,7 +36,7 @@ class SatModel(SpeakerModel):
         self.lm_head = nn.Linear(hidden_size, config.vocab_size)
         self.post_init()
 
-    def remember(self, features: list[Tensor], emotion: Tensor | None) -> tuple[Tensor, ...]:
+    def build_memory(self, features: list[Tensor], emotion: Tensor | None) -> tuple[Tensor, ...]:
         values = features[0]  # [images, vectors, size]
         keys, mean = self.attention_key(values), values.mean(1)
         mood = keys.new_zeros(len(keys), 1)

@@ -12,12 +12,13 @@ from transformers.utils import ModelOutput, can_return_tuple
 
 from .configuration_speaker import SpeakerConfig
 from .generation_speaker import ImageMemory, NoEchoLogitsProcessor, StepCache
-from .modeling_encoder import Standardizer, build_encoder
+from .modeling_encoder import Standardizer, Stream, build_encoder, encoders_of, streams_of
 from .modeling_listener import Guidance, Listener
 from .modeling_operations import dropout, token_cross_entropy
 
 IGNORED_LABEL = -100
 _SPECIAL_TOKENS = 4  # the vocabulary starts with them
+_HOOK_ALIASES = (("build_memory", "remember"), ("init_from_data", "fit"), ("store_training_set", "memorize"))
 
 
 @dataclass
@@ -46,14 +47,16 @@ class Decoded:
 
 @dataclass
 class TrainingCaptions:
-    paintings: Tensor  # [captions]: the number of each one's painting, in the order in which `memorize` gets them
+    paintings: (
+        Tensor  # [captions]: the number of each one's painting, in the order in which `store_training_set` gets them
+    )
     emotions: Tensor  # [captions]
     tokens: Tensor  # all captions end to end, each with its start and end token
     starts: Tensor  # [captions + 1]
 
 
 class SpeakerModel(PreTrainedModel, GenerationMixin):
-    """A subclass builds `word_embedding`, `lm_head` and its decoder, and implements `remember` and `decode`."""
+    """A subclass builds `word_embedding`, `lm_head` and its decoder, and implements `build_memory` and `decode`."""
 
     config: SpeakerConfig
     input_modalities: Any = ("image", "text")
@@ -68,16 +71,24 @@ class SpeakerModel(PreTrainedModel, GenerationMixin):
     has_attention: ClassVar[bool] = False
     """Whether `decode` says where it looked."""
 
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        """A hook can be overridden, and called, under its name in the first release too."""
+        super().__init_subclass__(**kwargs)
+        for names in _HOOK_ALIASES:
+            hook = next(vars(base)[name] for base in cls.__mro__ for name in names if name in vars(base))
+            for name in names:
+                setattr(cls, name, hook)
+
     def __init__(self, config: SpeakerConfig) -> None:
         super().__init__(config)
-        for stream in self.streams:
-            description = getattr(config, f"{stream}encoder")
-            self.add_module(f"{stream}encoder", build_encoder(description))
-            self.add_module(f"{stream}standardizer", Standardizer(description))
+        for stream in streams_of(self):
+            description = getattr(config, stream.encoder)
+            self.add_module(stream.encoder, build_encoder(description))
+            self.add_module(stream.standardizer, Standardizer(description))
         sizes = config.vocab_size, self.standardizer.mean.shape[1], len(config.emotions or ())
         self.listener = Listener(*sizes) if config.listener else None
 
-    def remember(self, features: list[Tensor], emotion: Tensor | None) -> tuple[Tensor, ...]:
+    def build_memory(self, features: list[Tensor], emotion: Tensor | None) -> tuple[Tensor, ...]:
         """Everything that `decode` needs of the images, from each stream's features and the one-hot emotions."""
         raise NotImplementedError
 
@@ -91,14 +102,14 @@ class SpeakerModel(PreTrainedModel, GenerationMixin):
         """An extra loss, averaged over captions; `predicted` marks the steps that have a target."""
         return decoded.hidden.new_zeros((), dtype=torch.float32)
 
-    def fit(self, features: dict[str, Tensor], captions: TrainingCaptions) -> None:
+    def init_from_data(self, features: dict[str, Tensor], captions: TrainingCaptions) -> None:
         """Before the first step, set what is counted rather than learnt: feature statistics and word frequencies.
 
         `features` are those of a sample of the paintings.
         """
         if self.config.standardize:
-            for stream in self.streams:
-                getattr(self, f"{stream}standardizer").fit(features[f"{stream}features"])
+            for stream in streams_of(self):
+                getattr(self, stream.standardizer).fit(features[stream.features])
         if self.lm_head.bias is not None:
             counts = captions.tokens[captions.tokens != self.config.bos_token_id].bincount(
                 minlength=len(self.lm_head.bias)
@@ -106,11 +117,17 @@ class SpeakerModel(PreTrainedModel, GenerationMixin):
             log_counts = counts.clamp(min=1).log()
             self.lm_head.bias.data.copy_(log_counts - log_counts.max())
 
-    def memorize(self, features: Iterable[Tensor], captions: TrainingCaptions) -> None:
+    def store_training_set(self, features: Iterable[Tensor], captions: TrainingCaptions) -> None:
         """Keep what is needed of every training painting. The first stream's `features` come in batches, on demand."""
         if self.listener is not None:
             vectors = torch.cat([self._summary(self.standardizer(part.to(self.device))).cpu() for part in features])
             self.listener.fit(vectors, captions, _SPECIAL_TOKENS)
+
+    remember, fit, memorize = build_memory, init_from_data, store_training_set
+
+    def pretrained_models(self) -> list[str]:
+        """The names of the models that it is built on, so that a judge among them can be set aside."""
+        return [encoder.description.get("name", "") for encoder in encoders_of(self).values()]
 
     def why_no_likelihoods(self) -> str | None:
         """The reason, if the speaker cannot say how likely it finds any given caption."""
@@ -148,7 +165,7 @@ class SpeakerModel(PreTrainedModel, GenerationMixin):
         if memory is None:
             images = {"pixel_values": pixel_values, "features": features, **kwargs}
             images |= {"region_pixel_values": region_pixel_values, "region_features": region_features}
-            memory = ImageMemory(self.remember(*self._look(images, emotion_ids)))
+            memory = ImageMemory(self.build_memory(*self._look(images, emotion_ids)))
         if len(input_ids) % len(memory.tensors[0]):
             raise ValueError(f"Got {len(input_ids)} sequences for {len(memory.tensors[0])} images.")
         state = cache.tensors if isinstance(cache, StepCache) else None  # `generate` starts with its own, empty cache
@@ -181,9 +198,9 @@ class SpeakerModel(PreTrainedModel, GenerationMixin):
 
         `guided=False` silences the listener, if the speaker has one.
         """
-        names = [f"{stream}{kind}" for stream in self.streams for kind in ("pixel_values", "features")]
+        names = [name for stream in streams_of(self) for name in (stream.pixel_values, stream.features)]
         features, emotion = self._look({name: kwargs.pop(name, None) for name in names}, emotion_ids)
-        tensors = self.remember(features, emotion)
+        tensors = self.build_memory(features, emotion)
         if input_ids is None:
             input_ids = torch.full((len(tensors[0]), 1), self.config.bos_token_id or 0, device=self.device)
 
@@ -205,7 +222,7 @@ class SpeakerModel(PreTrainedModel, GenerationMixin):
 
     def _look(self, images: dict[str, Any], emotion_ids: Tensor | None) -> tuple[list[Tensor], Tensor | None]:
         emotion = self._one_hot(emotion_ids)
-        features = [self._features(stream, images) for stream in self.streams]
+        features = [self._features(stream, images) for stream in streams_of(self)]
         if emotion is not None and len(emotion) != len(features[0]):
             raise ValueError(f"Got {len(emotion)} emotions for {len(features[0])} images. Give one for each.")
         return features, emotion
@@ -213,13 +230,13 @@ class SpeakerModel(PreTrainedModel, GenerationMixin):
     def _summary(self, features: Tensor) -> Tensor:
         return features[:, 0] if (self.config.encoder or {}).get("summary") else features.mean(1)
 
-    def _features(self, stream: str, images: dict[str, Any]) -> Tensor:
-        features, pixels = images.get(f"{stream}features"), images.get(f"{stream}pixel_values")
+    def _features(self, stream: Stream, images: dict[str, Any]) -> Tensor:
+        features, pixels = images.get(stream.features), images.get(stream.pixel_values)
         if features is None:
             if pixels is None:
-                raise ValueError(f"The speaker needs an image: pass `{stream}pixel_values` or `{stream}features`.")
-            features = getattr(self, f"{stream}encoder")(pixels.to(self.device, self.dtype))
-        features = getattr(self, f"{stream}standardizer")(features.to(self.device))
+                raise ValueError(f"The speaker needs an image: pass `{stream.pixel_values}` or `{stream.features}`.")
+            features = self.get_submodule(stream.encoder)(pixels.to(self.device, self.dtype))
+        features = self.get_submodule(stream.standardizer)(features.to(self.device))
         return dropout(features, self.config.feature_dropout, self.training)
 
     def _one_hot(self, emotion_ids: Tensor | None) -> Tensor | None:

@@ -86,5 +86,15 @@ class SpeakerProcessor(ProcessorMixin):
         return [f" {caption}" if caption and self.emotions else caption for caption in captions]
 
 
+class PatchM2Processor(SpeakerProcessor):
+    """Patch-M²'s detector sees the image at a size of its own, as `region_pixel_values`."""
+
+    def __init__(
+        self, image_processor: Any, tokenizer: Any, region_image_processor: Any, emotions: list[str] | None = None
+    ) -> None:
+        self.emotions = emotions
+        ProcessorMixin.__init__(self, image_processor, tokenizer, region_image_processor)
+
+
 def _letters(name: object) -> str:
     return re.sub(r"[\s_-]+", "", str(name).lower())

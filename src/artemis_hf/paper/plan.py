@@ -9,9 +9,9 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+from artemis_hf.captioning.records import CLASSIFIER_RECORD, RECORD, UNFINISHED, load_record
 from artemis_hf.classification import train_classifier
 from artemis_hf.classification.goemotions import read_split
-from artemis_hf.classification.run import RECORD as CLASSIFIER_RECORD
 from artemis_hf.contrast import analyze
 from artemis_hf.contrast.analysis import RESULTS, TAGGER
 from artemis_hf.contrast.bias import FineEmotions
@@ -24,11 +24,11 @@ from artemis_hf.features.devices import process_state
 from artemis_hf.metrics import NGRAM_METRICS, meteor_available
 from artemis_hf.paper.design import SCORINGS, TRAININGS, Scoring
 from artemis_hf.pretrained import short_name
-from artemis_hf.training.checkpoints import RECORD, RESUME_POINT, UNFINISHED, load_record
-from artemis_hf.training.recipe import Recipe, load_recipe
-from artemis_hf.training.resuming import MACHINE_SETTINGS, changed_settings
-from artemis_hf.training.run import Run
-from artemis_hf.training.schedule import planned_steps
+from artemis_hf.training.checkpoints import RESUME_POINT
+from artemis_hf.training.optimization import planned_steps
+from artemis_hf.training.plans import assembly_for
+from artemis_hf.training.recipe import MACHINE_SETTINGS, Recipe, load_recipe
+from artemis_hf.training.resuming import changed_settings
 
 BUDGETS, FIRST_SEED = ("small", "default", "paper"), 2021
 _SUBSETS = ("combined", "artemis", "contrastive")
@@ -81,7 +81,7 @@ class Plan:
             if name in needed
         }
         for recipe in self.recipes.values():
-            Run.check(recipe)
+            assembly_for(recipe)
 
     def seed_steps(self, seed: int) -> list[Step]:
         trainings = [self._training_step(name, seed) for name in self.recipes]
@@ -196,4 +196,4 @@ def read_result(path: Path) -> Any:
 
 def _changed(folder: Path, planned: Recipe) -> list[str]:
     record = load_record(folder)
-    return changed_settings({} if record is None else record.recipe, planned)
+    return list(changed_settings({} if record is None else record.recipe, planned))

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from artemis_hf.captioning.records import RECORD
 from artemis_hf.contrast.analysis import RESULTS
 from artemis_hf.contrast.charts import analysis_charts
 from artemis_hf.evaluation.charts import per_emotion_chart
@@ -17,7 +18,6 @@ from artemis_hf.paper.design import TRAININGS
 from artemis_hf.paper.plan import Plan, read_result
 from artemis_hf.paper.tables import TITLES, paper_tables, per_emotion_means, table_text
 from artemis_hf.storage import atomic_file, write_json
-from artemis_hf.training.checkpoints import RECORD
 
 _EXAMPLES, _THUMBNAIL = 8, 320
 _PAPER_ROWS = 455_000

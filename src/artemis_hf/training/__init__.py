@@ -1,1 +1,1 @@
-"""Recipes, batching, the Accelerate loop, objectives and checkpoints. `artemis_hf.workflows.train` runs them."""
+"""Recipes, batches, objectives, and one lifecycle for every run. `artemis_hf.workflows.train` starts a speaker's."""

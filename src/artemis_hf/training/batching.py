@@ -1,7 +1,7 @@
 """Which rows make up each step, and how a step is shared among processes and accumulation passes."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,9 +11,6 @@ from accelerate import Accelerator
 from torch.utils.data import DataLoader, Dataset
 
 from artemis_hf.features.devices import loader_workers
-from artemis_hf.features.extraction import StoredImage
-from artemis_hf.features.inputs import ImageInputs
-from artemis_hf.training.examples import Examples
 
 _BUCKET_BATCHES = 50  # enough for even lengths, few enough that batches differ between epochs
 
@@ -76,21 +73,6 @@ class Batches(ABC):
                 )
                 for rows, inputs, *shares in pieces
             ]
-
-
-@dataclass(frozen=True)
-class CaptionBatches(Batches):
-    examples: Examples
-    images: Mapping[str, StoredImage]
-    image_inputs: ImageInputs
-
-    @property
-    def targets(self) -> np.ndarray:
-        return self.examples.targets
-
-    def inputs(self, rows: np.ndarray) -> dict[str, torch.Tensor]:
-        images = [self.images[self.examples.captions.paintings[row]] for row in rows]
-        return self.examples.padded(rows) | self.image_inputs(images)
 
 
 @dataclass(frozen=True)

@@ -1,74 +1,119 @@
-"""The model folder: a speaker, and the record of how it was trained."""
+"""A model's folder: what is ours in it, and how it is written with its record and its card."""
 
-import json
-from collections.abc import Iterator
+import inspect
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
-from artemis_hf import __version__, models
-from artemis_hf.errors import InputError, one_line
-from artemis_hf.pretrained import model_file
-from artemis_hf.storage import atomic_folder, require_format, require_own_folder, write_json
-from artemis_hf.training.known_paintings import KNOWN_PAINTINGS
-from artemis_hf.vlm.configuration import SETTINGS
+import yaml
+from huggingface_hub import EvalResult, ModelCardData
+from jinja2 import Environment, PackageLoader, StrictUndefined
 
-RECORD, UNFINISHED, LOGS = "training.json", "checkpoint", "logs"
-RESUME_POINT = f"{UNFINISHED}/state.pt"
-_FORMAT_VERSION = 1
-MODEL_FILES: tuple[str, ...] = ("model.safetensors", "model.safetensors.index.json", "model-*-of-*.safetensors")
-MODEL_FILES += tuple(path.name for path in Path(models.__file__).parent.glob("[a-z]*.py"))
-# What one kind of speaker leaves would mislead the loading of the next.
-MODEL_FILES += ("config.json", "generation_config.json", "adapter_config.json", "adapter_model.safetensors")
-MODEL_FILES += ("chat_template.jinja", SETTINGS, KNOWN_PAINTINGS)
+from artemis_hf import models
+from artemis_hf.captioning.records import RECORD, UNFINISHED
+from artemis_hf.captioning.reranking import KNOWN_PAINTINGS
+from artemis_hf.captioning.vlm.processing import SETTINGS
+from artemis_hf.data.credits import CITATION, TERMS
+from artemis_hf.evaluation.columns import HEADLINE, LABELS, format_score
+from artemis_hf.models.modeling_encoder import encoders_of
+from artemis_hf.storage import atomic_folder, check_writable, require_own_folder, write_json
 
-
-@dataclass
-class Record:
-    """`paintings` maps each painting that the speaker has learnt from to its image's hash; `None` is unknown."""
-
-    speaker: str
-    recipe: dict[str, Any] = field(default_factory=dict)
-    dataset: dict[str, Any] = field(default_factory=dict)
-    run: dict[str, Any] = field(default_factory=dict)
-    validation: dict[str, Any] = field(default_factory=dict)
-    paintings: dict[str, str] | None = None
-    version: str = __version__
-    format_version: int = _FORMAT_VERSION
-
-    @property
-    def synthetic(self) -> bool:
-        """Whether the speaker has learnt from the synthetic gallery alone."""
-        return bool(self.run.get("synthetic"))
+LOGS, RESUME_POINT = "logs", f"{UNFINISHED}/state.pt"
+MODEL_FILES = (
+    *("model.safetensors", "model.safetensors.index.json", "model-*-of-*.safetensors", KNOWN_PAINTINGS),
+    *("config.json", "generation_config.json", "adapter_config.json", "adapter_model.safetensors"),
+    *("chat_template.jinja", SETTINGS),
+    *(path.name for path in Path(models.__file__).parent.glob("[a-z]*.py")),
+    *("modeling_detector.py", "modeling_m2_layers.py", "processing_m2.py"),  # of earlier releases
+)
+"""They go when a folder is replaced: what one kind of model leaves would mislead the loading of the next."""
 
 
-def load_record(source: str | Path) -> Record | None:
-    if (path := model_file(source, RECORD)) is None:
-        return None
-    try:
-        content = json.loads(path.read_text(encoding="utf-8"))
-        require_format(path, content["format_version"], _FORMAT_VERSION)
-        return Record(**{item.name: content[item.name] for item in fields(Record) if item.name in content})
-    except InputError:
-        raise
-    except (ValueError, KeyError, TypeError) as error:
-        raise InputError(f"{path} is damaged: {one_line(error)} Restore it, or delete it.") from error
-
-
-def require_model_folder(folder: Path) -> None:
+def require_model_folder(folder: Path, record_file: str = RECORD, what: str = "a model folder") -> None:
     """Refuse a folder that holds anything but a finished or unfinished run."""
-    if not (folder / UNFINISHED / RECORD).is_file():
-        require_own_folder(folder, RECORD, "a model folder", key="recipe")
+    check_writable(folder)
+    if not (folder / UNFINISHED / record_file).is_file():
+        require_own_folder(folder, record_file, what, key="recipe")
 
 
 @contextmanager
-def saving_speaker(
-    folder: Path, model: Any, processor: Any, record: Record, discard: tuple[str, ...] = ()
+def saving_model(
+    folder: Path, model: Any, processor: Any, record_file: str, record: Mapping[str, Any], paused: bool = False
 ) -> Iterator[Path]:
-    """Write the folder in one step. The block may add files; of the old folder, `discard` and the old speaker go."""
-    with atomic_folder(folder, (*MODEL_FILES, *discard)) as draft:
+    """Write the folder in one step. The block may add files. The checkpoint goes, unless the run is `paused`."""
+    with atomic_folder(folder, MODEL_FILES if paused else (*MODEL_FILES, UNFINISHED)) as draft:
         model.save_pretrained(draft)
         processor.save_pretrained(draft)
-        write_json(draft / RECORD, asdict(record))
+        write_json(draft / record_file, record)
         yield draft
+
+
+def write_card(draft: Path, template: str, name: str, subject: object, record: Mapping[str, Any], **more: Any) -> None:
+    """The docstring of `subject`'s class describes the model."""
+    templates = Environment(
+        loader=PackageLoader(__package__), undefined=StrictUndefined, trim_blocks=True, keep_trailing_newline=True
+    )
+    card = templates.get_template(f"{template}.md.jinja").render(
+        name=name,
+        description=inspect.cleandoc(type(subject).__doc__ or ""),
+        record=record,
+        recipe=yaml.safe_dump(record["recipe"], sort_keys=False, allow_unicode=True).strip(),
+        terms=TERMS,
+        citation=CITATION,
+        **more,
+    )
+    (draft / "README.md").write_text(card, encoding="utf-8")
+
+
+def write_speaker_card(
+    draft: Path,
+    name: str,
+    model: Any,
+    record: Mapping[str, Any],
+    template: str = "speaker",
+    library: str = "transformers",
+) -> None:
+    task, dataset = "image-text-to-text", record["dataset"]
+    scores = {key: value for key in HEADLINE if (value := record["validation"].get("scores", {}).get(key)) is not None}
+    streams = [stream for stream, encoder in encoders_of(model).items() if encoder.description["kind"] != "precomputed"]
+    encoders = [record["recipe"][stream.encoder] for stream in streams]
+    untrained = {encoder["name"] for encoder in encoders if not encoder["pretrained"]}
+    bases = [base for base in model.pretrained_models() if "/" in base and not Path(base).exists()]
+    results = [
+        EvalResult(
+            task_type=task,
+            dataset_type=dataset["name"],
+            dataset_name="Synthetic gallery" if dataset["synthetic"] else dataset["name"],
+            dataset_split="validation",
+            metric_type=key,
+            metric_name=LABELS[key],
+            metric_value=round(value, 4),
+        )
+        for key, value in scores.items()
+    ]
+    metadata = ModelCardData(
+        model_name=name,
+        library_name=library,
+        pipeline_tag=task,
+        license="other",
+        base_model=[base for base in bases if base not in untrained] or None,
+        tags=[
+            "artemis-hf",
+            "image-captioning",
+            "emotion",
+            record["speaker"],
+            *(["synthetic"] if model.config.synthetic else []),
+        ],
+        eval_results=results or None,
+    )
+    shown = {
+        "metadata": metadata.to_yaml(),
+        "config": model.config,
+        "scores": scores,
+        "labels": LABELS,
+        "show": format_score,
+    }
+    write_card(
+        draft, template, name, model, record, encoders=encoders, precomputed=len(streams) < len(model.streams), **shown
+    )

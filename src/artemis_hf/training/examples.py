@@ -1,16 +1,20 @@
-"""A split's annotations as arrays of token ids."""
+"""A split's annotations: as text, and as batches of token ids with their images."""
 
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import torch
 
-from artemis_hf.models.modeling_speaker import IGNORED_LABEL
+from artemis_hf.features.extraction import StoredImage
+from artemis_hf.features.inputs import ImageInputs
+from artemis_hf.models.modeling_speaker import IGNORED_LABEL, TrainingCaptions
+from artemis_hf.models.tokenization_words import split_words
+from artemis_hf.training.batching import Batches
 from artemis_hf.training.recipe import TextRecipe
-from artemis_hf.training.vocabulary import split_words
 
 _CHUNK = 10_000
 
@@ -54,14 +58,18 @@ def filter_by_length(train: Captions, validation: Captions, recipe: TextRecipe) 
 
 
 @dataclass(frozen=True)
-class Examples:
+class CaptionBatches(Batches):
     captions: Captions
     tokens: np.ndarray  # every caption's ids, end to end, each with its start and end token
     starts: np.ndarray  # [captions + 1]
     pad_id: int
+    images: Mapping[str, StoredImage]
+    image_inputs: ImageInputs
 
     @classmethod
-    def of(cls, captions: Captions, tokenizer: Any, truncate: int) -> "Examples":
+    def of(
+        cls, captions: Captions, tokenizer: Any, truncate: int, images: Mapping[str, StoredImage], inputs: ImageInputs
+    ) -> Self:
         """A caption longer than `truncate` words loses its end token too: the speaker must not learn to stop there."""
         tokens, lengths = [np.empty(0, np.int32)], [0]
         for start in range(0, len(captions), _CHUNK):
@@ -69,12 +77,15 @@ class Examples:
             rows = [row if len(row) <= truncate + 2 else row[: truncate + 1] for row in rows]
             tokens.append(np.concatenate(rows, dtype=np.int32))
             lengths += map(len, rows)
-        return cls(captions, np.concatenate(tokens), np.cumsum(lengths), tokenizer.pad_token_id)
+        return cls(captions, np.concatenate(tokens), np.cumsum(lengths), tokenizer.pad_token_id, images, inputs)
 
     @property
     def targets(self) -> np.ndarray:
         """How many tokens each caption has to predict."""
         return np.diff(self.starts) - 1
+
+    def inputs(self, rows: np.ndarray) -> dict[str, torch.Tensor]:
+        return self.padded(rows) | self.image_inputs([self.images[self.captions.paintings[row]] for row in rows])
 
     def padded(self, rows: np.ndarray) -> dict[str, torch.Tensor]:
         """`input_ids`, `labels` and `emotion_ids` of those captions."""
@@ -88,5 +99,18 @@ class Examples:
             "emotion_ids": torch.tensor([self.captions.emotions[row] for row in rows]),
         }
 
-    def __len__(self) -> int:
-        return len(self.captions)
+    def whole_set(self) -> tuple[list[StoredImage], TrainingCaptions]:
+        """The paintings, and their captions as a speaker's hooks take them."""
+        rows = {painting: row for row, painting in enumerate(sorted(set(self.captions.paintings)))}
+        return [self.images[painting] for painting in rows], TrainingCaptions(
+            paintings=torch.tensor([rows[painting] for painting in self.captions.paintings]),
+            emotions=torch.tensor(self.captions.emotions),
+            tokens=torch.from_numpy(self.tokens),
+            starts=torch.from_numpy(self.starts),
+        )
+
+    def with_shuffled_images(self, seed: int) -> Self:
+        """Each painting's captions get another's image. The NLL rises as much as the speaker uses the image."""
+        paintings = sorted(set(self.captions.paintings))
+        ring = [paintings[index] for index in np.random.default_rng(seed).permutation(len(paintings))]
+        return replace(self, images={painting: self.images[ring[index - 1]] for index, painting in enumerate(ring)})

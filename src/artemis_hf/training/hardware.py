@@ -1,7 +1,9 @@
 """Starts Accelerate with the precision and the threads that suit the machine."""
 
 import os
+from contextlib import nullcontext
 from pathlib import Path
+from typing import Any
 
 import torch
 from accelerate import Accelerator, DistributedDataParallelKwargs
@@ -10,33 +12,41 @@ from artemis_hf.errors import InputError, one_line
 from artemis_hf.features.devices import fast_dtype, process_state, usable_cores
 from artemis_hf.training.recipe import EncoderRecipe, LoopRecipe
 
-DTYPES = {"no": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
+_DTYPES = {"float32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 
 
-def start_accelerator(recipe: LoopRecipe, logs: Path) -> Accelerator:
-    processes = process_state()
-    _set_threads(recipe.threads, processes.device)
-    # A tuned encoder can have parts, such as its pooler, that the features do not use.
-    tuned = any(section.tune for _, section in recipe if isinstance(section, EncoderRecipe))
-    try:
-        return Accelerator(
-            mixed_precision=choose_precision(recipe.precision, processes.device),
-            gradient_accumulation_steps=recipe.gradient_accumulation,
-            log_with=list(recipe.trackers) or None,
-            project_dir=logs,
-            kwargs_handlers=[DistributedDataParallelKwargs(broadcast_buffers=False, find_unused_parameters=tuned)],
-        )
-    except ValueError as error:
-        raise InputError(f"Accelerate cannot start: {one_line(error)} Check `precision` and `trackers`.") from error
+class Hardware(Accelerator):
+    """Accelerate fixes the precision once for a whole process, for a stock Trainer too. Here each run has its own."""
+
+    def __init__(self, recipe: LoopRecipe, logs: Path) -> None:
+        device = process_state().device
+        _set_threads(recipe.threads, device)
+        # A tuned encoder can have parts, such as its pooler, that the features do not use.
+        tuned = any(section.tune for _, section in recipe if isinstance(section, EncoderRecipe))
+        try:
+            super().__init__(
+                gradient_accumulation_steps=recipe.gradient_accumulation,
+                log_with=list(recipe.trackers) or None,
+                project_dir=logs,
+                kwargs_handlers=[DistributedDataParallelKwargs(broadcast_buffers=False, find_unused_parameters=tuned)],
+            )
+        except ValueError as error:
+            raise InputError(f"Accelerate cannot start: {one_line(error)} Check `precision` and `trackers`.") from error
+        self.precision = choose_precision(recipe.precision, device)
+        self.dtype, self.native_amp = _DTYPES[self.precision], False
+        self.scaler = torch.amp.GradScaler(device.type) if self.precision == "fp16" else None
+
+    def autocast(self, autocast_handler: Any = None) -> Any:
+        return nullcontext() if self.dtype == torch.float32 else torch.autocast(self.device.type, self.dtype)
 
 
 def choose_precision(asked: str, device: torch.device) -> str:
-    """Accelerate's name for the precision. `accelerate launch` says "no" when it was told nothing, so that is auto."""
+    """`accelerate launch` says "no" when it was told nothing, so that is auto."""
     if asked != "auto":
-        return "no" if asked == "float32" else asked
-    if (launched := os.environ.get("ACCELERATE_MIXED_PRECISION", "no")) != "no":
+        return asked
+    if (launched := os.environ.get("ACCELERATE_MIXED_PRECISION", "no")) in _DTYPES:
         return launched
-    return "bf16" if fast_dtype(device) == torch.bfloat16 else "no"
+    return "bf16" if fast_dtype(device) == torch.bfloat16 else "float32"
 
 
 def _set_threads(threads: int | None, device: torch.device) -> None:

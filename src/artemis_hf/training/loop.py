@@ -17,9 +17,9 @@ from tqdm.auto import tqdm
 from artemis_hf.errors import InputError
 from artemis_hf.training.batching import Batches, Piece, bucketed_batches
 from artemis_hf.training.objectives import Objective
+from artemis_hf.training.optimization import Progress, planned_steps, rate_factor
 from artemis_hf.training.recipe import LoopRecipe
 from artemis_hf.training.resuming import ResumePoint, Weights, changing_weights
-from artemis_hf.training.schedule import Progress, planned_steps, rate_factor
 
 logger = logging.getLogger(__name__)
 
@@ -74,7 +74,6 @@ class Loop:
         if self.progress.step % self.steps_per_epoch:  # after the last save: a resumed run must not know of it
             self._validate()
         self.model.load_state_dict(self.best_weights, strict=False)
-        self.accelerator.unwrap_model(self.wrapped, keep_fp32_wrapper=False)
         return self.progress
 
     def _epoch(self, last_step: int) -> None:
@@ -110,10 +109,13 @@ class Loop:
         total = torch.zeros((), device=accelerator.device)
         for piece in pieces:
             with accelerator.accumulate(self.wrapped):
-                loss = self.objective(self.wrapped, piece)
+                with accelerator.autocast():
+                    loss = self.objective(self.wrapped, piece)
                 accelerator.backward(loss * len(pieces) * accelerator.num_processes)  # undo Accelerate's averaging
             total += loss.detach()
         if self.recipe.clip_norm:
+            if accelerator.scaler:
+                accelerator.scaler.unscale_(self.optimizer.optimizer)
             accelerator.clip_grad_norm_(self.wrapped.parameters(), self.recipe.clip_norm)
         self.optimizer.step()
         self.optimizer.zero_grad()
@@ -131,7 +133,8 @@ class Loop:
         self.wrapped.eval()
         # Each process has its own BatchNorm statistics, and the first one's are saved.
         broadcast([buffer for name, buffer in self.model.named_buffers() if ".running_" in name])
-        (scores,) = broadcast_object_list([self.validate(self.wrapped)])  # all must agree on when to stop
+        with self.accelerator.autocast():
+            (scores,) = broadcast_object_list([self.validate(self.wrapped)])  # all must agree on when to stop
         self._require_finite(sum(scores.values()))
         self.accelerator.log({f"validation/{name}": value for name, value in scores.items()}, step=self.progress.step)
         warming_up = self.progress.step < min(self.recipe.warmup_steps, self.total_steps // 4)

@@ -1,14 +1,13 @@
 """Teacher forcing: the training loss, and the validation NLL."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
-import numpy as np
 import torch
 from accelerate import Accelerator
 
-from artemis_hf.training.batching import CaptionBatches, Piece, sorted_batches
+from artemis_hf.training.batching import Piece, sorted_batches
+from artemis_hf.training.examples import CaptionBatches
 
 Objective = Callable[[Any, Piece], torch.Tensor]
 """From the model and a piece of a step, that piece's part of the step's loss."""
@@ -29,10 +28,3 @@ def mean_nll(model: Any, batches: CaptionBatches, batch_size: int, accelerator: 
         for piece in pieces:
             total += model(**piece.inputs, loss_only=True).token_loss * (piece.token_share * targets[rows].sum())
     return accelerator.reduce(total, "sum").item() / float(targets.sum())
-
-
-def with_shuffled_images(batches: CaptionBatches, seed: int) -> CaptionBatches:
-    """Every painting's captions get another painting's image. The NLL rises as much as the speaker uses the image."""
-    paintings = sorted(set(batches.examples.captions.paintings))
-    ring = [paintings[index] for index in np.random.default_rng(seed).permutation(len(paintings))]
-    return replace(batches, images={painting: batches.images[ring[index - 1]] for index, painting in enumerate(ring)})

@@ -11,11 +11,16 @@ import yaml
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 from pydantic import ValidationError as SettingError
 
+from artemis_hf.captioning.contract import KINDS
 from artemis_hf.errors import InputError, one_line
+from artemis_hf.models.modeling_encoder import Stream
 
 _FOLDER = Path(__file__).parent / "recipes"
 _Share = Annotated[float, Field(ge=0, lt=1)]
-_Kind = TypeVar("_Kind", bound="LoopRecipe")
+_Schema = TypeVar("_Schema", bound="LoopRecipe")
+MACHINE_SETTINGS = {"gradient_accumulation", "precision", "threads", "checkpoint_minutes", "trackers"}
+# Importing runs code, so a folder cannot name the classes.
+_NOT_RESUMED = MACHINE_SETTINGS | {"max_steps", "model", "processor"}
 
 
 class _Section(BaseModel):
@@ -100,57 +105,62 @@ class Recipe(LoopRecipe):
     grounded: bool = True
     select_by: Literal["nll", "cider"] = "nll"
 
-    def encoder_of(self, stream: str) -> EncoderRecipe:
-        if (section := getattr(self, f"{stream}encoder", None)) is None:
-            raise InputError(f"The recipe has no `{stream}encoder` section, which {self.model} needs. Add one.")
+    def encoder_of(self, stream: Stream) -> EncoderRecipe:
+        if (section := getattr(self, stream.encoder, None)) is None:
+            raise InputError(f"The recipe has no `{stream.encoder}` section, which {self.model} needs. Add one.")
         return section
 
 
-def speaker_names() -> list[str]:
-    """The speakers that come with recipes."""
-    return sorted(path.parent.name for path in _FOLDER.glob("*/default.yaml"))
-
-
-def speaker_of(recipe: Recipe, name: str | Path) -> str:
-    """The shipped speaker whose model the recipe has, and for any other model, the stem of the recipe's `name`."""
-    shipped = (each for each in speaker_names() if _read(_FOLDER / each / "default.yaml")["model"] == recipe.model)
-    return next(shipped, Path(name).stem)
-
-
 def load_recipe(
-    speaker: str, recipe: str | Path, overrides: Mapping[str, Any], inherited: Mapping[str, Any] | None = None
-) -> Recipe:
-    if speaker not in speaker_names():
-        raise InputError(f"Unknown speaker {speaker!r}. Choose one of: {', '.join(speaker_names())}.")
-    named = {path.stem: path for folder in (_FOLDER, _FOLDER / speaker) for path in folder.glob("*.yaml")}
-    return read_recipe(Recipe, named, recipe, overrides, inherited)
-
-
-def read_recipe(
-    kind: type[_Kind],
-    named: Mapping[str, Path],
+    speaker: str,
     recipe: str | Path,
     overrides: Mapping[str, Any],
     inherited: Mapping[str, Any] | None = None,
-) -> _Kind:
-    """Later over earlier: the default, what is `inherited`, the `named` recipe or a file, dotted `overrides`.
+    begun: Mapping[str, Any] | None = None,
+) -> Recipe:
+    if speaker not in KINDS:
+        raise InputError(f"Unknown speaker {speaker!r}. Choose one of: {', '.join(sorted(KINDS))}.")
+    return read_recipe(Recipe, [_FOLDER, _FOLDER / speaker], recipe, overrides, inherited, begun)
 
-    A recipe that names its own `model` takes nothing from the default.
+
+def read_recipe(
+    schema: type[_Schema],
+    folders: Sequence[Path],
+    recipe: str | Path,
+    overrides: Mapping[str, Any],
+    inherited: Mapping[str, Any] | None = None,
+    begun: Mapping[str, Any] | None = None,
+) -> _Schema:
+    """Later over earlier: the default, what is `inherited`, a recipe in `folders` or a file, dotted `overrides`.
+
+    A recipe that names its own `model` takes nothing from the default. The recipe that a resumed run has `begun` with
+    stands in for the default, and gains nothing from the shipped recipes, which a later release may have extended.
     """
+    named = {path.stem: path for folder in folders for path in folder.glob("*.yaml")}
     path = named.get(str(recipe), Path(recipe))
     if not path.is_file():
         raise InputError(f"There is no recipe {str(recipe)!r}. Give a YAML file or one of: {', '.join(sorted(named))}.")
     chosen = {} if path == named["default"] else _read(path)
     default = {} if "model" in chosen else _read(named["default"])
     settings = _merge(default | dict(inherited or {}), chosen)
-    for key, value in overrides.items():
+    if begun and begun.get("model") == overrides.get("model", settings.get("model")):
+        kept = {key: value for key, value in begun.items() if key not in _NOT_RESUMED}
+        kept |= {key: value for key, value in settings.items() if key in _NOT_RESUMED}
+        settings = _merge(kept, chosen, add=str(recipe) not in named)
+    settings = nest(overrides, settings)
+    try:
+        return schema.model_validate(settings)
+    except SettingError as error:
+        raise InputError(_explain(error.errors()[0], schema, recipe)) from None
+
+
+def nest(dotted: Mapping[str, Any], under: Mapping[str, Any]) -> dict[str, Any]:
+    """Settings such as `{"config.dropout": 0.2}`, laid over nested ones."""
+    for key, value in dotted.items():
         for part in reversed(key.split(".")):
             value = {part: value}
-        settings = _merge(settings, value)
-    try:
-        return kind.model_validate(settings)
-    except SettingError as error:
-        raise InputError(_explain(error.errors()[0], kind, recipe)) from None
+        under = _merge(under, value)
+    return dict(under)
 
 
 def parse_assignments(assignments: Sequence[str]) -> dict[str, Any]:
@@ -167,13 +177,13 @@ def parse_assignments(assignments: Sequence[str]) -> dict[str, Any]:
     return settings
 
 
-def import_class(path: str, base: type) -> Any:
+def import_class(path: str, *bases: type) -> Any:
     try:
         found = pkgutil.resolve_name(path)
     except (ImportError, AttributeError, ValueError) as error:
         raise InputError(f"Cannot import the recipe's {path!r}: {one_line(error)} Check the name.") from error
-    if not (isinstance(found, type) and issubclass(found, base)):
-        raise InputError(f"The recipe's {path!r} is not a {base.__name__}. Name a subclass of it.")
+    if not (isinstance(found, type) and issubclass(found, bases)):
+        raise InputError(f"The recipe's {path!r} is not a {bases[0].__name__}. Name a subclass of it.")
     return found
 
 
@@ -197,19 +207,26 @@ def _numbers(value: Any) -> Any:
         return value
 
 
-def _merge(under: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
+def _merge(under: Mapping[str, Any], over: Mapping[str, Any], add: bool = True) -> dict[str, Any]:
     merged = copy.deepcopy(dict(under))
     for key, value in over.items():
-        both = isinstance(value, Mapping) and isinstance(merged.get(key), Mapping)
-        merged[key] = _merge(merged[key], value) if both else value
+        if isinstance(value, Mapping) and isinstance(merged.get(key), Mapping):
+            merged[key] = _merge(merged[key], value, add)
+        elif add or key in merged:
+            merged[key] = value
     return merged
 
 
-def _explain(problem: Mapping[str, Any], kind: type[LoopRecipe], recipe: str | Path) -> str:
+def _explain(problem: Mapping[str, Any], schema: type[LoopRecipe], recipe: str | Path) -> str:
     *sections, _ = place = [str(part) for part in problem["loc"]]
     if problem["type"] == "extra_forbidden":
-        kinds: dict[str, Any] = {"": kind, "text": TextRecipe, "self_critical": SelfCriticalRecipe, "lora": LoraRecipe}
-        section = kinds.get("".join(sections), EncoderRecipe)
+        schemas: dict[str, Any] = {
+            "": schema,
+            "text": TextRecipe,
+            "self_critical": SelfCriticalRecipe,
+            "lora": LoraRecipe,
+        }
+        section = schemas.get("".join(sections), EncoderRecipe)
         return f"Unknown setting {'.'.join(place)!r}. Choose from: {', '.join(section.model_fields)}."
     given = "missing" if problem["type"] == "missing" else repr(problem["input"])
     return f"The setting {'.'.join(place)!r} of the recipe {recipe} is {given}: {problem['msg']}."

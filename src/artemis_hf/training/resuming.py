@@ -1,6 +1,6 @@
 """The file from which an interrupted run goes on."""
 
-import logging
+import hashlib
 import pickle
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -12,26 +12,29 @@ import torch
 from accelerate import Accelerator
 from pydantic import ValidationError
 
+from artemis_hf.captioning.records import FORMAT_VERSION
 from artemis_hf.errors import InputError, one_line
 from artemis_hf.storage import atomic_file, remove_abandoned_drafts, require_format
-from artemis_hf.training.recipe import LoopRecipe
-from artemis_hf.training.schedule import Progress
-
-logger = logging.getLogger(__name__)
+from artemis_hf.training.optimization import Progress
+from artemis_hf.training.recipe import MACHINE_SETTINGS, LoopRecipe, nest
 
 Weights = dict[str, torch.Tensor]
 
-_FORMAT_VERSION = 1
-MACHINE_SETTINGS = {"gradient_accumulation", "precision", "threads", "checkpoint_minutes", "trackers"}
 _FREE_SETTINGS = MACHINE_SETTINGS | {"max_steps", "epochs", "patience"}  # the rest decide what a run computes
 
 
-def changed_settings(recorded: Mapping[str, Any], recipe: LoopRecipe) -> list[str]:
-    """Where a recipe differs from a run's, but for how it uses the machine."""
-    now = recipe.model_dump(mode="json")
+def changed_settings(recorded: Mapping[str, Any], recipe: LoopRecipe) -> dict[str, tuple[Any, Any]]:
+    """By dotted name, where a run's recipe and this one differ, but for how they use the machine."""
     with suppress(ValidationError):  # which fills in the defaults of newer settings
         recorded = type(recipe).model_validate(recorded).model_dump(mode="json")
-    return sorted(key for key in now.keys() - MACHINE_SETTINGS if now[key] != recorded.get(key))
+    then, now = dict(_flatten(recorded)), dict(_flatten(recipe.model_dump(mode="json")))
+    keys = sorted((then.keys() | now.keys()) - MACHINE_SETTINGS)
+    return {key: (then.get(key), now.get(key)) for key in keys if then.get(key) != now.get(key)}
+
+
+def changed_sources(recorded: Mapping[str, Any], sources: Mapping[str, Any]) -> dict[str, tuple[Any, Any]]:
+    """An earlier release recorded fewer of them."""
+    return {key: (recorded[key], now) for key, now in sources.items() if recorded.get(key, now) != now}
 
 
 def changing_weights(model: torch.nn.Module) -> Weights:
@@ -45,12 +48,15 @@ class ResumePoint:
     """One file, replaced whole, so that weights, optimiser and progress always belong together."""
 
     path: Path
-    settings: Mapping[str, Any]
+    recipe: LoopRecipe
+    sources: Mapping[str, Any]
+    """What the run reads, such as its dataset and its parent."""
 
     def save(self, model: Any, optimizer: Any, accelerator: Accelerator, progress: Progress, best: Weights) -> None:
         state = {
-            "format_version": _FORMAT_VERSION,
-            "settings": dict(_flatten(self.settings)),
+            "format_version": FORMAT_VERSION,
+            "settings": dict(_flatten(self.recipe.model_dump(mode="json"))) | dict(self.sources),
+            "frozen": _frozen_digest(model),
             "weights": changing_weights(model),
             "best_weights": best,
             "optimizer": optimizer.state_dict(),
@@ -64,20 +70,13 @@ class ResumePoint:
             except RuntimeError as error:  # torch hides a full disk behind its failure to close the archive
                 raise error.__context__ if isinstance(error.__context__, OSError) else error from None
 
-    def announce(self, resume: bool, out: Path) -> None:
-        """Before any long work: refuse a checkpoint that does not fit, and warn where `resume` may be a slip."""
-        if resume and self.path.exists():
-            self._check()
-        elif resume:
-            logger.warning(f"{out} has no checkpoint to resume, so training starts at the first step.")
-        elif self.path.exists():
-            logger.warning(f"Starting again. To go on from the checkpoint in {out}, stop now and add --resume.")
-
-    def _check(self) -> None:
-        """Refuse to go on with other settings than the run began with."""
-        then, now = self._read()["settings"], dict(_flatten(self.settings))
-        for key in sorted((then.keys() | now.keys()) - _FREE_SETTINGS):
-            if (before := then.get(key)) != (after := now.get(key)):
+    def check(self) -> None:
+        """Refuse to go on with other settings or sources than the run began with."""
+        then = self._read()["settings"]
+        recipe = {key: value for key, value in then.items() if key.partition(".")[0] in type(self.recipe).model_fields}
+        changed = changed_sources(then, self.sources) | changed_settings(nest(recipe, {}), self.recipe)
+        for key, (before, after) in changed.items():
+            if key not in _FREE_SETTINGS:
                 raise InputError(
                     f"Cannot resume {self.path}: it began with {key} = {before!r}, and now that is {after!r}. "
                     "Repeat the first command with --resume, or leave --resume out to start again."
@@ -85,6 +84,11 @@ class ResumePoint:
 
     def load(self, model: Any, optimizer: Any, accelerator: Accelerator) -> tuple[Progress, Weights]:
         state = self._read()
+        if "frozen" in state and state["frozen"] != _frozen_digest(model):
+            raise InputError(
+                f"Cannot resume {self.path}: the pretrained weights that it builds on have changed. "
+                "Restore them, or leave --resume out to start again."
+            )
         model.load_state_dict(state["weights"], strict=False)
         optimizer.load_state_dict(state["optimizer"])
         if accelerator.scaler and state["scaler"]:
@@ -96,8 +100,16 @@ class ResumePoint:
             state = torch.load(self.path, map_location="cpu", weights_only=True)
         except (RuntimeError, OSError, EOFError, pickle.UnpicklingError) as error:
             raise InputError(f"{self.path} is damaged: {one_line(error)} Leave --resume out to start again.") from error
-        require_format(self.path, state["format_version"], _FORMAT_VERSION)
+        require_format(self.path, state["format_version"], FORMAT_VERSION)
         return state
+
+
+def _frozen_digest(model: torch.nn.Module) -> str:
+    """Of a sample of each frozen weight, in a precision that a run in any other also gives."""
+    digest = hashlib.sha256()
+    for weight in (weight.flatten() for weight in model.parameters() if not weight.requires_grad):
+        digest.update(weight[:: len(weight) // 1024 + 1].bfloat16().float().cpu().numpy().tobytes())
+    return digest.hexdigest()
 
 
 def _flatten(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

@@ -4,14 +4,13 @@ from typing import Any
 
 import numpy as np
 import torch
-from accelerate import Accelerator
 
 from artemis_hf.metrics import DocumentFrequencies, ngram_statistics
 from artemis_hf.models.modeling_speaker import IGNORED_LABEL
+from artemis_hf.models.tokenization_words import SPECIAL_TOKENS, split_words
 from artemis_hf.training.batching import Piece
 from artemis_hf.training.examples import Captions
 from artemis_hf.training.recipe import SelfCriticalRecipe
-from artemis_hf.training.vocabulary import SPECIAL_TOKENS, split_words
 
 _END = SPECIAL_TOKENS["eos_token"]
 
@@ -42,14 +41,12 @@ class CiderReward:
 class SelfCritical:
     """The objective. An epoch visits `prompts`: each painting once with each of its emotions."""
 
-    def __init__(
-        self, captions: Captions, model: Any, tokenizer: Any, recipe: SelfCriticalRecipe, accelerator: Accelerator
-    ) -> None:
+    def __init__(self, captions: Captions, model: Any, tokenizer: Any, recipe: SelfCriticalRecipe) -> None:
         emotions = captions.emotions if model.config.emotions else [0] * len(captions)
         first = {prompt: row for row, prompt in enumerate(zip(captions.paintings, emotions, strict=True))}
         self.prompts = captions.keep(np.isin(np.arange(len(captions)), list(first.values())))
         self._reward = CiderReward(captions)
-        self._model, self._tokenizer, self._recipe, self._accelerator = model, tokenizer, recipe, accelerator
+        self._model, self._tokenizer, self._recipe = model, tokenizer, recipe
 
     def __call__(self, wrapped: Any, piece: Piece) -> torch.Tensor:
         inputs = {name: value for name, value in piece.inputs.items() if name not in ("input_ids", "labels")}
@@ -76,14 +73,8 @@ class SelfCritical:
         search = {"do_sample": True, "num_beams": 1, "top_k": 0, "length_penalty": 1.0}
         search = search if recipe.sample else {"do_sample": False, "num_beams": recipe.candidates}
         self._model.eval()
-        with self._accelerator.autocast():
-            ids = self._model.generate(
-                **inputs,
-                **search,
-                guided=False,
-                return_dict_in_generate=False,
-                num_return_sequences=recipe.candidates,
-                max_new_tokens=recipe.max_words,
-            )
+        counts = {"num_return_sequences": recipe.candidates, "max_new_tokens": recipe.max_words}
+        ids = self._model.generate(**inputs, **search, **counts, guided=False, return_dict_in_generate=False)
+        torch.clear_autocast_cache()  # its copies of the weights were made without gradients
         self._model.train()
         return ids

@@ -9,11 +9,12 @@ from typing import Any
 
 from artemis_hf.captioning import Speaker, caption_files
 from artemis_hf.captioning.caption_file import CaptionRow
+from artemis_hf.captioning.records import UNFINISHED, load_record
 from artemis_hf.data import PreparedDataset, prepare, write_gallery
 from artemis_hf.emotions import EMOTIONS
 from artemis_hf.errors import InputError
 from artemis_hf.evaluation import evaluate
-from artemis_hf.training.checkpoints import UNFINISHED, load_record, require_model_folder
+from artemis_hf.training.checkpoints import require_model_folder
 from artemis_hf.workflows.training import train
 
 logger = logging.getLogger(__name__)

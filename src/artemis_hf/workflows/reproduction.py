@@ -9,6 +9,7 @@ from typing import Any
 
 from accelerate.utils import broadcast_object_list
 
+from artemis_hf.captioning.records import RECORD
 from artemis_hf.data import PreparedDataset
 from artemis_hf.errors import InputError
 from artemis_hf.features.devices import process_state
@@ -16,7 +17,6 @@ from artemis_hf.features.region_files import RegionFile
 from artemis_hf.paper.plan import BUDGETS, FIRST_SEED, Plan, Step, read_result
 from artemis_hf.paper.report import write_reproduction
 from artemis_hf.storage import require_format, require_own_folder, write_json
-from artemis_hf.training.checkpoints import RECORD
 from artemis_hf.workflows.training import train
 
 __all__ = ["reproduce"]

@@ -5,6 +5,7 @@ import random
 from pathlib import Path
 
 from artemis_hf.captioning import Speaker
+from artemis_hf.captioning.loading import name_models
 from artemis_hf.contrast import Index, choose_candidates
 from artemis_hf.data import PreparedDataset
 from artemis_hf.data.contents import count_votes
@@ -14,7 +15,6 @@ from artemis_hf.errors import InputError
 from artemis_hf.studies import Study
 from artemis_hf.studies.creation import new_study
 from artemis_hf.studies.database import Settings, create_database
-from artemis_hf.training.loading import name_models
 
 logger = logging.getLogger(__name__)
 

@@ -1,4 +1,4 @@
-"""A chat model's processor, with the methods of our speakers' processors."""
+"""What a chat model is asked and how it sees images, behind the methods of our speakers' processors."""
 
 import json
 import re
@@ -10,15 +10,47 @@ from typing import Any
 
 import torch
 from PIL import Image
+from pydantic import BaseModel, ConfigDict, PositiveInt
 from transformers import BatchFeature
 
-from artemis_hf.emotions import EMOTIONS, parse_emotion
-from artemis_hf.vlm.configuration import VlmConfig
+from artemis_hf.captioning.records import FORMAT_VERSION, read_versioned
+from artemis_hf.emotions import EMOTIONS, FEELINGS, parse_emotion
 
+DEFAULT_VLM = "HuggingFaceTB/SmolVLM-256M-Instruct"
+SETTINGS = "speaker.json"
 _ANSWER = "ANSWER-GOES-HERE"
 _LOOSE_END = re.compile(
     r"(\W+(a|an|the|and|or|but|of|in|on|at|to|with|by|for|from|as|that|which|is|are|its?|his|her))*\W*$"
 )
+
+
+class VlmConfig(BaseModel):
+    """Saved as `speaker.json` beside a tuned model's adapter. The defaults are those of an untrained model.
+
+    `question` is the user's turn, and `opening` the start of the answer, which the model goes on with. In both,
+    `{emotion}` stands for the emotion's name and `{feeling}` for the word that follows "I feel".
+    """
+
+    model_config = ConfigDict(extra="forbid")
+
+    format_version: int = FORMAT_VERSION
+    question: str = "What in this picture makes you feel {feeling}? Answer in one sentence."
+    opening: str = "I feel {feeling} because"
+    image_size: PositiveInt = 512
+    emotions: list[str] | None = list(EMOTIONS)
+    generation: dict[str, Any] = {"max_new_tokens": 48, "min_new_tokens": 4, "no_repeat_ngram_size": 3}
+    trained: bool = False
+    synthetic: bool = False
+
+    def filled(self, template: str) -> list[str]:
+        """The template for each emotion; once for a plain speaker."""
+        words = FEELINGS.items() if self.emotions else [("a feeling", "something")]
+        return [template.replace("{emotion}", name).replace("{feeling}", feeling) for name, feeling in words]
+
+    @classmethod
+    def read(cls, source: str | Path) -> "VlmConfig | None":
+        """The settings of a tuned speaker, if `source` is one."""
+        return read_versioned(source, SETTINGS, cls.model_validate)
 
 
 @dataclass(frozen=True)

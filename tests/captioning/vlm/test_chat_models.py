@@ -8,12 +8,11 @@ from PIL import Image
 from transformers import AutoModelForImageTextToText, AutoProcessor
 
 from artemis_hf.captioning import Speaker
+from artemis_hf.captioning.vlm.modeling import load_chat_model
+from artemis_hf.captioning.vlm.processing import VlmConfig, finish_sentence
 from artemis_hf.emotions import EMOTIONS
 from artemis_hf.errors import InputError
 from artemis_hf.evaluation import evaluate
-from artemis_hf.vlm.configuration import VlmConfig
-from artemis_hf.vlm.loading import load_chat_model
-from artemis_hf.vlm.processing import finish_sentence
 
 
 def stock_inputs(processor, image, question, answer, size):
@@ -102,8 +101,8 @@ def test_a_sentence_that_ran_out_of_tokens_is_finished(cut, finished):
 
 
 def test_with_no_model_the_command_prompts_the_default_and_says_so(tiny, cli, monkeypatch):
-    monkeypatch.setattr("artemis_hf.vlm.configuration.DEFAULT_VLM", tiny.chat_model("llava"))
-    monkeypatch.setattr("artemis_hf.classification.image_classifier.ZERO_SHOT", str(tiny.classifier("image-emotion")))
+    monkeypatch.setattr("artemis_hf.captioning.vlm.processing.DEFAULT_VLM", tiny.chat_model("llava"))
+    monkeypatch.setattr("artemis_hf.captioning.classifier.ZERO_SHOT", str(tiny.classifier("image-emotion")))
     status, out, error = cli("caption", tiny.files()[0], "--emotion", "all", "--json")
     rows = [json.loads(line) for line in out.splitlines()]
     assert status == 0 and "not trained on ArtEmis" in error

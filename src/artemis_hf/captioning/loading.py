@@ -1,45 +1,46 @@
-"""Loads any speaker from a folder or the Hub."""
+"""Loads any speaker from a folder or the Hub. Only here is it asked what a folder holds."""
 
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Any
 
 import torch
 from transformers import MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING, AutoConfig, AutoModel, AutoProcessor
 
+from artemis_hf.captioning.contract import Model, Processor
+from artemis_hf.captioning.records import UNFINISHED
+from artemis_hf.captioning.vlm.modeling import load_chat_model, load_tuned
+from artemis_hf.captioning.vlm.processing import SETTINGS, VlmConfig
 from artemis_hf.errors import InputError
 from artemis_hf.pretrained import load_whole, loading
-from artemis_hf.training.checkpoints import UNFINISHED
-from artemis_hf.vlm.configuration import SETTINGS, VlmConfig
-from artemis_hf.vlm.loading import load_chat_model, load_tuned
+from artemis_hf.storage import finish_swaps
 
 
 def load_speaker(
     source: str | Path, trust_remote_code: bool = False, vlm_dtype: torch.dtype = torch.float32
-) -> tuple[Any, Any]:
+) -> tuple[Model, Processor]:
     """The model and the processor. Our own models are in float32."""
     check_source(source)
-    with loading_speaker(source):
+    with loading_speaker(source) as location:
         if (tuned := VlmConfig.read(source)) is not None:
             return load_tuned(source, tuned, vlm_dtype, trust_remote_code)
-        config = AutoConfig.from_pretrained(source, trust_remote_code=trust_remote_code)
+        config = AutoConfig.from_pretrained(location, trust_remote_code=trust_remote_code)
         if not hasattr(config, "beam_temperature"):  # a folder's own code has its own copy of `SpeakerConfig`
             remote = "AutoModelForImageTextToText" in getattr(config, "auto_map", ())
             if not remote and type(config) not in MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING:
                 raise ValueError(f"It is a {config.model_type} model, not an artemis-hf speaker or a chat model.")
             return load_chat_model(source, VlmConfig(), vlm_dtype, trust_remote_code)
-        model = load_whole(AutoModel, source, trust_remote_code, config=config, dtype=torch.float32)
-        return model, AutoProcessor.from_pretrained(source, trust_remote_code=trust_remote_code)
+        model = load_whole(AutoModel, location, trust_remote_code, config=config, dtype=torch.float32)
+        return model, AutoProcessor.from_pretrained(location, trust_remote_code=trust_remote_code)
 
 
-def loading_speaker(source: str | Path) -> AbstractContextManager[None]:
+def loading_speaker(source: str | Path) -> AbstractContextManager[str]:
     return loading("speaker", source, "Give a folder made by `artemis-hf train`, or a Hub id while online.")
 
 
 def check_source(source: str | Path) -> None:
     """Refuse, without loading anything, a path that cannot be a speaker."""
-    folder = Path(source)
+    finish_swaps(folder := Path(source))
     if folder.is_file():
         raise InputError(f"{folder} is a file. Give the folder that holds the speaker.")
     if folder.is_dir() and not any((folder / name).is_file() for name in ("config.json", SETTINGS)):

@@ -8,21 +8,35 @@ from typing import Any
 import numpy as np
 import torch
 from PIL import Image
-from transformers import AutoConfig, AutoImageProcessor, AutoModelForImageClassification
+from torch.nn.functional import normalize
+from transformers import AutoConfig, AutoImageProcessor, AutoModel, AutoModelForImageClassification, AutoTokenizer
 
-from artemis_hf.classification.defaults import trained_classifier
-from artemis_hf.classification.zero_shot import zero_shot_classifier
+from artemis_hf.captioning.records import trained_classifier
 from artemis_hf.data.images import Picture, as_rgb
 from artemis_hf.emotions import EMOTIONS, NEGATIVE, POSITIVE, parse_emotion
 from artemis_hf.errors import InputError
 from artemis_hf.features.devices import process_state
-from artemis_hf.features.encoders import quiet_loading
+from artemis_hf.features.encoders import load_encoder
 from artemis_hf.features.extraction import StoredImage, cached_features, encoder_fingerprint
-from artemis_hf.models import ImageEmotionModel
-from artemis_hf.pretrained import load_whole, loading, short_name
+from artemis_hf.models import ImageEmotionConfig, ImageEmotionModel
+from artemis_hf.pretrained import load_whole, loading, locate, quiet_loading, short_name
 
 ZERO_SHOT = "google/siglip2-base-patch16-224"
 _BATCH = 16
+# The wording and the head start were chosen on training paintings: see docs/results.md.
+_ADJECTIVES = {
+    "amusement": ("funny", "playful", "whimsical"),
+    "awe": ("majestic", "magnificent", "awe-inspiring"),
+    "contentment": ("peaceful", "calm", "pleasant"),
+    "excitement": ("exciting", "lively", "energetic"),
+    "anger": ("angry", "violent", "furious"),
+    "disgust": ("disgusting", "ugly", "grotesque"),
+    "fear": ("scary", "eerie", "frightening"),
+    "sadness": ("sad", "gloomy", "lonely"),
+    "something else": ("confusing", "abstract", "plain"),
+}
+_POSITIVE_HEAD_START = 0.4  # without it, a third of positive paintings are called negative
+_TOKENS = 64  # SigLIP was trained on lower-case text padded to this length
 
 
 class ImageClassifier:
@@ -48,15 +62,16 @@ class ImageClassifier:
         source = source or trained_classifier("image-emotion") or ZERO_SHOT
         name = short_name(source)
         fix = "Give a folder made by `artemis-hf train-classifier image-emotion`, or a Hub id while online."
-        with loading("image classifier", source, fix):
-            config = AutoConfig.from_pretrained(source, trust_remote_code=trust_remote_code)
+        with loading("image classifier", source, fix) as location:
+            config = AutoConfig.from_pretrained(location, trust_remote_code=trust_remote_code)
             if config.model_type == "siglip" and config.num_labels != len(EMOTIONS):
                 model, image_processor = zero_shot_classifier(str(source))
                 name += " (zero-shot)"
             else:
-                model = load_whole(AutoModelForImageClassification, source, trust_remote_code, dtype=torch.float32)
-                image_processor = AutoImageProcessor.from_pretrained(source, trust_remote_code=trust_remote_code)
-        name += " (trained on the synthetic gallery)" * getattr(config, "synthetic", False)
+                model = load_whole(AutoModelForImageClassification, location, trust_remote_code, dtype=torch.float32)
+                image_processor = AutoImageProcessor.from_pretrained(location, trust_remote_code=trust_remote_code)
+        if getattr(config, "synthetic", False):
+            name += " (trained on the synthetic gallery)"
         return cls(model.to(process_state().device), image_processor, name)
 
     def predict(self, images: Picture | Sequence[Picture]) -> np.ndarray:
@@ -103,3 +118,27 @@ class ImageClassifier:
     def _probabilities(self, input_name: str, values: torch.Tensor) -> np.ndarray:
         logits = self.model(**{input_name: values.to(self.model.device)}).logits
         return logits.float().softmax(-1)[:, self._order].cpu().numpy()
+
+
+def label_settings(labels: tuple[str, ...]) -> dict[str, Any]:
+    return {"id2label": dict(enumerate(labels)), "label2id": {name: index for index, name in enumerate(labels)}}
+
+
+@torch.no_grad()
+def zero_shot_classifier(name: str) -> tuple[ImageEmotionModel, Any]:
+    """A model whose linear layer is SigLIP's vectors of sentences about each emotion, and its image processor."""
+    encoder = load_encoder(name)
+    both = load_whole(AutoModel, locate(name), dtype=torch.float32)
+    tokenizer = AutoTokenizer.from_pretrained(locate(name), trust_remote_code=False)
+    length = min(_TOKENS, both.config.text_config.max_position_embeddings)
+    vectors = []
+    for emotion in EMOTIONS:
+        prompts = [f"a painting that evokes {emotion}", *(f"a {word} painting" for word in _ADJECTIVES[emotion])]
+        ids = tokenizer(prompts, padding="max_length", max_length=length, truncation=True, return_tensors="pt")
+        each = normalize(both.text_model(ids.input_ids).pooler_output)
+        vectors.append(each[0] + each[1:].mean(0))
+    model = ImageEmotionModel(ImageEmotionConfig(encoder=encoder.description, **label_settings(EMOTIONS)))
+    model.encoder.load_state_dict(encoder.module.state_dict())
+    model.classifier.weight.copy_(normalize(torch.stack(vectors)) * both.logit_scale.exp())
+    model.classifier.bias.copy_(torch.tensor([_POSITIVE_HEAD_START * (emotion in POSITIVE) for emotion in EMOTIONS]))
+    return model, encoder.image_processor

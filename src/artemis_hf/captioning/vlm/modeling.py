@@ -1,21 +1,22 @@
-"""A chat model behind the methods that training, captioning and evaluation call on any speaker."""
+"""A chat model from the Hub that meets the speaker contract, untrained or with the adapter that tuning left."""
 
 import copy
+from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor, nn
-from transformers import GenerationConfig
+from transformers import AutoModelForImageTextToText, AutoProcessor, GenerationConfig
 
+from artemis_hf.captioning.vlm.encoder import VisionEncoder
+from artemis_hf.captioning.vlm.packing import pack
+from artemis_hf.captioning.vlm.processing import SETTINGS, VlmConfig, VlmProcessor
 from artemis_hf.models.modeling_operations import token_cross_entropy
-from artemis_hf.models.modeling_speaker import IGNORED_LABEL, SpeakerOutput
+from artemis_hf.models.modeling_speaker import IGNORED_LABEL, SpeakerOutput, TrainingCaptions
+from artemis_hf.pretrained import load_whole, locate, quiet_loading
 from artemis_hf.storage import write_json
-from artemis_hf.vlm.configuration import SETTINGS
-from artemis_hf.vlm.encoder import VisionEncoder
-from artemis_hf.vlm.packing import pack
-from artemis_hf.vlm.processing import VlmProcessor
 
 _HEAD_ROWS = 512  # the logits of a whole batch can take gigabytes
 
@@ -23,8 +24,8 @@ _HEAD_ROWS = 512  # the logits of a whole batch can take gigabytes
 class VlmModel(nn.Module):
     """A pretrained vision-language model, tuned with low-rank adapters (LoRA) on its language layers."""
 
-    streams = ("",)
-    has_attention = False
+    streams: ClassVar[tuple[str, ...]] = ("",)
+    has_attention: ClassVar[bool] = False
 
     def __init__(self, chat: Any, processor: VlmProcessor, name: str) -> None:
         super().__init__()
@@ -107,6 +108,15 @@ class VlmModel(nn.Module):
         captions = [torch.cat([ids.new_tensor([pad, *start]), ids]) for start, ids in zip(starts, written, strict=True)]
         return nn.utils.rnn.pad_sequence(captions, batch_first=True, padding_value=pad)
 
+    def init_from_data(self, features: dict[str, Tensor], captions: TrainingCaptions) -> None:
+        """A pretrained model has nothing to count."""
+
+    def store_training_set(self, features: Iterable[Tensor], captions: TrainingCaptions) -> None:
+        """It keeps nothing of the training set."""
+
+    def pretrained_models(self) -> list[str]:
+        return [self.name]
+
     def why_no_likelihoods(self) -> str | None:
         if self._packs:
             return None
@@ -146,3 +156,31 @@ class VlmModel(nn.Module):
         start = int(prompts.attention_mask[rows].argmax(1).min())
         text = {name: prompts[name][rows, start:].to(self.device) for name in self.text_names}
         return text | self.encoder.model_inputs(features.to(self.device, self.dtype))
+
+
+def load_chat_model(
+    name: str | Path, config: VlmConfig, dtype: torch.dtype, trust_remote_code: bool = False
+) -> tuple[VlmModel, VlmProcessor]:
+    with quiet_loading():
+        chat = load_whole(AutoModelForImageTextToText, locate(name), trust_remote_code, dtype=dtype)
+        stock = AutoProcessor.from_pretrained(locate(name), trust_remote_code=trust_remote_code)
+    chat.name_or_path = str(name)  # an adapter finds its base model by this
+    if chat.config.is_encoder_decoder:
+        raise ValueError("It is an encoder-decoder, not a chat model.")
+    ends = chat.generation_config.eos_token_id
+    processor = VlmProcessor(stock, config, ends if isinstance(ends, list) else [ends])
+    return VlmModel(chat.eval().requires_grad_(False), processor, str(name)).eval(), processor
+
+
+def load_tuned(
+    source: str | Path, config: VlmConfig, dtype: torch.dtype, trust_remote_code: bool = False, trainable: bool = False
+) -> tuple[VlmModel, VlmProcessor]:
+    from peft import PeftConfig, PeftModel
+
+    base: Any = PeftConfig.from_pretrained(locate(source)).base_model_name_or_path
+    model, processor = load_chat_model(base, config, dtype, trust_remote_code)
+    model.adapted = PeftModel.from_pretrained(model.chat, locate(source), is_trainable=trainable)
+    if not trainable:
+        model.adapted.merge_and_unload()
+        model.adapted = None
+    return model.eval(), processor

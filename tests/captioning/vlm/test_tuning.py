@@ -10,8 +10,8 @@ from huggingface_hub import ModelCard
 from safetensors.torch import load_file
 
 from artemis_hf.captioning import Speaker
+from artemis_hf.captioning.records import load_record
 from artemis_hf.errors import InputError
-from artemis_hf.training.checkpoints import load_record
 
 
 @pytest.fixture(scope="module")

@@ -1,0 +1,1 @@
+"""The vlm speaker: any chat model that reads images."""

@@ -1,0 +1,107 @@
+"""Builds a chat model with low-rank adapters, and the batches that it learns from."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+
+from artemis_hf.captioning.loading import loading_speaker
+from artemis_hf.captioning.vlm.modeling import VlmModel, load_chat_model, load_tuned
+from artemis_hf.captioning.vlm.processing import VlmConfig
+from artemis_hf.emotions import EMOTIONS
+from artemis_hf.errors import InputError
+from artemis_hf.training.assembly import Assembly
+from artemis_hf.training.examples import CaptionBatches
+from artemis_hf.training.hardware import Hardware
+from artemis_hf.training.recipe import EncoderRecipe
+
+_PACKED_CAPTIONS = 8  # attention costs the square of a sequence's length
+
+
+@dataclass(frozen=True)
+class PackedBatches(CaptionBatches):
+    """A row is a painting with some of its captions."""
+
+    @cached_property
+    def packs(self) -> list[np.ndarray]:
+        rows = defaultdict(list)
+        for row, painting in enumerate(self.captions.paintings):
+            rows[painting].append(row)
+        return [part for own in rows.values() for part in np.array_split(own, -(-len(own) // _PACKED_CAPTIONS))]
+
+    @cached_property
+    def targets(self) -> np.ndarray:
+        lengths = np.diff(self.starts) - 1
+        return np.array([lengths[rows].sum() for rows in self.packs], dtype=np.int64)
+
+    def inputs(self, rows: np.ndarray) -> dict[str, torch.Tensor]:
+        packs = [self.packs[row] for row in rows]
+        images = [self.images[self.captions.paintings[rows[0]]] for rows in packs]
+        owners = torch.arange(len(packs)).repeat_interleave(torch.tensor([len(rows) for rows in packs]))
+        return self.padded(np.concatenate(packs)) | self.image_inputs(images) | {"image_rows": owners}
+
+
+class LoraAssembly(Assembly):
+    batches = PackedBatches
+    card: ClassVar[dict[str, str]] = {"template": "vlm", "library": "peft"}
+    model_class = VlmModel
+
+    def default_config(self) -> dict[str, Any]:
+        return {"question": VlmConfig().question}
+
+    def check(self) -> None:
+        recipe = self.recipe
+        if recipe.lora is None:
+            raise InputError("A vlm speaker learns through adapters. Give the recipe a `lora` section.")
+        used = EncoderRecipe(name=recipe.encoder.name, image_size=recipe.encoder.image_size)
+        self.refuse([f"encoder.{name}" for name, value in recipe.encoder if value != getattr(used, name)])
+        self.refuse([name for name in ("self_critical", "region_encoder") if getattr(recipe, name)])
+        config = self._config(list(EMOTIONS))
+        if recipe.grounded and len(set(config.filled(config.question))) == 1:
+            raise InputError("`config.question` does not name the emotion. Put {emotion} or {feeling} in it.")
+
+    def build(
+        self,
+        texts: Sequence[str],
+        emotions: list[str] | None,
+        init_from: str | Path | None,
+        region_size: int | None,
+        hardware: Hardware,
+    ) -> tuple[Any, Any]:
+        config = self._config(emotions)
+        with loading_speaker(init_from or self.recipe.encoder.name):
+            if init_from is None:
+                model, processor = load_chat_model(self.recipe.encoder.name, config, hardware.dtype)
+            else:
+                config.synthetic = (VlmConfig.read(init_from) or config).synthetic
+                model, processor = load_tuned(init_from, config, hardware.dtype, trainable=True)
+        if reason := model.to(hardware.device).why_no_likelihoods():
+            raise InputError(f"{reason} Choose a model built like SmolVLM or LLaVA.")
+        if init_from is None:
+            model.adapted = self._add_adapters(model.chat)
+        if hardware.device.type == "cpu":  # where the fused kernel's backward pass is slow in bf16
+            model.chat.get_decoder().set_attn_implementation("eager")
+        return model, processor
+
+    def _add_adapters(self, chat: Any) -> Any:
+        from peft import LoraConfig, get_peft_model
+
+        lora, language = self.recipe.lora, set(chat.get_decoder().modules())
+        assert lora is not None
+        layers = [
+            name for name, layer in chat.named_modules() if layer in language and isinstance(layer, torch.nn.Linear)
+        ]
+        torch.manual_seed(self.recipe.seed)
+        settings = LoraConfig(r=lora.rank, lora_alpha=lora.rank, lora_dropout=lora.dropout, target_modules=layers)
+        return get_peft_model(chat, settings)
+
+    def _config(self, emotions: list[str] | None) -> VlmConfig:
+        size, generation = self.recipe.encoder.image_size or VlmConfig().image_size, self.recipe.generation
+        return VlmConfig(
+            **self.recipe.config, opening="", image_size=size, emotions=emotions, generation=generation, trained=True
+        )

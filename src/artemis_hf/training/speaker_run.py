@@ -1,0 +1,204 @@
+"""What is particular to a speaker's run: its captions, what it counts before the first step, and its scores."""
+
+import hashlib
+import logging
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from safetensors.torch import save_file
+
+from artemis_hf.captioning import Speaker
+from artemis_hf.captioning.records import RECORD, load_record
+from artemis_hf.captioning.reranking import KNOWN_PAINTINGS, sample_paintings
+from artemis_hf.data import PreparedDataset
+from artemis_hf.emotions import EMOTIONS
+from artemis_hf.errors import InputError, one_line
+from artemis_hf.evaluation.columns import HEADLINE, LABELS, format_score
+from artemis_hf.evaluation.validation import score_on_validation, validation_cider
+from artemis_hf.features.extraction import stored_images
+from artemis_hf.features.inputs import ImageInputs
+from artemis_hf.features.region_files import RegionFile
+from artemis_hf.metrics.cider import MIN_DOCUMENTS
+from artemis_hf.models.modeling_encoder import encoders_of
+from artemis_hf.pretrained import model_file, short_name
+from artemis_hf.training.checkpoints import write_speaker_card
+from artemis_hf.training.examples import CaptionBatches, Captions, filter_by_length
+from artemis_hf.training.hardware import Hardware
+from artemis_hf.training.objectives import likelihood, mean_nll
+from artemis_hf.training.optimization import Rates, freeze_encoder
+from artemis_hf.training.plans import assembly_for
+from artemis_hf.training.recipe import Recipe
+from artemis_hf.training.run import Run, dataset_facts
+from artemis_hf.training.self_critical import SelfCritical
+
+logger = logging.getLogger(__name__)
+
+_SAMPLE, _BATCH = 2048, 256
+_TUNED_SAMPLE = 128  # a tuned encoder has no cache, and its features will move anyway
+
+
+class SpeakerRun(Run):
+    record_file, what = RECORD, "a model folder"
+    batches: CaptionBatches
+
+    def __init__(
+        self,
+        speaker: str,
+        recipe: Recipe,
+        folder: Path,
+        data: PreparedDataset,
+        subset: str,
+        init_from: str | Path | None,
+        regions: RegionFile | None,
+    ) -> None:
+        self.recipe, self.data, self.subset, self.init_from, self.regions = recipe, data, subset, init_from, regions
+        self.assembly = assembly_for(recipe)
+        if regions and not any(section and section.regions for section in (recipe.encoder, recipe.region_encoder)):
+            raise InputError("This recipe has no regions. Use --regions with --model m2 or patch-m2.")
+        super().__init__(
+            recipe,
+            folder,
+            dataset_facts(data, subset),
+            init_from=short_name(init_from) if init_from else "none",
+            init_from_weights=_weights_digest(init_from) if init_from else "none",
+            regions=regions.path.name if regions else "none",
+            regions_bytes=str(regions.path.stat().st_size) if regions else "none",
+        )
+        self.record |= {"speaker": speaker, "validation": {}}
+
+    def prepare(self, hardware: Hardware) -> Rates:
+        recipe, images = self.recipe, stored_images(self.data)
+        train, validation, validation_paintings = self._captions()
+        emotions = list(EMOTIONS) if recipe.grounded else None
+        region_size = self.regions.feature_size() if self.regions else None
+        model, self.processor = self.assembly.build(train.texts, emotions, self.init_from, region_size, hardware)
+        self.model, encoders = model.to(hardware.device), encoders_of(model)
+        if self.regions and all(encoder.description["kind"] != "precomputed" for encoder in encoders.values()):
+            raise InputError(f"{self.init_from} does not take precomputed features. Leave --regions out.")
+        model.config.synthetic = self.data.synthetic and (self.init_from is None or model.config.synthetic)
+        self._record_origin(len(train), {name: images[name].sha256 for name in sorted(set(train.paintings))})
+        rates: Rates = {}
+        for stream, encoder in encoders.items():
+            rates |= freeze_encoder(encoder, recipe.encoder_of(stream), stream.encoder)
+
+        self.objective = partial(likelihood, label_smoothing=recipe.label_smoothing)
+        if recipe.self_critical is not None:
+            self.objective = SelfCritical(train, model, self.processor.tokenizer, recipe.self_critical)
+            train = self.objective.prompts
+        tuned = [stream for stream in encoders if recipe.encoder_of(stream).tune]
+        needed = [images[name] for name in dict.fromkeys(train.paintings + validation_paintings)]
+        inputs = ImageInputs.of(model, self.processor, needed, dtype=hardware.dtype, tuned=tuned, regions=self.regions)
+        self.batches, self.validation_batches = (
+            self.assembly.batches.of(captions, self.processor.tokenizer, recipe.text.truncate, images, inputs)
+            for captions in (train, validation)
+        )
+        if self.init_from is None:
+            self._init_from_data(_TUNED_SAMPLE if tuned else _SAMPLE)
+        self._store_training_set()
+        self._try_generating()
+        return rates
+
+    def validate(self, model: Any) -> dict[str, float]:
+        batches = self.validation_batches
+        if not len(batches.captions):
+            return {}
+        scores = {"nll": mean_nll(model, batches, self.recipe.batch_size, self.hardware)}
+        if self.recipe.select_by == "cider" and len(set(batches.captions.paintings)) >= MIN_DOCUMENTS:
+            speaker = Speaker(self.model, self.processor)
+            scores["cider"] = validation_cider(speaker, self.data, self.subset, batches.image_inputs)
+        return scores
+
+    def score(self) -> None:
+        found, batches = self.record["validation"], self.validation_batches
+        if self.record["run"]["steps"] and self.recipe.encoder.tune:  # its features have moved
+            self._store_training_set()
+        if "validation" not in self.data.splits(self.subset):
+            return
+        found |= score_on_validation(Speaker(self.model, self.processor), self.data, self.subset, self.regions)
+        figures = [
+            f"{LABELS[key]} {format_score(key, found['scores'][key])}" for key in HEADLINE if key in found["scores"]
+        ]
+        if self.model.why_no_likelihoods() is None and len(batches.captions):
+            with self.hardware.autocast():
+                for name, each in (
+                    ("nll", batches),
+                    ("nll_shuffled_images", batches.with_shuffled_images(self.recipe.seed)),
+                ):
+                    found[name] = mean_nll(self.model, each, self.recipe.batch_size, self.hardware)
+            figures.append(f"NLL {found['nll']:.3f} ({found['nll_shuffled_images']:.3f} with the images shuffled)")
+        logger.info(f"Validation{' (synthetic gallery)' if self.data.synthetic else ''}: {', '.join(figures)}")
+
+    def write_extras(self, draft: Path) -> None:
+        if self.model.why_no_likelihoods() is None:
+            paintings, _ = self.batches.whole_set()
+            known = sample_paintings(self.model, self.batches.image_inputs, paintings, self.recipe.seed)
+            save_file(known, draft / KNOWN_PAINTINGS)
+        write_speaker_card(draft, self.folder.resolve().name, self.model, self.record, **self.assembly.card)
+
+    def _captions(self) -> tuple[Captions, Captions, list[str]]:
+        """Also every validation painting: CIDEr covers those whose captions fail the length filter too."""
+        text, usage = self.recipe.text, self.data.usage_note(self.subset)
+        logger.info(f"{usage} This is the synthetic gallery." if self.data.synthetic else usage)
+        everything, held_out = Captions.of(self.data.rows(self.subset, "train"), text.spelled), Captions([], [], [])
+        if (most := self.recipe.max_captions) and most < len(everything):
+            logger.info(f"Drawing {most:,} of the {len(everything):,} training captions.")
+            everything = everything.keep(np.random.default_rng(self.recipe.seed).permutation(len(everything)) < most)
+        if "validation" in self.data.splits(self.subset):
+            held_out = Captions.of(self.data.rows(self.subset, "validation"), text.spelled)
+        train, validation = filter_by_length(everything, held_out, text)
+        if not len(train):
+            raise InputError(f"No training caption has {text.min_words} or more words. Lower text.min_words.")
+        dropped = (
+            f" ({len(everything) - len(train):,} more fail the length filter)" if len(train) < len(everything) else ""
+        )
+        logger.info(f"Training on {len(train):,} captions{dropped}, validating on {len(validation):,}.")
+        if not len(validation):
+            logger.warning("With no validation captions there is no early stopping: the last weights are kept.")
+        elif self.recipe.select_by == "cider" and len(set(validation.paintings)) < MIN_DOCUMENTS:
+            logger.warning(f"CIDEr needs {MIN_DOCUMENTS} validation paintings to choose an epoch: the last is kept.")
+        return train, validation, held_out.paintings
+
+    def _record_origin(self, captions: int, paintings: dict[str, str]) -> None:
+        self.record["dataset"] |= {"captions": captions, "paintings": len(paintings)}
+        self.record["run"] |= {
+            "init_from": self.init_from and Path(self.init_from).name,
+            "synthetic": self.model.config.synthetic,
+        }
+        self.record["paintings"] = paintings
+        if self.init_from is not None:
+            parent = load_record(self.init_from)
+            self.record["paintings"] = (
+                None if parent is None or parent.paintings is None else parent.paintings | paintings
+            )
+
+    @torch.no_grad()
+    def _init_from_data(self, sample: int) -> None:
+        paintings, captions = self.batches.whole_set()
+        order = np.random.default_rng(self.recipe.seed).permutation(len(paintings))[:sample]
+        features = self.batches.image_inputs.features(self.model.eval(), [paintings[index] for index in order])
+        self.model.init_from_data(features, captions)
+
+    @torch.no_grad()
+    def _store_training_set(self) -> None:
+        (paintings, captions), read = self.batches.whole_set(), self.batches.image_inputs
+        parts = (paintings[start : start + _BATCH] for start in range(0, len(paintings), _BATCH))
+        self.model.eval().store_training_set((read.features(self.model, part)["features"] for part in parts), captions)
+
+    def _try_generating(self) -> None:
+        """Most `generation` settings are checked only in use, which would be after hours of training."""
+        inputs = self.batches.image_inputs([self.batches.images[self.batches.captions.paintings[0]]])
+        try:
+            self.model.eval().generate(**inputs, emotion_ids=torch.tensor([0]))
+        except (TypeError, ValueError, ArithmeticError, IndexError) as error:
+            raise InputError(f"The recipe's `generation` settings do not work: {one_line(error)}") from error
+
+
+def _weights_digest(source: str | Path) -> str:
+    digest = hashlib.sha256()
+    for path in filter(None, (model_file(source, name) for name in ("model.safetensors", "adapter_model.safetensors"))):
+        with path.open("rb") as file:
+            digest.update(hashlib.file_digest(file, "sha256").digest())
+    return digest.hexdigest()[:16]

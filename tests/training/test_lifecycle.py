@@ -1,0 +1,130 @@
+"""What every run promises about its folder and about resuming, a speaker's and a classifier's alike."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+import torch
+from safetensors.torch import load_file, save_file
+from transformers import AutoModel, Trainer, TrainingArguments
+
+from artemis_hf.errors import InputError
+from artemis_hf.models import SatModel
+from artemis_hf.training import recipe
+from artemis_hf.workflows import train
+
+QUICK = {"precision": "float32", "trackers": [], "epochs": 1, "min_steps": 3}
+
+
+@pytest.fixture(params=["sat", "image-emotion"])
+def run(request, tiny, tmp_path, monkeypatch):
+    """Trains into `out`, by default the default folder, and gives that one."""
+    monkeypatch.chdir(tmp_path)
+
+    def start(changes=(), out=None, **options):
+        method = tiny.train if request.param == "sat" else tiny.train_classifier
+        method(request.param, out, QUICK | dict(changes), **options)
+        return Path(out or f"runs/{request.param}")
+
+    return start
+
+
+def weights(folder):
+    return (Path(folder) / "model.safetensors").read_bytes()
+
+
+def nudge(folder):
+    save_file({name: value + 0.5 for name, value in load_file(folder / "model.safetensors").items()}, folder / "new")
+    (folder / "new").replace(folder / "model.safetensors")
+
+
+def test_only_a_folder_that_is_named_loses_another_run(run):
+    first = weights(folder := run())
+    for resume in (False, True):
+        with pytest.raises(InputError, match=r"finished run with other settings or data \(seed\).*--out"):
+            run({"seed": 1}, resume=resume)
+    assert weights(run()) == first
+    assert weights(run({"seed": 1}, out=folder)) != first
+
+
+def test_a_second_stage_is_named_after_its_parent(tiny, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(tiny.speaker("m2"), "runs/sat")
+    shutil.copytree(tiny.speaker("sat"), "runs/other")
+    assert tiny.train("sat-guided", None, init_from="runs/other") == Path("runs/other-guided")
+    assert train(dataset=tiny.dataset, init_from="runs/other", settings=QUICK) == Path("runs/other-tuned")
+    assert weights("runs/sat") == weights(tiny.speaker("m2"))
+
+
+def test_a_folder_that_cannot_be_written_is_found_before_the_work(run, monkeypatch):
+    Path("file").touch()
+    monkeypatch.setattr("artemis_hf.training.run.Hardware", None)
+    with pytest.raises(InputError, match="Cannot write"):
+        run(out="file/run")
+
+
+def test_changed_pretrained_weights_are_noticed(tiny, run):
+    encoder = shutil.copytree(tiny.vit, Path("encoder"))
+    run({"encoder.name": "encoder", "max_steps": 1})
+    nudge(encoder)
+    with pytest.raises(InputError, match="pretrained weights that it builds on have changed"):
+        run({"encoder.name": "encoder"}, resume=True)
+
+
+@pytest.mark.parametrize("stop", [{"max_steps": 1}, {}])
+def test_a_changed_parent_is_noticed(tiny, tmp_path, stop):
+    parent = shutil.copytree(tiny.speaker("sat"), tmp_path / "parent")
+    options = {"dataset": tiny.dataset, "init_from": parent, "out": tmp_path / "tuned"}
+    train(**options, settings=QUICK | stop)
+    nudge(parent)
+    with pytest.raises(InputError, match="init_from_weights"):
+        train(**options, settings=QUICK, resume=True)
+
+
+def test_a_run_that_predates_a_setting_resumes(run):
+    whole, paused = run(out="whole"), run({"max_steps": 1}, out="paused")
+    state = torch.load(paused / "checkpoint" / "state.pt")
+    del state["settings"]["label_smoothing"], state["settings"]["encoder.resample"]
+    torch.save(state, paused / "checkpoint" / "state.pt")
+    assert weights(run(out="paused", resume=True)) == weights(whole)
+
+
+@pytest.mark.parametrize("name", ["default", "small"])
+def test_a_run_resumes_as_it_began_when_the_shipped_recipes_have_changed(tiny, tmp_path, monkeypatch, name):
+    whole = tiny.train("sat", tmp_path / "whole", QUICK, recipe=name)
+    paused = tiny.train("sat", tmp_path / "paused", QUICK | {"max_steps": 1}, recipe=name)
+    monkeypatch.setattr(recipe, "_FOLDER", later := shutil.copytree(recipe._FOLDER, tmp_path / "recipes"))
+    for file, more in (("default", {"clip_norm": 0.01}), (name, {"config": {"ban_echo": False}})):
+        path = later / "sat" / f"{file}.yaml"
+        path.write_text(json.dumps(recipe._merge(recipe._read(path), more)))
+    assert weights(tiny.train("sat", paused, QUICK, recipe=name, resume=True)) == weights(whole)
+
+
+def test_each_run_has_its_own_precision_after_a_stock_trainer(tiny, run):
+    Trainer(AutoModel.from_pretrained(tiny.speaker("sat")), TrainingArguments("stock", use_cpu=True, bf16=True))
+    found = [weights(run({"precision": name}, out=name)) for name in ("float32", "bf16", "fp16")]
+    Trainer(AutoModel.from_pretrained(tiny.speaker("sat")), TrainingArguments("stock", use_cpu=True))
+    assert len(set(found)) == 3
+    assert [weights(run({"precision": name}, out=name)) for name in ("float32", "bf16")] == found[:2]
+
+
+def test_a_hook_can_be_overridden_and_called_by_either_name():
+    class Released(SatModel):
+        def remember(self, features, emotion):
+            return "old"
+
+    class Later(Released):
+        def build_memory(self, features, emotion):
+            return super().remember(features, emotion), "new"
+
+    assert Released.build_memory(None, [], None) == "old"
+    assert Later.__new__(Later).remember([], None) == ("old", "new")
+
+
+def test_a_librarys_refusal_is_one_line(cli, monkeypatch):
+    def refuse(*arguments, **options):
+        raise ValueError("Too many\nbeams")
+
+    monkeypatch.setattr("artemis_hf.workflows.train", refuse)
+    assert cli("train") == (1, "", "Error: Too many beams.")
