@@ -56,12 +56,12 @@ class PrepareReport:
     usage_note: str
 
     @classmethod
-    def of(cls, folder: Path, contents: Contents, manifest: Manifest) -> "PrepareReport":
-        rows, problems = contents.annotations, contents.problems
+    def of(cls, folder: Path, corpus: Contents, manifest: Manifest) -> "PrepareReport":
+        rows, problems = corpus.annotations, corpus.problems
         test_anchors = rows["anchor_id"].filter(pc.equal(rows["split"], "test")).drop_null()
-        in_train = pc.is_in(test_anchors, contents.table(PAINTINGS, "train")["painting_id"])
+        in_train = pc.is_in(test_anchors, corpus.table(PAINTINGS, "train")["painting_id"])
         skipped = problems["painting"].filter(pc.equal(problems["outcome"], SKIPPED))
-        survives = pc.is_in(pc.unique(skipped).drop_null(), contents.paintings["painting_id"])
+        survives = pc.is_in(pc.unique(skipped).drop_null(), corpus.paintings["painting_id"])
         first = problems.slice(0, 1).to_pylist()
         return cls(
             folder=folder,
