@@ -23,7 +23,10 @@ READING = """
 from pathlib import Path
 from artemis_hf.data.annotations import read_annotations
 from artemis_hf.data.splits import seeded_splits
-seeded_splits(read_annotations([Path('v1.csv'), Path('contrastive.csv')])['name'].unique().to_pylist(), 0)
+from artemis_hf.data.matching import Matcher
+from artemis_hf.emotions import ARTEMIS_EMOTIONS
+rows, _ = read_annotations([Path('v1.csv'), Path('contrastive.csv')], Matcher([]), ARTEMIS_EMOTIONS)
+seeded_splits(rows['name'].unique().to_pylist(), 0)
 """
 # Every painting is encoded, and every caption tokenised. The small encoder's output is two thirds of the default's.
 TRAINING = """

@@ -23,6 +23,7 @@ from artemis_hf.errors import InputError
 NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _AT_FDCWD, _RENAME_EXCHANGE = -100, 2
 _HOST = f"{zlib.crc32(socket.gethostname().encode()):08x}"
+_CLUTTER = (".gitkeep", ".keep", ".gitignore", ".DS_Store", "Thumbs.db", "desktop.ini")
 _DRAFT = re.compile(r"\..*\.(?P<host>[0-9a-f]{8})-(?P<process>\d{1,9})-[0-9a-f]{8}\.(partial|swap)", re.DOTALL)
 
 
@@ -178,9 +179,11 @@ def _is_marker(path: Path, key: str | None) -> bool:
 
 
 def _is_unused(folder: Path) -> bool:
-    """Whether it holds no more than a first write leaves when it is cut short."""
+    """Whether it holds no more than git or a file manager leaves, or a first write that is cut short."""
     return all(
-        _DRAFT.fullmatch(entry.name) or (entry.is_dir() and not entry.is_symlink() and _is_unused(entry))
+        entry.name in _CLUTTER
+        or _DRAFT.fullmatch(entry.name)
+        or (entry.is_dir() and not entry.is_symlink() and _is_unused(entry))
         for entry in folder.iterdir()
     )
 

@@ -8,6 +8,7 @@ from transformers import AutoModel, AutoProcessor
 
 from artemis_hf.captioning import Speaker, caption_files
 from artemis_hf.captioning.caption_file import CaptionFile, CaptionRow
+from artemis_hf.data.captions import read_captions
 from artemis_hf.emotions import EMOTIONS
 from artemis_hf.errors import InputError
 
@@ -92,9 +93,9 @@ def test_other_files_and_other_speakers_are_not_mixed_in(tiny, speaker, photos, 
 
 def test_no_cell_starts_a_formula(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    CaptionFile(tmp_path / "out.csv", bool).append([CaptionRow("=1+1.jpg", None, "@home")])
+    CaptionFile(tmp_path / "out.csv", lambda row: None).append([CaptionRow("=1+1.jpg", None, "@home")])
     assert (tmp_path / "out.csv").read_text().splitlines()[1] == "./=1+1.jpg,,'@home"
-    assert CaptionFile(tmp_path / "out.csv", bool).rows == [CaptionRow("./=1+1.jpg", None, "@home")]
+    assert CaptionFile(tmp_path / "out.csv", lambda row: None).done == {(str(tmp_path / "=1+1.jpg"), None)}
 
 
 def test_the_command(tiny, cli, speaker, photos):
@@ -116,7 +117,7 @@ def test_a_last_row_without_its_line_break_is_kept(speaker, photos, tmp_path, su
     first = caption_files(speaker, photos / "a.jpg", "awe", out=out).rows
     out.write_bytes(out.read_bytes().rstrip())
     second = caption_files(speaker, photos / "more", "awe", out=out).rows
-    assert CaptionFile(out, bool).rows == first + second
+    assert read_captions(out, predicted=True).column("text") == [row.caption for row in first + second]
 
 
 def test_a_file_is_resumed_from_any_working_directory(speaker, photos, tmp_path, monkeypatch):
@@ -127,3 +128,24 @@ def test_a_file_is_resumed_from_any_working_directory(speaker, photos, tmp_path,
     for out in ("../here.csv", "../results/there.csv"):
         again = caption_files(speaker, "a.jpg", "awe", out=out)
         assert (again.rows, again.resumed) == ([], 1)
+
+
+@pytest.mark.parametrize("image", ["photos/a.jpg", "elsewhere.jpg"])
+@pytest.mark.parametrize("end", ["", "\n", "\r\n"])
+def test_a_persons_annotations_are_left_as_they_are(speaker, photos, tmp_path, image, end):
+    for name, content in [
+        ("mine.csv", f"image,emotion,caption\r\n{image},awe,Written by a person.{end}"),
+        ("mine.jsonl", json.dumps({"image": image, "emotion": "awe", "caption": "Written by a person."}) + end),
+    ]:
+        (tmp_path / name).write_bytes(content.encode())
+        with pytest.raises(InputError, match="a person's"):
+            caption_files(speaker, photos, "awe", out=tmp_path / name)
+        assert (tmp_path / name).read_bytes() == content.encode()
+
+
+@pytest.mark.parametrize("suffix", ["csv", "jsonl"])
+def test_two_runs_on_one_file_keep_each_others_rows(tmp_path, suffix):
+    a, b, c = (CaptionRow(str(tmp_path / name), "awe", f"说 {name}") for name in "abc")
+    first, second = (CaptionFile(tmp_path / f"all.{suffix}", lambda row: None) for _ in range(2))
+    assert (first.append([a]), second.append([a, b]), first.append([c])) == ([a], [b], [c])
+    assert read_captions(first.path, predicted=True).column("text") == ["说 a", "说 b", "说 c"]

@@ -8,13 +8,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from artemis_hf.data.catalog import ImageCatalog
+from artemis_hf.data.catalog import identify as identify_paintings
+from artemis_hf.data.matching import Matcher
 from artemis_hf.data.names import Name, match_key
 
 
 def identify(files, *names, roots=None):
     """For each name, its id and file, or its problem."""
     names = [Name(*name) for name in names]
-    found, problems = ImageCatalog(roots or [files.images]).identify(names)
+    matches = ImageCatalog(roots or [files.images]).match(names)
+    found, problems = identify_paintings(matches), matches.problems
     return [
         (found[name].name.id, found[name].path.relative_to(files.images).as_posix())
         if name in found
@@ -100,3 +103,58 @@ def test_names_cannot_leave_the_folder(files):
     files.paint("Pop/a", "../outside")
     names = [("", "../outside"), ("..", "outside"), ("Pop", "../../outside"), ("", str(files.folder / "outside.jpg"))]
     assert all(problem.startswith("No image") for problem in identify(files, *names))
+
+
+def as_copied(name):
+    """As one WikiArt copy has it: UTF-8 read as cp866, and that read as cp437."""
+    return name.encode().decode("cp866").encode().decode("cp437")
+
+
+@pytest.mark.parametrize(
+    ("name", "on_disk"),
+    [
+        ("zoã©-mã¼ller_barn", as_copied("zoã©-mã¼ller_barn")),
+        ("zoé_barn", as_copied("zoe\u0301_barn")),
+        ("zoã©_barn", "zoe_barn"),
+        ("zoé_barn", "zo__barn"),
+        ("ann_l'atelier", "ann_latelier"),
+        ("ann_no-title-17", "ann_no_title_17"),
+    ],
+)
+def test_a_mangled_copy_is_found_and_reported(files, name, on_disk):
+    files.paint(f"New-Realism/{on_disk}", "New-Realism/other")
+    report = files.prepare(files.v1(("New_Realism", name, "awe", "x")), strict=True)
+    assert files.column("painting_id") == [f"New_Realism/{name}"]
+    assert "ASCII letters and digits alone: 1" in report.summary()
+
+
+@pytest.mark.parametrize(
+    ("names", "on_disk", "found"),
+    [
+        (["a-b"], ["a_b", "ab"], []),
+        (["a_1-11", "a_11-1"], ["a_11-1"], ["a_11-1"]),
+        (["a-b", "a'b"], ["a_b"], []),
+        (["img_谷仓"], ["img_码头"], []),
+        (["1-11"], ["11-1"], []),
+    ],
+)
+def test_letters_and_digits_decide_only_where_nothing_else_could_be_meant(names, on_disk, found):
+    matches = Matcher(on_disk).match(Name("", name) for name in names)
+    assert [name.id for name in matches.found] == found
+    assert len(matches.problems) == len(names) - len(found)
+
+
+def test_an_id_is_found_from_a_longer_or_shorter_path_but_not_from_two():
+    matcher = Matcher(["Pop/a", "a", "Cubism/b", "Pop/b", "c.jpg"])
+    names = [Name("", name) for name in ("/data/Pop/a.jpg", "photos/a.png", "b", "cats/c.jpg", "dogs/c.jpg")]
+    matches = matcher.match(names)
+    assert matches.found == {names[0]: "Pop/a", names[1]: "a"}
+    assert "Both Cubism/b and Pop/b" in matches.problems[names[2]]
+
+
+def test_thousands_of_files_of_one_name_are_not_compared_with_each_other(monkeypatch):
+    compared, narrow = [], Matcher._narrow
+    monkeypatch.setattr(Matcher, "_narrow", lambda *given: compared.append(len(given[2])) or narrow(*given))
+    paths = [f"{number}/image.png" for number in range(2000)]
+    assert list(Matcher(paths).match(Name("", path) for path in paths).found.values()) == paths
+    assert sum(compared) == 2000

@@ -1,11 +1,15 @@
+import io
+import logging
 import struct
 import zlib
 
 import numpy as np
 import pytest
+import torch
 from PIL import Image
 
 from artemis_hf.data import find_images, open_image
+from artemis_hf.data.images import as_pictures, as_rgb
 from artemis_hf.errors import InputError
 
 
@@ -96,3 +100,52 @@ def test_find_images_refuses_to_find_nothing(tmp_path):
     for paths, cause in (([tmp_path / "absent"], "does not exist"), ([tmp_path], "holds no images"), ([], "No images")):
         with pytest.raises(InputError, match=cause):
             find_images(paths)
+
+
+RAMP = np.linspace(0, 1, 64 * 64, dtype=np.float32).reshape(64, 64)
+DEEP = {
+    "overshoot": RAMP * 1.02,
+    "high range": RAMP * 3,
+    "infinite": np.where(RAMP > 0, RAMP, np.inf),
+    **{f"{bits} bits": (RAMP * (2**bits - 1)).round().astype(np.uint16) for bits in (8, 10, 12, 14, 16)},
+    "12 bits in 32": (RAMP * 4095).astype(np.int32),
+}
+
+
+@pytest.mark.parametrize("name", DEEP)
+def test_deep_tiffs_run_from_black_to_white(tmp_path, name):
+    Image.fromarray(DEEP[name]).save(tmp_path / "ramp.tif")
+    np.testing.assert_allclose(np.asarray(open_image(tmp_path / "ramp.tif"))[..., 0], RAMP * 255, atol=6)
+
+
+def test_heic_opens_and_other_formats_are_reported(tmp_path, caplog):
+    Image.new("RGB", (32, 16), (200, 100, 50)).save(tmp_path / "IMG_1.HEIC", format="HEIF")
+    (tmp_path / "IMG_2.CR3").touch()
+    logging.getLogger("artemis_hf.data.images").addHandler(caplog.handler)
+    (found,) = find_images([tmp_path])
+    assert open_image(found).getpixel((8, 8)) == pytest.approx((200, 100, 50), abs=4)
+    assert "IMG_2.CR3" in caplog.text
+
+
+def test_dead_links_are_found_and_then_reported(tmp_path):
+    (tmp_path / "dangling.jpg").symlink_to("gone.jpg")
+    (tmp_path / "loop.jpg").symlink_to("loop.jpg")
+    found = find_images(find_images([tmp_path]))
+    assert len(found) == 2
+    for path in found:
+        with pytest.raises(InputError, match="Cannot read"):
+            open_image(path)
+
+
+def test_pictures_in_memory():
+    pixels = np.random.default_rng(0).integers(256, size=(5, 6, 3), dtype=np.uint8)
+    Image.fromarray(pixels).save(file := io.BytesIO(), "PNG")
+    first = torch.from_numpy(pixels).permute(2, 0, 1)
+    content = file.getvalue()
+    for picture in (pixels, pixels / 255, pixels.astype(int), first, first / 255, content, {"bytes": content}, file):
+        (only,) = as_pictures(picture)
+        np.testing.assert_array_equal(as_rgb(only), pixels)
+    assert len(as_pictures(torch.stack([first, first]))) == 2
+    for bad, cause in ((pixels / 128 - 1, "normalising"), (np.zeros((5, 6, 7)), "Reshape"), (3, "cannot be")):
+        with pytest.raises(InputError, match=cause):
+            as_rgb(bad)

@@ -112,6 +112,6 @@ def test_replaces_a_damaged_dataset_but_not_a_newer_one(files, v1):
     with pytest.raises(InputError, match="never replaces"):
         files.prepare(v1, synthetic=True)
     assert files.prepare(v1).rows == 3
-    (files.out / "artemis-dataset.json").write_text(json.dumps({"format_version": 2}))
+    (files.out / "artemis-dataset.json").write_text(json.dumps({"format_version": 3}))
     with pytest.raises(InputError, match="Upgrade artemis-hf"):
         files.prepare(v1)

@@ -80,11 +80,11 @@ def test_meteor_without_its_tables(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("line", "message"),
     [
-        ('{"prediction": "a", "references": "a"}', "line 2: the references must be a list"),
-        ('{"prediction": "a", "references": []}', "line 2: the references must be a list"),
+        ('{"prediction": "a", "references": [["a"]]}', "line 2: a list holds"),
+        ('{"prediction": "a", "references": []}', "line 2 has no `references`"),
         ('{"prediction": "a"}', "line 2 has no `references`"),
         ('{"prediction": null, "references": ["a"]}', "line 2 has no `prediction`"),
-        ('{"prediction": "a", "references": ["a"], "emotion": "joy"}', "line 2: Unknown emotion"),
+        ('{"prediction": ["a", "b"], "references": ["a"]}', "line 2 has 2 captions"),
         ('{"prediction": "a", "references": ["a"], "emotion": "awe"}', "line 1 has no `emotion`"),
         ('{"prediction": "a", "references": ["a"], "reference_emotions": []}', "one emotion for each"),
         (json.dumps({"prediction": "a " * 6000, "references": ["a"]}), "over the limit"),
@@ -135,3 +135,108 @@ def test_pairing_by_line_is_said_and_a_huge_file_is_not_read(tmp_path):
         file.truncate(300_000_001)
     with pytest.raises(InputError, match="over the limit of 300 MB"):
         score_file(path)
+
+
+SAID = {"barn.jpg": "a red barn", "pier.jpg": "it's a grey pier"}
+WANTED = {name: ["other words", text] for name, text in SAID.items()}
+PAIRS = [(name, index, text) for name, texts in WANTED.items() for index, text in enumerate(texts)]
+REFERENCE_LAYOUTS = {
+    "token.txt": "".join(f"{name}#{index}\t{text}\n" for name, index, text in PAIRS),
+    "piped.csv": "image_name| comment_number| comment\n" + "".join(f"{a}| {b}| {c}\n" for a, b, c in PAIRS),
+    "wide.csv": "file_name,caption_0,caption_1\n" + "".join(f"{a},{b},{c}\n" for a, (b, c) in WANTED.items()),
+    "pandas.csv": "image,reference,reference.1\n" + "".join(f"{a},{b},{c}\n" for a, (b, c) in WANTED.items()),
+    "lists.tsv": "image\tcaptions\n" + "".join(f"{name}\t{texts}\n" for name, texts in WANTED.items()),
+    "numpy.tsv": "image\traw\n" + "".join(f"{name}\t[{a!r} {b!r}]\n" for name, (a, b) in WANTED.items()),
+    "artemis.csv": "art_style,painting,utterance\n" + "".join(f"Pop,{a[:-4]},{c}\n" for a, _, c in PAIRS),
+    "dictionary.json": json.dumps(WANTED),
+    "strings.json": json.dumps(SAID),
+    "scorer.json": json.dumps({name: [{"caption": text} for text in texts] for name, texts in WANTED.items()}),
+    "row-ids.json": json.dumps([{"id": 3 - n, "image_path": a, "text": c} for n, (a, _, c) in enumerate(PAIRS)]),
+    "coco.json": json.dumps(
+        {
+            "images": [{"id": number, "file_name": name} for number, name in enumerate(SAID)],
+            "annotations": [{"image_id": list(SAID).index(name), "caption": text} for name, _, text in PAIRS],
+        }
+    ),
+    "karpathy.json": json.dumps(
+        {
+            "images": [
+                {"imgid": 1 - n, "cocoid": n, "filename": name, "sentences": [{"raw": text} for text in texts]}
+                for n, (name, texts) in enumerate(WANTED.items())
+            ]
+        }
+    ),
+}
+
+
+@pytest.mark.parametrize("name", REFERENCE_LAYOUTS)
+def test_the_fields_reference_layouts(tmp_path, name):
+    (tmp_path / name).write_text(REFERENCE_LAYOUTS[name])
+    rows = [{"id": n, "image": f"wikiart/Pop/{image}", "caption": text} for n, (image, text) in enumerate(SAID.items())]
+    (tmp_path / "mine.jsonl").write_text(json_lines(rows))
+    result = score_file(tmp_path / "mine.jsonl", tmp_path / name, ["rouge_l"])
+    assert (result["items"], result["rouge_l"], result["notes"]) == (2, pytest.approx(1), [])
+    assert "image from `image`; caption from `caption`" in result["columns"][0]
+    if name in ("coco.json", "karpathy.json"):
+        rows = [{"image_id": float(number), "caption": text} for number, text in enumerate(SAID.values())]
+        (tmp_path / "mine.jsonl").write_text(json_lines(rows))
+        assert score_file(tmp_path / "mine.jsonl", tmp_path / name, ["rouge_l"])["rouge_l"] == pytest.approx(1)
+
+
+def test_repeats_and_ambiguous_names_are_named(tmp_path):
+    mine, known = tmp_path / "mine.csv", tmp_path / "known.json"
+    known.write_text(json.dumps({"Pop/a": "red", "Cubism/a": "blue", "b": "green"}))
+    mine.write_text("image,caption\nPop/a,red\nb,no\nPop/a.jpg,red\nb,green\n")
+    result = score_file(mine, known, ["rouge_l"])
+    assert (result["items"], result["rouge_l"]) == (3, pytest.approx(2 / 3))
+    assert "'Pop/a' at" in result["notes"][0] and "'b' at" in result["notes"][1]
+    mine.write_text("image,caption\na,red\n")
+    with pytest.raises(InputError, match=r"line 2: .*Both"):
+        score_file(mine, known)
+    for text, cause in [
+        ('{"a": "x", "a": "y"}', "'a' is repeated"),
+        ('[{"image": "a", "references": ["x"], "reference_emotions": 3}]', "must be a list"),
+        ('[{"image_id": ' + "9" * 5000 + "}]", "too long a number"),
+    ]:
+        known.write_text(text)
+        with pytest.raises(InputError, match=rf"known\.json.*{cause}"):
+            score_file(mine, known)
+
+
+def test_a_caption_meets_only_references_of_its_language(tmp_path):
+    mine, known = tmp_path / "mine.csv", tmp_path / "known.csv"
+    known.write_text("image,caption,language\na,la casa roja,spanish\na,the red house,english\na,红色的房子,chinese\n")
+    mine.write_text("image,caption,language\na,the red house,es\na,the red house,en\na,红色的房子。,zh\n")
+    result = score_file(mine, known, ["rouge_l", "meteor"])
+    assert (result["rouge_l"], result["meteor"]) == (pytest.approx(2 / 3), None)
+    assert "tokenizer:intl-words+ptb+zh-words|language:en+es+zh" in result["signature"]
+    assert score_file(mine, known, ["rouge_l"], language="Spanish")["rouge_l"] == 0
+    mine.write_text("image,caption\na,la casa roja\n")
+    assert "mix languages" in score_file(mine, known, ["rouge_l"])["notes"][0]
+    assert score_file(mine, known, ["rouge_l"], language="en")["rouge_l"] == 0
+
+
+@pytest.mark.parametrize(
+    ("said", "wanted", "bleu_1", "tokenizer"),
+    [
+        ("傍晚的谷仓非常安静。", "傍晚的谷仓很安静。", 7 / 9, "zh-words"),
+        ("あかいふね。", "あおいふね。", 4 / 5, "char-words"),
+        ("မီး နီ ပူ ကြီး", "မိုး နာ ပဲ ကြာ", 0, "intl-words"),
+    ],
+)
+def test_scripts_that_cocos_tokenizer_would_mangle(tmp_path, said, wanted, bleu_1, tokenizer):
+    (path := tmp_path / "a.jsonl").write_text(json_lines([{"prediction": said, "references": wanted}]), "utf-8")
+    result = score_file(path, metrics=["bleu"])
+    assert result["bleu_1"] == pytest.approx(bleu_1, abs=1e-6)
+    assert f"tokenizer:{tokenizer}|" in result["signature"]
+    assert tokenizer in score_file(path, metrics=["bleu"], tokenizer="ptb")["notes"][0]
+
+
+def test_a_files_own_emotions_get_a_breakdown(tmp_path):
+    rows = [item | {"emotion": label} for item, label in zip(ITEMS, ["Joy", "dread", "joy"], strict=True)]
+    (path := tmp_path / "a.jsonl").write_text(json_lines(rows), "utf-8")
+    result = score_file(path, metrics=["rouge_l"])
+    assert result["per_emotion"]["rouge_l"]["emotions"] == {"Joy": pytest.approx(1.5 * ROUGE), "dread": 0}
+    assert "'Joy' is not an ArtEmis emotion" in result["notes"][0]
+    sides = score_file(path, metrics=["rouge_l"], emotions="joy:positive,dread:negative")["per_emotion"]["rouge_l"]
+    assert sides["sentiments"]["negative"] == 0

@@ -105,7 +105,6 @@ def test_the_example_on_the_card_runs_and_its_keys_are_documented(request, name)
     ("name", "arguments", "message"),
     [
         ("bleu", {"predictions": "ab", "references": [["a"], ["b"]]}, "bare string"),
-        ("bleu", {"predictions": ["a"], "references": ["a"]}, "bare string"),
         ("bleu", {"predictions": ["a", "b"], "references": [["a"]]}, "2 predictions but 1"),
         ("bleu", {"predictions": ["a", "b"], "references": [["a"], []]}, "Item 1 has no references"),
         ("bleu", {"predictions": ["a", 3], "references": [["a"], ["3"]]}, r"`predictions\[1\]` is 3"),
@@ -131,8 +130,8 @@ def test_bad_input_is_named(name, arguments, message):
 def test_a_refused_call_loses_nothing_and_a_module_can_be_used_again():
     module = metrics.load("rouge_l", keep_in_memory=True)
     module.add(prediction="a dog", reference=["a dog"])
-    with pytest.raises(InputError, match="bare string"):
-        module.add(prediction="a cat", reference="a dog")
+    with pytest.raises(InputError, match="not text"):
+        module.add(prediction="a cat", reference=[None])
     with pytest.raises(InputError, match="pass options to `compute`"):
         module.add_batch(predictions=["a cat"], references=[["a dog"]], per_item=True)
     assert module.compute(predictions=["cow"], references=[["hen"]]) == {"rouge_l": 0.5}

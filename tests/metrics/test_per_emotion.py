@@ -53,7 +53,6 @@ def test_references_of_other_emotions_do_not_count(fear, awe):
         (["joy"], None, "Unknown emotion 'joy'"),
         ([9], None, "Unknown emotion 9"),
         (["fear", "awe"], None, "1 predictions but 2"),
-        (["fear"], ["fear"], "bare string"),
         (["fear"], [["fear", "awe"]], "Item 0: Got 1 references but 2"),
         (["fear"], [["awe"]], "Item 0 has no reference with its emotion"),
     ],

@@ -96,7 +96,6 @@ def test_arrays_and_tuples_count_as_lists(stored, items):
         ({"predictions": "a dog"}, "`predictions` must be a list, not the bare string"),
         ({"predictions": [None]}, r"`predictions\[0\]` is None"),
         ({"predictions": [], "references": []}, "nothing to score"),
-        ({"references": ["a dog"]}, r"`references\[0\]` must be a list, not the bare string"),
         ({"references": {0: ["a dog"]}}, "not dict"),
         ({"references": [["a"], ["b"]]}, "1 predictions but 2 entries"),
         ({"references": [[]]}, "Item 0 has no references"),

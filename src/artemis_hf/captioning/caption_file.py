@@ -1,18 +1,23 @@
 """The CSV or JSON Lines file of captions that `caption --out` writes, and goes on with."""
 
 import csv
+import hashlib
 import io
 import json
 import os
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import asdict, astuple, dataclass, replace
 from pathlib import Path
 
+import portalocker
+
+from artemis_hf.data.captions import FORMULA_STARTS, unguarded
 from artemis_hf.errors import InputError
-from artemis_hf.storage import check_writable
+from artemis_hf.storage import cache_dir, check_writable
 
 _COLUMNS = ["image", "emotion", "caption"]
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+_CHECKED_ROWS = 3
 
 
 @dataclass(frozen=True)
@@ -21,75 +26,120 @@ class CaptionRow:
     emotion: str | None
     caption: str
 
+    @property
+    def key(self) -> tuple[str, str | None]:
+        """Equal for rows about the same file and emotion."""
+        return os.path.realpath(self.image), self.emotion
+
 
 class CaptionFile:
-    """Rows are only ever added. An image's path is absolute, or leads from the file's own folder.
+    """Rows are only ever added, by any number of processes. An image's path is absolute, or leads from the file.
 
-    A last row without its line break may have been cut short. It is dropped, when the next row comes, if it cannot be
-    read or is one that `will_redo` accepts.
+    A person's annotations have the same columns, so a file is taken for the speaker's own only if `say_again`, which
+    gives None where it cannot tell, repeats one of its captions, or if the cache remembers writing its first row.
     """
 
-    def __init__(self, path: Path, will_redo: Callable[[CaptionRow], bool]) -> None:
+    def __init__(self, path: Path, say_again: Callable[[CaptionRow], str | None]) -> None:
         if path.suffix.lower() not in (".csv", ".jsonl", ".ndjson"):
             raise InputError(f"Cannot tell the format of {path}. End its name in .csv or .jsonl.")
         check_writable(path)
-        self.path, self._is_csv = path, path.suffix.lower() == ".csv"
-        content = path.read_bytes() if path.exists() else b""
-        self._whole, self._line_break = content.rfind(b"\n") + 1, ""
-        rows = self._parse(content[: self._whole])
-        if rows is None or (not self._whole and not self._could_begin(content)):
-            raise InputError(f"{path} exists and is not a captions file of artemis-hf. Choose another --out.")
-        with_last = self._parse(content) if self._whole < len(content) else None
-        if with_last and len(with_last) > len(rows) and not will_redo(self._located(with_last[-1])):
-            rows, self._whole, self._line_break = with_last, len(content), "\r\n" if self._is_csv else "\n"
-        self.rows = list(map(self._located, rows))
+        self.path, self._is_csv, self._say_again = path, path.suffix.lower() == ".csv", say_again
+        self._read(path.read_bytes() if path.exists() else b"")
 
-    def append(self, rows: Sequence[CaptionRow]) -> None:
-        if self.path.parent.resolve() != Path.cwd():
-            rows = [replace(row, image=str(Path(row.image).absolute())) for row in rows]
-        text = io.StringIO()
-        text.write(self._line_break)
-        self._line_break = ""
-        if self._is_csv:
-            csv.writer(text).writerows([*([] if self._whole else [_COLUMNS]), *map(_cells, rows)])
-        else:
-            text.writelines(json.dumps(asdict(row)) + "\n" for row in rows)
+    def _read(self, content: bytes) -> None:
+        """A last row without its line break is written anew only if it is unreadable, or the start of its caption."""
+        self._size, self._kept, self._line_break = len(content), content.rfind(b"\n") + 1, b""
+        self._mended: list[CaptionRow] = []
+        rows = self._parse(content[: self._kept])
+        if rows is None or (not self._kept and not self._could_begin(content)):
+            raise InputError(f"{self.path} exists and is not a captions file of artemis-hf. Choose another --out.")
+        for last in (self._parse(content) or [])[len(rows) :] if self._kept < len(content) else []:
+            whole = self._say_again(last)
+            if whole and whole.startswith(last.caption):
+                last = replace(last, caption=whole)
+                self._mended = [last]
+            else:
+                self._kept, self._line_break = len(content), b"\r\n" if self._is_csv else b"\n"
+            rows.append(last)
+        typed = self._is_csv and b"\r\n" not in content  # A nearest neighbour can repeat a person's very words.
+        if rows and not (self._is_speakers(rows) and (not typed or _receipt(rows[0]).exists())):
+            raise InputError(f"{self.path} holds a person's or another speaker's captions. Choose another --out.")
+        self.done = {row.key for row in rows}
+
+    def append(self, rows: Sequence[CaptionRow]) -> list[CaptionRow]:
+        """Adds the rows that the file lacks, and returns them. A last row that was cut short is completed."""
+        if not rows and not self._mended:
+            return []
         self.path.parent.mkdir(parents=True, exist_ok=True)
-        with self.path.open("ab") as file:
-            file.truncate(self._whole)
-            self._whole += file.write(text.getvalue().encode("utf-8", "surrogateescape"))
+        with self.path.open("a+b") as file:
+            with suppress(portalocker.LockException):  # Some network disks have no locks.
+                portalocker.lock(file, portalocker.LOCK_EX)
+            if file.seek(0, os.SEEK_END) != self._size:  # Another run has written since.
+                file.seek(0)
+                self._read(file.read())
+            new = [row for row in rows if row.key not in self.done]
+            if not new and not self._mended:
+                return []
+            if not self.done:
+                with suppress(OSError):
+                    _receipt(new[0]).touch()
+            file.truncate(self._kept)
+            self._size = self._kept = self._kept + file.write(self._line_break + self._encoded(self._mended + new))
+        self._line_break, self._mended = b"", []
+        self.done |= {row.key for row in new}
+        return new
+
+    def _is_speakers(self, rows: list[CaptionRow]) -> bool:
+        told = False
+        for row in rows[:: max(1, len(rows) // _CHECKED_ROWS)][:_CHECKED_ROWS]:
+            if (caption := self._say_again(row)) == row.caption:
+                return True
+            told |= caption is not None
+        return not told and _receipt(rows[0]).exists()
+
+    def _could_begin(self, content: bytes) -> bool:
+        start = ",".join(_COLUMNS).encode() + b"\r" if self._is_csv else b'{"image": '
+        if start.startswith(content):
+            return True
+        is_foreign = self._parse(content) is None and content.rstrip().endswith(b"}")  # whole, and yet no row
+        return not self._is_csv and content.startswith(start) and not is_foreign
+
+    def _parse(self, content: bytes) -> list[CaptionRow] | None:
+        text = content.decode("utf-8-sig", "surrogateescape")
+        try:
+            if not self._is_csv:
+                return [self._located(CaptionRow(**json.loads(line))) for line in text.split("\n") if line.strip()]
+            header, *lines = list(filter(None, csv.reader(io.StringIO(text, newline=""), strict=True))) or [_COLUMNS]
+            rows = [CaptionRow(image, emotion or None, unguarded(caption)) for image, emotion, caption in lines]
+            return list(map(self._located, rows)) if header == _COLUMNS else None
+        except (ValueError, TypeError, csv.Error):
+            return None
 
     def _located(self, row: CaptionRow) -> CaptionRow:
         """Version 0.1 wrote paths that lead from the working directory, so a path that leads nowhere stays as it is."""
         path = self.path.parent / row.image
         return replace(row, image=str(path)) if os.path.lexists(path) else row
 
-    def _could_begin(self, content: bytes) -> bool:
-        start = ",".join(_COLUMNS).encode() + b"\r" if self._is_csv else b'{"image": '
-        return start.startswith(content) or (not self._is_csv and content.startswith(start) and self._is_ours(content))
-
-    def _is_ours(self, line: bytes) -> bool:
-        """Not if it is whole, and yet no row."""
-        return self._parse(line) is not None or not line.rstrip().endswith(b"}")
-
-    def _parse(self, content: bytes) -> list[CaptionRow] | None:
-        text = content.decode("utf-8-sig", "surrogateescape")
-        try:
-            if not self._is_csv:
-                return [CaptionRow(**json.loads(line)) for line in text.split("\n") if line.strip()]
-            header, *lines = list(filter(None, csv.reader(io.StringIO(text, newline=""), strict=True))) or [_COLUMNS]
-            rows = [CaptionRow(image, emotion or None, _unguarded(caption)) for image, emotion, caption in lines]
-        except (ValueError, TypeError, csv.Error):
-            return None
-        return rows if header == _COLUMNS else None
+    def _encoded(self, rows: Sequence[CaptionRow]) -> bytes:
+        if self.path.parent.resolve() != Path.cwd():
+            rows = [replace(row, image=str(Path(row.image).absolute())) for row in rows]
+        text = io.StringIO()
+        if self._is_csv:
+            csv.writer(text).writerows([*([] if self._kept else [_COLUMNS]), *map(_cells, rows)])
+        else:
+            text.writelines(json.dumps(asdict(row), ensure_ascii=False) + "\n" for row in rows)
+        return text.getvalue().encode("utf-8", "surrogateescape" if self._is_csv else "backslashreplace")
 
 
 def _cells(row: CaptionRow) -> list[str]:
     """A spreadsheet would run a cell that starts like a formula. "./" leaves a path what it was."""
     image, emotion, caption = astuple(row)
-    guarded_image = f"./{image}" if image.startswith(_FORMULA_STARTS) else image
-    return [guarded_image, emotion or "", f"'{caption}" if caption.startswith(_FORMULA_STARTS) else caption]
+    guarded_image = f"./{image}" if image.startswith(FORMULA_STARTS) else image
+    return [guarded_image, emotion or "", f"'{caption}" if caption.startswith(FORMULA_STARTS) else caption]
 
 
-def _unguarded(caption: str) -> str:
-    return caption[1:] if caption.startswith("'") and caption[1:].startswith(_FORMULA_STARTS) else caption
+def _receipt(row: CaptionRow) -> Path:
+    return (
+        cache_dir("captions")
+        / hashlib.sha256(ascii((Path(row.image).name, row.emotion, row.caption)).encode()).hexdigest()
+    )

@@ -1,6 +1,5 @@
 """Captions for many files: broken ones are skipped, and an output file is resumed."""
 
-import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -18,7 +17,6 @@ from artemis_hf.emotions import EMOTIONS
 from artemis_hf.errors import InputError
 
 _BATCH_PIXELS = 100_000_000
-_CHECKED_ROWS = 3
 
 _Say = Callable[..., list[Caption]]
 
@@ -53,32 +51,22 @@ def caption_files(
     speaker.require_contrast(contrast)
     say = partial(speaker.caption, contrast=contrast)
     files = find_images([paths] if isinstance(paths, str | Path) else paths)
-    real = {os.path.realpath(path) for path in files}
-
-    def will_redo(row: CaptionRow) -> bool:
-        return os.path.realpath(row.image) in real and row.emotion in wanted
-
-    output = None if out is None else CaptionFile(Path(out), will_redo)
-    done = set()
-    if output is not None:
-        _require_same_speaker(speaker, say, output)
-        done = {(os.path.realpath(row.image), row.emotion) for row in output.rows}
+    output = None if out is None else CaptionFile(Path(out), partial(_say_again, speaker, say))
     result, each = CaptionedFiles(), len(wanted) if classifier is None else 1
     batch: dict[Path, Image.Image] = {}
 
     def flush() -> None:
         rows = _rows(say, batch, wanted) if classifier is None else _predicted_rows(say, batch, classifier)
-        rows = [row for row in rows if (os.path.realpath(row.image), row.emotion) not in done]
         batch.clear()
-        if output is not None and rows:
-            output.append(rows)
+        if output is not None:
+            rows = output.append(rows)
         result.rows += rows
         if on_row is not None:
             for row in rows:
                 on_row(row)
 
     for path in tqdm(files, desc="Images", unit="image", leave=False, disable=None if output else True):
-        known = sum((os.path.realpath(path), emotion) in done for emotion in wanted)
+        known = sum(CaptionRow(str(path), emotion, "").key in output.done for emotion in wanted) if output else 0
         result.resumed += min(known, each)
         if known < each:
             try:
@@ -106,17 +94,13 @@ def _predicted_rows(say: _Say, images: dict[Path, Image.Image], classifier: Imag
     return [rows[path] for path in images]
 
 
-def _require_same_speaker(speaker: Speaker, say: _Say, output: CaptionFile) -> None:
-    """Going on with another speaker would mix two systems in one file. A few captions, written again, tell."""
-    if speaker.model.generation_config.do_sample or speaker.model.dtype != torch.float32:  # it cannot repeat itself
-        return
-    same = []
-    for row in output.rows[:: max(1, len(output.rows) // _CHECKED_ROWS)][:_CHECKED_ROWS]:
-        try:
-            image = open_image(row.image)
-        except InputError:
-            continue
-        fits = (row.emotion is None) == (not speaker.emotions)
-        same.append(fits and say(image, row.emotion)[0].text == row.caption)
-    if same and not any(same):
-        raise InputError(f"{output.path} holds another speaker's captions. Choose another --out, or delete it.")
+def _say_again(speaker: Speaker, say: _Say, row: CaptionRow) -> str | None:
+    """What the speaker says for the row's image and emotion. None if the image is gone or the answer proves nothing."""
+    if row.emotion not in (speaker.emotions or [None]):
+        return ""
+    try:
+        caption = say(open_image(row.image), row.emotion)[0].text if Path(row.image).is_file() else None
+    except InputError:
+        return None
+    repeats_itself = not speaker.model.generation_config.do_sample and speaker.model.dtype == torch.float32
+    return caption if repeats_itself or caption == row.caption else None

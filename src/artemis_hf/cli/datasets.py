@@ -1,14 +1,14 @@
 """The `prepare` command."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
 
 def prepare(
     csvs: Annotated[
-        list[Path], Argument(metavar="CSV...", help="The v1 CSV, Contrastive.csv, a preprocessed CSV or your own.")
+        list[Path], Argument(metavar="CSV...", help="The v1 CSV, Contrastive.csv, or your own CSV or JSON file.")
     ],
     images: Annotated[list[Path], Option(help="The folder of images. Repeat it for several.")],
     splits: Annotated[Path | None, Option(help="A CSV with each painting's split, in place of a seeded draw.")] = None,
@@ -18,10 +18,13 @@ def prepare(
     trim_combined: Annotated[
         bool, Option("--trim-combined", help="Cut `combined` to the size of v1, as the paper does.")
     ] = False,
+    emotions: Annotated[
+        str | None, Option(help="Your own labels: wonder:positive,unease:negative,boredom. By default ArtEmis's nine.")
+    ] = None,
+    language: Annotated[str | None, Option(help="Keep only this language's rows, or name the files' language.")] = None,
 ) -> None:
     """Build a dataset folder from annotation files and images."""
     from artemis_hf import data
 
-    print(
-        data.prepare(csvs, images, out, splits=splits, seed=seed, strict=strict, trim_combined=trim_combined).summary()
-    )
+    options: dict[str, Any] = {"splits": splits, "seed": seed, "strict": strict, "trim_combined": trim_combined}
+    print(data.prepare(csvs, images, out, emotions=emotions, language=language, **options).summary())

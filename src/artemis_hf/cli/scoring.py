@@ -61,12 +61,26 @@ def score(
     file: Annotated[Path, Argument(help="Captions, as JSON Lines, a COCO results file or CSV.")],
     references: Annotated[Path | None, Option(help="The references, if FILE has none: COCO annotations, say.")] = None,
     metrics: Annotated[str | None, Option(help=f"{_METRICS}, with commas.")] = None,
+    tokenizer: Annotated[
+        str | None, Option(help="ptb, or sacrebleu's: zh, intl, char... By default one that suits the text.")
+    ] = None,
+    language: Annotated[str | None, Option(help="Score only this language, or name the files' language.")] = None,
+    emotions: Annotated[str | None, Option(help="Your own labels, as for `prepare`.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Score any system's captions as the COCO scorer does."""
     from artemis_hf import evaluation
 
-    result = evaluation.score_file(file, references, None if metrics is None else metrics.split(","))
+    result = evaluation.score_file(
+        file,
+        references,
+        None if metrics is None else metrics.split(","),
+        tokenizer=tokenizer,
+        language=language,
+        emotions=emotions,
+    )
+    for text in result["columns"]:
+        note(f"Read {text}")
     for text in result["notes"]:
         note(f"Warning: {text}")
     if as_json:

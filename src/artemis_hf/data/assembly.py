@@ -1,6 +1,7 @@
 """From annotation files and image folders to a dataset's contents: find the usable rows, and list the others."""
 
 import hashlib
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,14 +9,15 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from artemis_hf.data.annotations import ARTEMIS, read_annotations
-from artemis_hf.data.catalog import ImageCatalog, Painting
+from artemis_hf.data.annotations import ARTEMIS, in_language, read_annotations
+from artemis_hf.data.catalog import ImageCatalog, identify
 from artemis_hf.data.contents import Contents, join_contents
 from artemis_hf.data.image_store import store_images
 from artemis_hf.data.images import find_images
 from artemis_hf.data.names import Name, readable
-from artemis_hf.data.splits import C40_ANNOTATIONS, read_splits, seeded_splits, stated_splits
+from artemis_hf.data.splits import C40_ANNOTATIONS, complete_splits, read_splits, stated_splits
 from artemis_hf.data.tables import distinct, map_distinct
+from artemis_hf.emotions import EmotionSet
 from artemis_hf.errors import InputError
 
 Location = str | Path
@@ -55,16 +57,28 @@ def _paths(given: Location | Sequence[Location]) -> tuple[Path, ...]:
     return tuple(Path(path).expanduser() for path in ([given] if isinstance(given, Location) else given))
 
 
-def assemble(inputs: Inputs, store: Path, *, seed: int, strict: bool, trim_combined: bool) -> Contents:
+def assemble(
+    inputs: Inputs,
+    store: Path,
+    emotions: EmotionSet,
+    *,
+    language: str | None,
+    seed: int,
+    strict: bool,
+    trim_combined: bool,
+) -> Contents:
     """Read the files and store their images under `store`. Whatever can fail before decoding does so first."""
     catalog = ImageCatalog(inputs.image_folders)
-    rows = read_annotations(inputs.csvs)
+    rows, notes = read_annotations(inputs.csvs, catalog, emotions)
+    if language:
+        rows = in_language(rows, language)
     names = {packed: Name.unpack(packed) for column in ("name", "anchor") for packed in distinct(rows[column])}
-    found, unfound = catalog.identify(set(names.values()))
+    matches = catalog.match(names.values())
+    found, unfound = identify(matches), matches.problems
     if names and not found:
         raise InputError(
             f"No painting of {inputs.csvs[0]} has an image in {', '.join(map(str, inputs.image_folders))}. "
-            f"{next(unfound[name] for name in names.values())}"
+            f"{next(unfound[name] for name in names.values())} {' '.join(notes)}".strip()
         )
     ids = {
         packed: (found[name].name if name in found else name.without_extension()).id for packed, name in names.items()
@@ -75,7 +89,8 @@ def assemble(inputs: Inputs, store: Path, *, seed: int, strict: bool, trim_combi
     rows = _mark_images(rows, {packed: unfound[name] for packed, name in names.items() if name in unfound})
 
     if inputs.splits:
-        stated = _splits_from_file(inputs.splits, catalog, found)
+        files = {str(painting.path): painting.name.id for painting in found.values()}
+        stated = stated_splits(read_splits(inputs.splits, catalog, files))
         unlisted = f"The painting has no split in {inputs.splits}. Add it there."
         rows = _mark(rows, "problem", "painting_id", {id_: unlisted for id_ in ids.values() if id_ not in stated})
     else:
@@ -92,11 +107,13 @@ def assemble(inputs: Inputs, store: Path, *, seed: int, strict: bool, trim_combi
     rows = _mark_images(rows, {packed: broken[each.path] for packed, each in needed.items() if each.path in broken})
     _check(rows, strict)
 
-    problems = _problems(rows)
-    splits = _complete_splits(rows, stated, seed)
+    problems, crowded = _problems(rows), _crowded(rows)
     rows = rows.drop_columns(["name", "anchor"]).filter(pc.is_null(rows["problem"]))
     pictures = {each.name.id: (each.name, stored[each.path]) for each in needed.values() if each.path in stored}
-    return join_contents(rows, pictures, splits, problems, seed=seed, trim_combined=trim_combined)
+    hashes = {id_: pictures[id_][1].sha256 for id_ in distinct(rows["painting_id"])}
+    splits = complete_splits(hashes, stated, crowded, seed)
+    notes += [*map(readable, matches.notes), *_leaks(hashes, splits)]
+    return join_contents(rows, pictures, splits, problems, notes, emotions, seed=seed, trim_combined=trim_combined)
 
 
 def _mark(rows: pa.Table, column: str, key: str, problems: Mapping[str, str]) -> pa.Table:
@@ -135,17 +152,6 @@ def _check(rows: pa.Table, strict: bool) -> None:
         raise InputError(f"{first['file']}, line {first['line']}: {first['problem']} {scope}")
 
 
-def _splits_from_file(path: Path, catalog: ImageCatalog, found: Mapping[Name, Painting]) -> dict[str, str]:
-    """Names go through the catalog, so the file may spell them in any way that leads to the same image."""
-    ids = {painting.path: painting.name.id for painting in found.values()}
-
-    def identify(name: Name) -> str | None:
-        paths = [found[name].path] if name in found else catalog.candidates(name)
-        return ids.get(paths[0]) if len(paths) == 1 else None
-
-    return stated_splits(read_splits(path, identify))
-
-
 def _splits_from_rows(rows: pa.Table) -> dict[str, str]:
     columns = ["file", "painting_id", "split"]
     stating = rows.select([*columns, "line"]).filter(pc.not_equal(rows["split"], "")).drop_null()
@@ -153,10 +159,20 @@ def _splits_from_rows(rows: pa.Table) -> dict[str, str]:
     return stated_splits(zip(*groups.select(["file", "line_min", *columns[1:]]).to_pydict().values(), strict=True))
 
 
-def _complete_splits(rows: pa.Table, stated: Mapping[str, str], seed: int) -> dict[str, str]:
-    """Paintings with no stated split go to C40 if they have enough v1 annotations, and are drawn otherwise."""
-    counts = pc.value_counts(rows["painting_id"].filter(pc.equal(rows["source"], ARTEMIS)))
-    crowded = counts.field("values").filter(pc.greater_equal(counts.field("counts"), C40_ANNOTATIONS))
-    splits = dict.fromkeys(crowded.to_pylist(), "c40") | dict(stated)
-    usable = distinct(rows["painting_id"].filter(pc.is_null(rows["problem"])))
-    return splits | seeded_splits([id_ for id_ in usable if id_ not in splits], seed)
+def _crowded(rows: pa.Table) -> set[str]:
+    """The paintings with enough v1 annotations for C40. Those in different languages do not add up."""
+    rows = rows.filter(pc.equal(rows["source"], ARTEMIS))
+    keys = [name for name in ("painting_id", "language") if name in rows.column_names]
+    counts = rows.select(keys).group_by(keys, use_threads=False).aggregate([([], "count_all")])
+    return set(counts["painting_id"].filter(pc.greater_equal(counts["count_all"], C40_ANNOTATIONS)).to_pylist())
+
+
+def _leaks(hashes: Mapping[str, str], splits: Mapping[str, str]) -> list[str]:
+    """Stated splits are obeyed, even where they part identical images."""
+    places: dict[str, dict[str, str]] = defaultdict(dict)
+    for painting, sha256 in hashes.items():
+        places[sha256].setdefault(splits[painting], painting)
+    parted = [
+        " and ".join(f"{id_} ({split})" for split, id_ in each.items()) for each in places.values() if len(each) > 1
+    ]
+    return [f"Identical images that your splits part: {len(parted):,}, such as {first}." for first in parted[:1]]

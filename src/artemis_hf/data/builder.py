@@ -15,7 +15,7 @@ from artemis_hf.data.assembly import Inputs, Location, assemble
 from artemis_hf.data.contents import Contents
 from artemis_hf.data.credits import CITATION, HOMEPAGE, TERMS
 from artemis_hf.data.splits import PAINTINGS, SUBSETS
-from artemis_hf.emotions import EMOTIONS
+from artemis_hf.emotions import Emotions, EmotionSet
 from artemis_hf.errors import InputError
 
 _IMAGE_COLUMNS = {"file_name": "image", "anchor_image_file_name": "anchor_image"}
@@ -35,6 +35,8 @@ class ArtemisConfig(datasets.BuilderConfig):
     trim_combined: bool = False
     image_store: Location | None = None
     """Where the converted images go; by default, into the `datasets` cache."""
+    emotions: Emotions | None = None
+    language: str | None = None
 
     @property
     def inputs(self) -> Inputs:
@@ -42,7 +44,8 @@ class ArtemisConfig(datasets.BuilderConfig):
 
     def create_config_id(self, config_kwargs: dict[str, Any], custom_features: datasets.Features | None = None) -> str:
         """The stock id covers the paths alone, so the cache would serve stale rows after a file changes."""
-        return super().create_config_id({**config_kwargs, "inputs": self.inputs.signature()}, custom_features)
+        content = {"inputs": self.inputs.signature(), "emotions": repr(EmotionSet.of(self.emotions))}
+        return super().create_config_id(config_kwargs | content, custom_features)
 
 
 class ArtemisBuilder(datasets.ArrowBasedBuilder):
@@ -70,13 +73,19 @@ class ArtemisBuilder(datasets.ArrowBasedBuilder):
         """All subsets at once. The first use reads the files and stores the images."""
         config = self.config
         return assemble(
-            config.inputs, self._store, seed=config.seed, strict=config.strict, trim_combined=config.trim_combined
+            config.inputs,
+            self._store,
+            EmotionSet.of(config.emotions),
+            language=config.language,
+            seed=config.seed,
+            strict=config.strict,
+            trim_combined=config.trim_combined,
         )
 
     def table(self, subset: str, split: str) -> pa.Table:
         """A split's rows as image-folder metadata: typed for `datasets`, with file names in place of images."""
         table = self.corpus.table(subset, split)
-        return table.cast(_features(table.schema).arrow_schema)
+        return table.cast(_features(table.schema, self.corpus.emotions).arrow_schema)
 
     def _info(self) -> datasets.DatasetInfo:
         return datasets.DatasetInfo(
@@ -91,12 +100,12 @@ class ArtemisBuilder(datasets.ArrowBasedBuilder):
         subset = available[0] if self.config.name == _DEFAULT else self.config.name
         if subset not in available:
             raise InputError(f"These files have no rows for {subset!r}. Set config_name to: {', '.join(available)}.")
-        # Only now is it known whether the files have `utterance_spelled`.
+        # Only now is it known whether the files have `utterance_spelled` and `language`.
         rows = self.corpus.paintings if subset == PAINTINGS else self.corpus.annotations
         self.info.features = self.info.features or datasets.Features(
             {
                 _IMAGE_COLUMNS.get(name, name): datasets.Image() if name in _IMAGE_COLUMNS else feature
-                for name, feature in _features(rows.schema).items()
+                for name, feature in _features(rows.schema, self.corpus.emotions).items()
             }
         )
         splits = self.corpus.splits(subset)
@@ -115,8 +124,8 @@ class ArtemisBuilder(datasets.ArrowBasedBuilder):
         return datasets.Image().cast_storage(paths)
 
 
-def _features(schema: pa.Schema) -> datasets.Features:
+def _features(schema: pa.Schema, emotions: EmotionSet) -> datasets.Features:
     features = datasets.Features.from_arrow_schema(schema)
     for name in features.keys() & {"emotion", "anchor_emotion"}:
-        features[name] = datasets.ClassLabel(names=list(EMOTIONS))
+        features[name] = datasets.ClassLabel(names=list(emotions))
     return features

@@ -1,5 +1,6 @@
 """The finished rows: annotations joined with their paintings, anchors, votes and splits."""
 
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -12,7 +13,7 @@ from artemis_hf.data.annotations import ARTEMIS
 from artemis_hf.data.image_store import StoredJpeg
 from artemis_hf.data.names import Name
 from artemis_hf.data.splits import PAINTINGS, SPLITS, Mask, select_subsets
-from artemis_hf.emotions import EMOTIONS, emotional_score, sentiment_of
+from artemis_hf.emotions import ARTEMIS_EMOTIONS, EmotionSet
 
 NamedJpeg = tuple[Name, StoredJpeg]
 
@@ -27,6 +28,16 @@ class Contents:
     """Masks over `annotations`, the default subset first."""
     problems: pa.Table
     """`file`, `line`, `painting`, `outcome` and `problem` of each row that was skipped or lacks its anchor's image."""
+    notes: list[str]
+    """What the user should know of how the files were read."""
+    emotions: EmotionSet
+
+    @property
+    def languages(self) -> dict[str, int]:
+        """The number of rows in each language, as the files spell it."""
+        if "language" not in self.annotations.column_names:
+            return {}
+        return dict(sorted(Counter(self.annotations["language"].drop_null().to_pylist()).items()))
 
     def splits(self, subset: str) -> tuple[str, ...]:
         labels = (
@@ -46,13 +57,15 @@ def join_contents(
     pictures: Mapping[str, NamedJpeg],
     splits: Mapping[str, str],
     problems: pa.Table,
+    notes: list[str],
+    emotions: EmotionSet,
     *,
     seed: int,
     trim_combined: bool,
 ) -> Contents:
     """`rows` are usable annotations with `painting_id` and `anchor_id`; `pictures` and `splits` are by that id."""
-    spelled = ["utterance_spelled"] if "utterance_spelled" in rows.column_names else []
-    order = ["painting_id", "source", "emotion", "utterance", "anchor_id", *spelled]
+    optional = [name for name in ("utterance_spelled", "language") if name in rows.column_names]
+    order = ["painting_id", "source", "emotion", "utterance", "anchor_id", *optional]
     rows = rows.select(order).sort_by([(column, "ascending") for column in order])
 
     ids = sorted(pictures)
@@ -69,42 +82,44 @@ def join_contents(
     )
     own = pc.index_in(rows["painting_id"], known["painting_id"]).to_numpy()
     anchor = pc.index_in(rows["anchor_id"], known["painting_id"])
-    emotions = rows["emotion"].to_numpy()
+    labels, shape = rows["emotion"].to_numpy(), (len(ids), len(emotions))
     is_artemis = pc.equal(rows["source"], ARTEMIS).to_numpy()
-    votes = tally(own, emotions, len(ids))
+    votes = _tally(own, labels, shape)
     # An anchor is chosen for its bias in v1, which the contrastive rows then work to undo.
-    first_votes = tally(own[is_artemis], emotions[is_artemis], len(ids))
+    first_votes = _tally(own[is_artemis], labels[is_artemis], shape)
 
     annotations = pa.table(
         {
             **{column: known[column].take(own) for column in ("painting_id", "art_style", "painting", "file_name")},
             "emotion": rows["emotion"],
-            "sentiment": pa.array(map(sentiment_of, EMOTIONS)).take(emotions),
-            **{column: rows[column] for column in ("utterance", *spelled, "source", "anchor_id")},
+            "sentiment": pa.array(emotions.sentiments).take(labels),
+            **{column: rows[column] for column in ("utterance", *optional, "source", "anchor_id")},
             "anchor_image_file_name": known["file_name"].take(anchor),
             "anchor_emotion": pa.array(first_votes.argmax(axis=1), mask=~first_votes.any(axis=1)).take(anchor),
-            "anchor_score": _scores(first_votes).take(anchor),
+            "anchor_score": _scores(first_votes, emotions).take(anchor),
             "split": known["split"].take(own),
         }
     )
-    paintings = known.append_column("emotion_counts", pa.array(votes.tolist())).append_column("score", _scores(votes))
+    paintings = known.append_column("emotion_counts", pa.array(votes.tolist())).append_column(
+        "score", _scores(votes, emotions)
+    )
     subsets = select_subsets(~is_artemis, seed, trim_combined)
-    return Contents(annotations, paintings.filter(votes.any(axis=1)), subsets, problems)
+    return Contents(annotations, paintings.filter(votes.any(axis=1)), subsets, problems, notes, emotions)
 
 
-def _scores(votes: NDArray[np.int64]) -> pa.Array:
-    return pa.array([emotional_score(counts) if any(counts) else None for counts in votes.tolist()], pa.float64())
+def _scores(votes: NDArray[np.int64], emotions: EmotionSet) -> pa.Array:
+    return pa.array([emotions.score(counts) if any(counts) else None for counts in votes.tolist()], pa.float64())
 
 
-def count_votes(rows: pa.Table) -> tuple[list[str], np.ndarray]:
-    """The rows' paintings, sorted, and for each its nine counts."""
+def count_votes(rows: pa.Table, emotions: EmotionSet = ARTEMIS_EMOTIONS) -> tuple[list[str], np.ndarray]:
+    """The rows' paintings, sorted, and for each its votes for each emotion."""
     paintings = pc.unique(rows["painting_id"]).sort()
     own = pc.index_in(rows["painting_id"], paintings).to_numpy()
-    return paintings.to_pylist(), tally(own, rows["emotion"].to_numpy(), len(paintings))
+    return paintings.to_pylist(), _tally(own, rows["emotion"].to_numpy(), (len(paintings), len(emotions)))
 
 
-def tally(paintings: np.ndarray, emotions: np.ndarray, count: int) -> np.ndarray:
-    """[count, 9], from a painting number and an emotion id for each vote."""
-    votes = np.zeros((count, len(EMOTIONS)), np.int64)
+def _tally(paintings: np.ndarray, emotions: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
+    """[paintings, emotions], from a painting number and an emotion id for each vote."""
+    votes = np.zeros(shape, np.int64)
     np.add.at(votes, (paintings, emotions), 1)
     return votes

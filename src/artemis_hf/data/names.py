@@ -66,6 +66,15 @@ def match_key(text: str) -> str:
     return unicodedata.normalize("NFC", ungarbled(text).casefold()).replace(" ", "_")
 
 
+def ascii_keys(text: str) -> set[str]:
+    """The ASCII letters and digits of a name, which survive what copies do to accents, apostrophes and hyphens.
+
+    An accented letter leaves its base letter in some copies and nothing in others, so there may be several keys.
+    """
+    forms = {unicodedata.normalize(form, each) for form in ("NFC", "NFD") for each in (text, ungarbled(text))}
+    return {re.sub("[^a-zA-Z0-9]", "", form).lower() for form in forms} - {""}
+
+
 def ungarbled(text: str) -> str:
     if not text.isascii():
         text = unicodedata.normalize("NFC", readable(text))

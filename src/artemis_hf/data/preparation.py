@@ -3,7 +3,7 @@
 import hashlib
 import tempfile
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -20,11 +20,12 @@ from artemis_hf.data.assembly import SKIPPED, Inputs
 from artemis_hf.data.contents import Contents
 from artemis_hf.data.credits import CITATION, TERMS
 from artemis_hf.data.image_store import IMAGE_FOLDER, STORED_NAME, carry_over
-from artemis_hf.data.prepared import MANIFEST, DamagedDatasetError, Manifest, Shard
+from artemis_hf.data.prepared import FORMAT_VERSION, MANIFEST, DamagedDatasetError, Manifest, Shard
 from artemis_hf.data.splits import PAINTINGS, SPLITS, SUBSETS
 from artemis_hf.data.tables import write_spreadsheet
-from artemis_hf.emotions import EMOTIONS
+from artemis_hf.emotions import ARTEMIS_EMOTIONS, Emotions, EmotionSet
 from artemis_hf.errors import InputError
+from artemis_hf.languages import language_code
 from artemis_hf.storage import atomic_folder, require_own_folder, write_json
 
 PROBLEMS_FILE = "skipped.csv"
@@ -54,14 +55,18 @@ class PrepareReport:
     rows_without_anchor_image: int
     first_problem: str | None
     usage_note: str
+    languages: dict[str, int] = field(default_factory=dict)
+    """The rows in each language, if the files or the caller name any."""
+    notes: list[str] = field(default_factory=list)
+    """On columns and names that were matched by other than their usual form, and on identical images."""
 
     @classmethod
-    def of(cls, folder: Path, corpus: Contents, manifest: Manifest) -> "PrepareReport":
-        rows, problems = corpus.annotations, corpus.problems
+    def of(cls, folder: Path, contents: Contents, manifest: Manifest) -> "PrepareReport":
+        rows, problems = contents.annotations, contents.problems
         test_anchors = rows["anchor_id"].filter(pc.equal(rows["split"], "test")).drop_null()
-        in_train = pc.is_in(test_anchors, corpus.table(PAINTINGS, "train")["painting_id"])
+        in_train = pc.is_in(test_anchors, contents.table(PAINTINGS, "train")["painting_id"])
         skipped = problems["painting"].filter(pc.equal(problems["outcome"], SKIPPED))
-        survives = pc.is_in(pc.unique(skipped).drop_null(), corpus.paintings["painting_id"])
+        survives = pc.is_in(pc.unique(skipped).drop_null(), contents.paintings["painting_id"])
         first = problems.slice(0, 1).to_pylist()
         return cls(
             folder=folder,
@@ -76,6 +81,8 @@ class PrepareReport:
             rows_without_anchor_image=len(problems) - len(skipped),
             first_problem="{file}, line {line}: {problem}".format(**first[0]) if first else None,
             usage_note=manifest.usage_note(manifest.subsets[0]),
+            languages=manifest.languages,
+            notes=contents.notes,
         )
 
     @property
@@ -112,7 +119,9 @@ class PrepareReport:
                 f"Test rows whose anchor is in train: {self.test_rows_anchored_in_train:,} "
                 f"of the {self.test_rows_with_anchors:,} with an anchor."
             )
-        return "\n".join([*lines, self.usage_note])
+        if self.languages:
+            lines.append(f"Rows by language: {', '.join(f'{name} {rows:,}' for name, rows in self.languages.items())}.")
+        return "\n".join([*lines, *self.notes, self.usage_note])
 
 
 def prepare(
@@ -125,26 +134,36 @@ def prepare(
     strict: bool = False,
     trim_combined: bool = False,
     synthetic: bool = False,
+    emotions: Emotions | None = None,
+    language: str | None = None,
 ) -> PrepareReport:
     """Build a dataset folder. An earlier one at `out` is replaced in one step, or left as it was on failure.
 
     Args:
-        csvs: The v1 CSV, Contrastive.csv, the authors' preprocessed CSV, or your own.
+        csvs: The v1 CSV, Contrastive.csv, the authors' preprocessed CSV, or your own CSV or JSON files.
         images: One or more folders of images. The first that has a painting wins.
         splits: A CSV file that gives each painting's split, in place of a seeded draw.
         seed: For the splits, and for the sample of v1 in `combined`.
         strict: Fail on an unusable row or image rather than skip and list it.
         trim_combined: Cut `combined` down to the size of v1, as the paper does.
         synthetic: Mark the dataset as made from the synthetic gallery. It then never replaces a real one.
+        emotions: Your own labels, as in `wonder:positive,unease:negative,boredom`. By default ArtEmis's nine.
+        language: Keep only the rows in this language. If the files name none, this says what theirs is.
     """
     out = Path(out).expanduser()
-    inputs = Inputs.of(csvs, images, splits)
+    inputs, emotions = Inputs.of(csvs, images, splits), EmotionSet.of(emotions)
     _check_target(out, inputs, synthetic)
 
     from artemis_hf.data.builder import ArtemisBuilder  # Importing `datasets` takes a second or more.
 
     options: dict[str, Any] = {"csvs": inputs.csvs, "images": inputs.image_folders, "splits": inputs.splits}
-    options |= {"seed": seed, "strict": strict, "trim_combined": trim_combined}
+    options |= {
+        "seed": seed,
+        "strict": strict,
+        "trim_combined": trim_combined,
+        "emotions": emotions,
+        "language": language,
+    }
     try:
         with atomic_folder(out, _OWN_ENTRIES) as draft, tempfile.TemporaryDirectory() as unused_cache:
             builder = ArtemisBuilder(unused_cache, config_id="prepare", image_store=draft, **options)
@@ -156,14 +175,19 @@ def prepare(
                 }
                 for subset in (*contents.subsets, PAINTINGS)
             }
+            # The oldest format that can hold it, so that version 0.1 still reads ArtEmis.
+            extended = emotions != ARTEMIS_EMOTIONS or bool(contents.languages)
             manifest = Manifest(
+                format_version=FORMAT_VERSION if extended else 1,
                 fingerprint=_fingerprint(contents),
                 synthetic=synthetic,
                 seed=seed,
                 trim_combined=trim_combined,
                 shards=shards,
+                emotions=emotions.as_dict(),
+                languages=contents.languages,
             )
-            write_json(draft / MANIFEST, manifest.model_dump())
+            write_json(draft / MANIFEST, manifest.model_dump(exclude=None if extended else {"emotions", "languages"}))
             (draft / "README.md").write_text(_card(out.resolve(), contents, manifest), encoding="utf-8")
             if len(contents.problems):
                 problems = map(dict.values, contents.problems.to_pylist())
@@ -204,7 +228,9 @@ def _write_shard(folder: Path, name: str, table: pa.Table) -> Shard:
 
 def _fingerprint(contents: Contents) -> str:
     """Of the values, since Parquet's bytes change with the writer's version. File names stand for the images."""
-    digest = hashlib.sha256()
+    digest = hashlib.sha256(
+        b"" if contents.emotions == ARTEMIS_EMOTIONS else repr(contents.emotions.as_dict()).encode()
+    )
     for batch in contents.annotations.to_batches(max_chunksize=_BATCH_ROWS):
         stream = pa.BufferOutputStream()
         pyarrow.csv.write_csv(batch, stream, pyarrow.csv.WriteOptions(include_header=False))
@@ -216,9 +242,11 @@ def _fingerprint(contents: Contents) -> str:
 
 def _card(folder: Path, contents: Contents, manifest: Manifest) -> str:
     """The card for the dataset that will be at `folder`. Its header is what lets stock `load_dataset` read it."""
+    codes = {language_code(name).partition("-")[0] for name in manifest.languages or ["en"]}
+    title = "ArtEmis v2" if manifest.format_version == 1 else "Affective captions in the ArtEmis v2 format"
     header = {
-        "pretty_name": "Synthetic gallery in the ArtEmis v2 format" if manifest.synthetic else "ArtEmis v2",
-        "language": ["en"],
+        "pretty_name": "Synthetic gallery in the ArtEmis v2 format" if manifest.synthetic else title,
+        "language": sorted(code for code in codes if len(code) <= 3),  # The Hub takes ISO codes only.
         **({"license": "mit"} if manifest.synthetic else {"license": "other", "license_name": "artemis-terms-of-use"}),
         "task_categories": ["image-to-text"],
         "tags": ["art", "emotion", "image-captioning", *(["synthetic"] if manifest.synthetic else [])],
@@ -232,7 +260,7 @@ def _card(folder: Path, contents: Contents, manifest: Manifest) -> str:
         manifest=manifest,
         splits=SPLITS,
         spelled="utterance_spelled" in contents.annotations.column_names,
-        emotions=EMOTIONS,
+        emotions=contents.emotions,
         terms=TERMS,
         citation=CITATION,
         version=__version__,

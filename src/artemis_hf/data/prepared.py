@@ -5,14 +5,17 @@ import json
 from pathlib import Path
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from pydantic import BaseModel, Field, ValidationError
 
 from artemis_hf.data.splits import PAINTINGS, SUBSETS
+from artemis_hf.emotions import ARTEMIS_EMOTIONS, EmotionSet
 from artemis_hf.errors import InputError, one_line
+from artemis_hf.languages import language_code, select_language
 from artemis_hf.storage import finish_swaps, require_format
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST = "artemis-dataset.json"
 
 
@@ -32,13 +35,16 @@ class Shard(BaseModel, frozen=True, strict=True):
 class Manifest(BaseModel, frozen=True):
     """The file that marks a folder as a prepared dataset."""
 
-    format_version: int = FORMAT_VERSION
+    format_version: int
     fingerprint: str
     synthetic: bool
     seed: int
     trim_combined: bool
     shards: dict[str, dict[str, Shard]]
     """By subset, `paintings` included, and then by split."""
+    emotions: dict[str, str] = ARTEMIS_EMOTIONS.as_dict()
+    """Each name's sentiment. Format 1 has the ArtEmis set, and no languages."""
+    languages: dict[str, int] = {}
 
     @property
     def subsets(self) -> tuple[str, ...]:
@@ -82,15 +88,31 @@ class PreparedDataset:
         subsets: The annotation subsets that have rows. `full` is always among them.
         synthetic: Whether the folder was made from the synthetic gallery.
         fingerprint: Changes when the rows, splits or images do, and not when the folder moves.
+        emotions: The set that the `emotion` column counts into.
+        languages: Those of the `language` column, as it spells them; only the chosen one if `language` is given.
+        language: The code of the one language that `rows` gives. None if it is unknown, or there are several.
     """
 
-    def __init__(self, folder: str | Path) -> None:
+    def __init__(self, folder: str | Path, language: str | None = None) -> None:
+        """With a `language`, `rows` gives only those in it. A dataset with no such column is taken to be in it."""
         self.folder = Path(folder).expanduser()
         self._manifest = Manifest.read(self.folder)
         self.subsets: tuple[str, ...] = self._manifest.subsets
         self.default_subset: str = self.subsets[0]
         self.synthetic: bool = self._manifest.synthetic
         self.fingerprint: str = self._manifest.fingerprint
+        self.emotions: EmotionSet = EmotionSet.of(self._manifest.emotions)
+        self.languages: tuple[str, ...] = tuple(self._manifest.languages)
+        self._selects = False
+        if language and self.languages:
+            self.languages = tuple(select_language(language, self.languages, self.folder))
+            self._selects = sum(map(self._manifest.languages.__getitem__, self.languages)) < self._manifest.count(
+                "full"
+            )
+        if self._selects:
+            self.fingerprint = hashlib.sha256(repr((self.fingerprint, self.languages)).encode()).hexdigest()[:16]
+        codes = {language_code(name) for name in ([language] if language else self.languages)}
+        self.language: str | None = codes.pop() if len(codes) == 1 else None
         for shards in self._manifest.shards.values():
             for shard in shards.values():
                 if not (self.folder / shard.file).is_file():
@@ -98,11 +120,15 @@ class PreparedDataset:
 
     def splits(self, subset: str | None = None) -> tuple[str, ...]:
         """The splits in which the subset has rows."""
-        return tuple(self._manifest.shards[self._subset(subset)])
+        splits = self._manifest.shards[self._subset(subset)]
+        return tuple(split for split in splits if not self._selects or len(self._in_language(subset, split)))
 
     def rows(self, subset: str | None, split: str) -> pa.Table:
         """One row per annotation, sorted by painting, source, emotion and utterance."""
-        return self._read(self._subset(subset), split)
+        rows = self._in_language(subset, split)
+        if not len(rows):
+            raise InputError(f"{self.folder} has no rows in {self.languages[0]} in {split}. Choose another --language.")
+        return rows
 
     def paintings(self, split: str | None = None) -> pa.Table:
         """One row per annotated painting of the split, or of all splits, sorted by `painting_id`."""
@@ -111,7 +137,12 @@ class PreparedDataset:
 
     def usage_note(self, subset: str | None = None) -> str:
         """A sentence on how many of the dataset's rows the subset uses."""
-        return self._manifest.usage_note(self._subset(subset))
+        note = self._manifest.usage_note(self._subset(subset))
+        return f"{note} Only those in {self.languages[0]} are read." if self._selects else note
+
+    def _in_language(self, subset: str | None, split: str) -> pa.Table:
+        rows = self._read(self._subset(subset), split)
+        return rows.filter(pc.is_in(rows["language"], pa.array(self.languages))) if self._selects else rows
 
     def _subset(self, subset: str | None) -> str:
         if subset is not None and subset not in self.subsets:

@@ -1,15 +1,15 @@
 """Give every painting one split, at random from a seed or as a table says, and choose the rows of each subset."""
 
 import hashlib
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
-from artemis_hf.data.annotations import NAME_ALIASES
-from artemis_hf.data.names import Name
-from artemis_hf.data.tables import read_table
+from artemis_hf.data.captions import read_names
+from artemis_hf.data.matching import Matcher
 from artemis_hf.errors import InputError
 
 SPLITS = ("train", "validation", "test", "c40")
@@ -19,7 +19,7 @@ _VALIDATION_SHARE, _TEST_SHARE = 0.05, 0.10
 _SPELLINGS = {
     **{split: split for split in SPLITS},
     **dict.fromkeys(("val", "valid", "dev"), "validation"),
-    "training": "train",
+    **dict.fromkeys(("training", "restval"), "train"),
     "testing": "test",
     "rest": "c40",
 }
@@ -61,12 +61,30 @@ def stated_splits(statements: Iterable[Statement]) -> dict[str, str]:
     return {id_: "c40" if "c40" in places else next(iter(places)) for id_, places in stated.items()}
 
 
-def read_splits(path: Path, identify: Callable[[Name], str | None]) -> Iterator[Statement]:
-    """What a splits file says about the paintings that `identify` knows."""
-    table = read_table(path, ("painting", "split"), optional=("art_style",), aliases=NAME_ALIASES, line_column="line")
-    for row in table.to_pylist():
-        if painting_id := identify(Name.of(row.get("art_style", ""), row["painting"])):
-            yield str(path), row["line"], painting_id, row["split"]
+def read_splits(path: Path, images: Matcher, ids: Mapping[str, str]) -> Iterator[Statement]:
+    """What a splits file says about the paintings whose files are in `ids`. It may name them in any way."""
+    table = read_names(path, "split")
+    names = table.names(table.best_column(images))
+    found = images.match(filter(None, names)).found
+    for line, name, split in zip(table.column("line"), names, table.column("split"), strict=True):
+        if name in found and found[name] in ids:
+            yield str(path), line, ids[found[name]], split
+
+
+def complete_splits(
+    images: Mapping[str, str], stated: Mapping[str, str], crowded: Collection[str], seed: int
+) -> dict[str, str]:
+    """A split for each painting in `images`, which has their images' hashes. Identical images go together.
+
+    That is where one of them is stated to be, or else to C40 if one is `crowded`, or else where the seed draws them.
+    """
+    twins = defaultdict(list)
+    for painting in sorted(images):
+        twins[images[painting]].append(painting)
+    splits = {group[0]: "c40" for group in twins.values() if any(id_ in crowded for id_ in group)}
+    splits |= {group[0]: stated[id_] for group in twins.values() for id_ in group if id_ in stated}
+    splits |= seeded_splits([group[0] for group in twins.values() if group[0] not in splits], seed)
+    return {id_: splits[group[0]] for group in twins.values() for id_ in group} | dict(stated)
 
 
 def select_subsets(is_contrastive: Mask, seed: int, trim_combined: bool) -> dict[str, Mask]:

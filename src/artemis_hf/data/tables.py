@@ -41,6 +41,10 @@ _CONTAINERS = {
 }
 
 
+class _QuoteError(InputError):
+    pass
+
+
 class _Header(NamedTuple):
     delimiter: str
     line: int
@@ -64,13 +68,17 @@ def read_table(
         aliases: For a column, the names under which to look for it when its own is absent.
         line_column: Adds an integer column of this name: the line on which each row starts.
     """
-    path = Path(path)
-    with open_text(path) as file:
-        header = _find_header(file, path, required, aliases or {})
-        kept = [name for name in header.names if name and (optional is None or name in (*required, *optional))]
-        if repeated := [name for name, count in Counter(kept).items() if count > 1]:
-            raise InputError(f"{path} has more than one column named {repeated[0]!r}. Remove or rename one.")
-        return _to_arrow(_rows(file, path, header), header, kept, line_column)
+    aliases, wanted = aliases or {}, None if optional is None else {*required, *optional}
+    with open_text(path := Path(path)) as file:
+        header = _find_header(file, path, required, lambda names: _aliased(names, aliases))
+        kept = [name if wanted is None or name in wanted else "" for name in _aliased(header.names, aliases)]
+        return _read(file, path, header, kept, line_column)
+
+
+def read_columns(file: TextIO, path: Path, required: Sequence[str], role_of: Callable[[str], str | None]) -> pa.Table:
+    """As `read_table`, for the columns that have a role, under their own names, and `line`. `required` are roles."""
+    header = _find_header(file, path, required, lambda names: list(map(role_of, names)))
+    return _read(file, path, header, [name if role_of(name) else "" for name in header.names], "line")
 
 
 def read_headless(path: Path, delimiter: str, columns: int) -> Iterator[_Record]:
@@ -111,7 +119,7 @@ def _encoding(content: bytes, path: Path) -> str:
     return "utf_8_sig" if best.encoding == "utf_8" else best.encoding
 
 
-def _records(file: TextIO, path: Path, delimiter: str, after: int = 0, strict: bool = True) -> Iterator[_Record]:
+def _records(file: TextIO, path: Path, delimiter: str, after: int = 0, **dialect: Any) -> Iterator[_Record]:
     """The rows below line `after` that are not blank. Memory stays bounded whatever the file holds."""
     start, size = after + 1, 0
 
@@ -129,14 +137,14 @@ def _records(file: TextIO, path: Path, delimiter: str, after: int = 0, strict: b
     file.seek(0)
     for _ in islice(lines(), after):
         size = 0
-    reader = csv.reader(lines(), delimiter=delimiter, skipinitialspace=True, strict=strict)
+    reader = csv.reader(lines(), delimiter=delimiter, skipinitialspace=True, **{"strict": True, **dialect})
     try:
         for cells in reader:
             if any(map(str.strip, cells)):
                 yield start, cells
             start, size = after + reader.line_num + 1, 0
     except csv.Error as error:
-        raise InputError(
+        raise _QuoteError(
             f"{path}, line {start}: a quote is not closed, or text follows the closing quote. "
             'Put the whole cell in quotes and double those inside it ("").'
         ) from error
@@ -146,31 +154,35 @@ def column_name(cell: str) -> str:
     return re.sub(r"[\s_-]+", "_", cell.lower()).strip("_\ufeff")
 
 
-def _column_names(cells: Sequence[str], aliases: Mapping[str, Sequence[str]]) -> list[str]:
-    names = list(map(column_name, cells))
+def _column_names(cells: Sequence[str]) -> list[str]:
     # pandas writes this name over an index column that it has read back.
-    names = ["" if re.fullmatch(r"unnamed:_\d+(\.\d+)?", name) else name for name in names]
+    return ["" if re.fullmatch(r"unnamed:_\d+(\.\d+)?", name) else name for name in map(column_name, cells)]
+
+
+def _aliased(names: list[str], aliases: Mapping[str, Sequence[str]]) -> list[str]:
     for name, others in aliases.items():
         if found := next((other for other in (name, *others) if other in names), None):
             names = [name if other == found else other for other in names]
     return names
 
 
-def _find_header(file: TextIO, path: Path, required: Sequence[str], aliases: Mapping[str, Sequence[str]]) -> _Header:
-    """Try the first rows with every delimiter."""
+def _find_header(
+    file: TextIO, path: Path, required: Sequence[str], roles: Callable[[list[str]], Sequence[str | None]]
+) -> _Header:
+    """Try the first rows with every delimiter. `roles` says what a row's names would stand for."""
     rows: list[_Header] = []
     for delimiter in _DELIMITERS:
         # The wrong delimiter can open a quote that never closes. The right one reports it when the rows are read.
         with suppress(InputError):
             for line, cells in islice(_records(file, path, delimiter, strict=False), _HEADER_SEARCH_ROWS):
-                rows.append(_Header(delimiter, line, _column_names(cells, aliases)))
+                rows.append(_Header(delimiter, line, _column_names(cells)))
     if not rows:
         next(_records(file, path, ","), None)  # Raises if the cause is an overlong first row.
         raise InputError(f"{path} is empty. Give a CSV file with a header row.")
     if not required:
         return _first_row(rows, path)
-    best = max(rows, key=lambda row: (len(set(required) & set(row.names)), -row.line, len(row.names)))
-    if missing := [name for name in required if name not in best.names]:
+    best = max(rows, key=lambda row: (len(set(required) & set(roles(row.names))), -row.line, len(row.names)))
+    if missing := [name for name in required if name not in roles(best.names)]:
         seen = ", ".join(filter(None, best.names))[:200]
         raise InputError(
             f"{path} has no column {', '.join(missing)} (line {best.line} has: {seen}). "
@@ -190,10 +202,24 @@ def _first_row(rows: Sequence[_Header], path: Path) -> _Header:
     return first
 
 
-def _rows(file: TextIO, path: Path, header: _Header) -> Iterator[_Record]:
+def _read(file: TextIO, path: Path, header: _Header, kept: Sequence[str], line_column: str | None) -> pa.Table:
+    """`kept` has a name for each of the header's columns, which is empty for one that is left out."""
+    if repeated := [name for name, count in Counter(filter(None, kept)).items() if count > 1]:
+        raise InputError(f"{path} has more than one column named {repeated[0]!r}. Remove or rename one.")
+    try:
+        return _to_arrow(_rows(file, path, header), kept, line_column)
+    except _QuoteError:
+        # Scripts write files with tabs or bars and no quoting at all. A quoted first cell or "" shows that this has it.
+        file.seek(0)
+        if header.delimiter in ",;" or any(line.startswith('"') or '""' in line for line in file):
+            raise
+        return _to_arrow(_rows(file, path, header, quoting=csv.QUOTE_NONE), kept, line_column)
+
+
+def _rows(file: TextIO, path: Path, header: _Header, **dialect: Any) -> Iterator[_Record]:
     """The rows below the header, each checked to line up with it."""
     named = max((index + 1 for index, name in enumerate(header.names) if name), default=0)
-    records = _records(file, path, header.delimiter, after=header.line - 1)
+    records = _records(file, path, header.delimiter, header.line - 1, **dialect)
     _, header_cells = next(records)
     width = 0
     for line, cells in records:
@@ -209,13 +235,13 @@ def _rows(file: TextIO, path: Path, header: _Header) -> Iterator[_Record]:
             yield line, cells
 
 
-def _to_arrow(rows: Iterator[_Record], header: _Header, kept: Sequence[str], line_column: str | None) -> pa.Table:
-    chunks: dict[str, list[pa.Array]] = {name: [] for name in kept}
+def _to_arrow(rows: Iterator[_Record], kept: Sequence[str], line_column: str | None) -> pa.Table:
+    chunks: dict[str, list[pa.Array]] = {name: [] for name in kept if name}
     lines = []
     while batch := list(islice(rows, _BATCH_ROWS)):
         lines.append(pa.array([line for line, _ in batch], pa.int64()))
         for name, column in chunks.items():
-            index = header.names.index(name)
+            index = kept.index(name)
             column.append(pc.ascii_trim(pa.array([cells[index] for _, cells in batch], pa.string()), _PADDING))
     columns = {name: pa.chunked_array(column, pa.string()) for name, column in chunks.items()}
     if line_column:

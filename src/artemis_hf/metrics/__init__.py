@@ -8,13 +8,14 @@ from artemis_hf.metrics.per_emotion import per_emotion_scores, same_emotion_refe
 from artemis_hf.metrics.scoring import NGRAM_METRICS, ngram_statistics
 from artemis_hf.metrics.specificity import specificity_statistics
 from artemis_hf.metrics.statistics import Statistics, bootstrap_intervals, paired_test, signature
-from artemis_hf.metrics.tokenizer import tokenize
+from artemis_hf.metrics.tokenizer import MangledTextWarning, tokenize
 from artemis_hf.metrics.variety import diversity
 
 __all__ = [
     "NGRAM_METRICS",
     "DegenerateCiderWarning",
     "DocumentFrequencies",
+    "MangledTextWarning",
     "Statistics",
     "alignment_statistics",
     "bootstrap_intervals",

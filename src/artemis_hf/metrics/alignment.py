@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from artemis_hf.emotions import EMOTIONS, majority
+from artemis_hf.emotions import Emotions, EmotionSet, majority
 from artemis_hf.errors import InputError
 from artemis_hf.metrics.ragged import number
 from artemis_hf.metrics.statistics import Statistics
-from artemis_hf.metrics.validation import as_emotion, as_emotion_lists, as_emotions, as_list, as_predictions
+from artemis_hf.metrics.validation import as_emotion_lists, as_emotions, as_list, as_predictions
 from artemis_hf.pretrained import loading
 
 DEFAULT_CLASSIFIER = "./runs/text-emotion"
@@ -27,6 +27,7 @@ def alignment_statistics(
     reference_emotions: Sequence[Sequence[str | int]] | None = None,
     *,
     classifier: str | Classifier = DEFAULT_CLASSIFIER,
+    emotion_set: Emotions | None = None,
 ) -> Statistics:
     """`emotion_heard` from `emotions`, and `emotional_alignment` from `reference_emotions`.
 
@@ -34,13 +35,13 @@ def alignment_statistics(
     ArtEmis v1's rule: among items where one emotion has at least half of the votes, untied, the share in which it
     hears that one. Its key is absent when no item has such a majority.
     """
-    predictions = as_predictions(predictions)
+    predictions, known = as_predictions(predictions), EmotionSet.of(emotion_set)
     targets: dict[str, Sequence[str | None]] = {}
     if emotions is not None:
-        targets["emotion_heard"] = as_emotions(emotions, "emotions", len(predictions))
+        targets["emotion_heard"] = as_emotions(emotions, "emotions", len(predictions), known)
     if reference_emotions is not None:
-        votes = as_emotion_lists(reference_emotions, "reference_emotions", len(predictions))
-        if any(majorities := [_majority(row) for row in votes]):
+        votes = as_emotion_lists(reference_emotions, "reference_emotions", len(predictions), known)
+        if any(majorities := [_majority(row, known) for row in votes]):
             targets["emotional_alignment"] = majorities
     if not targets:
         raise InputError(
@@ -48,7 +49,7 @@ def alignment_statistics(
             "untied majority of at least half."
         )
 
-    heard = _classify(predictions, _load(classifier) if isinstance(classifier, str) else classifier)
+    heard = _classify(predictions, _load(classifier) if isinstance(classifier, str) else classifier, known)
     parts = []
     for key, wanted in targets.items():
         hits = np.array([label == target for label, target in zip(heard, wanted, strict=True)], dtype=float)
@@ -56,31 +57,31 @@ def alignment_statistics(
     return reduce(or_, parts)
 
 
-def _majority(votes: list[str]) -> str | None:
-    winner = majority([votes.count(name) for name in EMOTIONS])
-    return None if winner is None else EMOTIONS[winner]
+def _majority(votes: list[str], known: EmotionSet) -> str | None:
+    winner = majority([votes.count(name) for name in known])
+    return None if winner is None else known.names[winner]
 
 
-def _classify(captions: list[str], classifier: Classifier) -> list[str]:
+def _classify(captions: list[str], classifier: Classifier, known: EmotionSet) -> list[str]:
     if not callable(classifier):
         raise InputError(f"`classifier` is {classifier!r}. Pass a model's Hub id or folder, or a function of texts.")
     distinct, index = number(captions)
-    labels = [_emotion_of(output) for output in as_list(classifier(distinct), "classifier(texts)")]
+    labels = [_emotion_of(output, known) for output in as_list(classifier(distinct), "classifier(texts)")]
     if len(labels) != len(distinct):
         raise InputError(f"The classifier gave {len(labels)} labels for {len(distinct)} texts. It must give one each.")
     return [labels[position] for position in index]
 
 
-def _emotion_of(output: Any) -> str:
+def _emotion_of(output: Any, known: EmotionSet) -> str:
     if isinstance(output, list) and output and isinstance(output[0], Mapping):  # a pipeline with `top_k`
         output = max(output, key=lambda candidate: candidate["score"])
     label = output.get("label", output) if isinstance(output, Mapping) else output
     try:
-        return as_emotion(label)
+        return known.parse(label)
     except InputError:
         raise InputError(
-            f"The classifier answered {label!r}, which is not an ArtEmis emotion. "
-            f"Map its labels to: {', '.join(EMOTIONS)}."
+            f"The classifier answered {label!r}, which is not one of the emotions. "
+            f"Map its labels to: {', '.join(known)}."
         ) from None
 
 

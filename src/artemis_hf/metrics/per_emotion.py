@@ -5,13 +5,12 @@ from collections.abc import Iterable, Sequence
 from statistics import fmean
 from typing import Any
 
-from artemis_hf.emotions import EMOTIONS, SENTIMENTS, sentiment_of
+from artemis_hf.emotions import SENTIMENTS, Emotions, EmotionSet
 from artemis_hf.errors import InputError
 from artemis_hf.metrics.meteor import MeteorAverage
 from artemis_hf.metrics.scoring import ngram_statistics
 from artemis_hf.metrics.tokenizer import Tokenizer
 from artemis_hf.metrics.validation import (
-    as_emotion,
     as_emotion_lists,
     as_emotions,
     as_predictions,
@@ -23,14 +22,19 @@ DRAWN = 5
 
 
 def same_emotion_references(
-    references: Sequence[str], reference_emotions: Sequence[str | int], emotion: str | int
+    references: Sequence[str],
+    reference_emotions: Sequence[str | int],
+    emotion: str | int,
+    *,
+    emotion_set: Emotions | None = None,
 ) -> list[str]:
     """The five references that the authors' protocol draws among those with `emotion`; none if none has it."""
     references = as_strings(references, "references")
-    labels = as_emotions(reference_emotions, "reference_emotions")
+    known = EmotionSet.of(emotion_set)
+    labels = as_emotions(reference_emotions, "reference_emotions", None, known)
     if len(labels) != len(references):
         raise InputError(f"Got {len(references)} references but {len(labels)} reference emotions. Pass one for each.")
-    wanted = as_emotion(emotion)
+    wanted = known.parse(emotion)
     pool = [text for text, label in zip(references, labels, strict=True) if label == wanted]
     if not pool:
         return []
@@ -48,22 +52,24 @@ def per_emotion_scores(
     *,
     tokenizer: Tokenizer = "ptb",
     meteor_average: MeteorAverage = "corpus",
+    emotion_set: Emotions | None = None,
 ) -> dict[str, dict[str, Any]]:
     """For each score key: `emotions` and `sentiments`, each a score by name, and `mean`.
 
     Each emotion's items are scored as a corpus of their own, so with their own document frequencies. Sentiments and
     `mean` are unweighted means over the emotions that have items; what has none is `None`. With
     `reference_emotions`, an item is scored against `same_emotion_references`, and must have such a reference.
+    `emotion_set` is for other emotions than ArtEmis's nine.
     """
-    predictions = as_predictions(predictions)
+    predictions, known = as_predictions(predictions), EmotionSet.of(emotion_set)
     rows = as_string_lists(references, "references", len(predictions))
-    asked = as_emotions(emotions, "emotions", len(predictions))
+    asked = as_emotions(emotions, "emotions", len(predictions), known)
     if reference_emotions is not None:
-        labels = as_emotion_lists(reference_emotions, "reference_emotions", len(predictions))
-        rows = [_draw(index, *item) for index, item in enumerate(zip(rows, labels, asked, strict=True))]
+        labels = as_emotion_lists(reference_emotions, "reference_emotions", len(predictions), known)
+        rows = [_draw(index, *item, known) for index, item in enumerate(zip(rows, labels, asked, strict=True))]
 
     by_key: dict[str, dict[str, float | None]] = {}
-    for emotion in EMOTIONS:
+    for emotion in known:
         if items := [index for index, name in enumerate(asked) if name == emotion]:
             statistics = ngram_statistics(
                 [predictions[index] for index in items],
@@ -73,13 +79,13 @@ def per_emotion_scores(
                 meteor_average=meteor_average,
             )
             for key, score in statistics.scores().items():
-                by_key.setdefault(key, dict.fromkeys(EMOTIONS))[emotion] = score
-    return {key: _summarise(scores) for key, scores in by_key.items()}
+                by_key.setdefault(key, dict.fromkeys(known))[emotion] = score
+    return {key: _summarise(scores, known) for key, scores in by_key.items()}
 
 
-def _draw(index: int, references: list[str], labels: list[str], emotion: str) -> list[str]:
+def _draw(index: int, references: list[str], labels: list[str], emotion: str, known: EmotionSet) -> list[str]:
     try:
-        drawn = same_emotion_references(references, labels, emotion)
+        drawn = same_emotion_references(references, labels, emotion, emotion_set=known)
     except InputError as error:
         raise InputError(f"Item {index}: {error}") from None
     if not drawn:
@@ -90,10 +96,9 @@ def _draw(index: int, references: list[str], labels: list[str], emotion: str) ->
     return drawn
 
 
-def _summarise(scores: dict[str, float | None]) -> dict[str, Any]:
+def _summarise(scores: dict[str, float | None], known: EmotionSet) -> dict[str, Any]:
     sentiments = {
-        sentiment: mean_of_present(score for name, score in scores.items() if sentiment_of(name) == sentiment)
-        for sentiment in SENTIMENTS
+        sentiment: mean_of_present(scores[name] for name in known.with_sentiment(sentiment)) for sentiment in SENTIMENTS
     }
     return {"emotions": scores, "sentiments": sentiments, "mean": mean_of_present(scores.values())}
 

@@ -1,5 +1,6 @@
 """BLEU, ROUGE-L, and the entry point that scores them with METEOR and CIDEr from one tokenisation and n-gram count."""
 
+import warnings
 from collections.abc import Sequence
 from functools import reduce
 from operator import or_
@@ -13,7 +14,7 @@ from artemis_hf.metrics.cider import DocumentFrequencies, cider_statistics
 from artemis_hf.metrics.corpus import MAX_ORDER, Corpus, Ngrams, count_ngrams
 from artemis_hf.metrics.meteor import MeteorAverage, meteor_statistics
 from artemis_hf.metrics.statistics import Statistics
-from artemis_hf.metrics.tokenizer import Tokenizer
+from artemis_hf.metrics.tokenizer import MangledTextWarning, Tokenizer, mangling
 from artemis_hf.metrics.validation import as_predictions, as_string_lists, as_strings, check_choice
 
 NGRAM_METRICS = ("bleu", "meteor", "rouge_l", "cider")
@@ -45,6 +46,8 @@ def ngram_statistics(
     check_choice(meteor_average, "METEOR average", ("corpus", "sentence"))
     _check_frequencies(document_frequencies, tokenizer)
 
+    for note in mangling([row[0] for row in references], tokenizer):
+        warnings.warn(note, MangledTextWarning, stacklevel=2)
     corpus = Corpus.build(predictions, references, tokenizer)
     orders = list(count_ngrams(corpus)) if "bleu" in names or "cider" in names else []
     parts = []

@@ -3,10 +3,9 @@
 import reprlib
 from collections.abc import Iterable, Mapping
 from itertools import chain
-from numbers import Integral
 from typing import Any
 
-from artemis_hf.emotions import EMOTIONS, parse_emotion
+from artemis_hf.emotions import ARTEMIS_EMOTIONS, EmotionSet
 from artemis_hf.errors import InputError
 
 
@@ -40,35 +39,35 @@ def as_predictions(predictions: Any) -> list[str]:
 
 
 def as_string_lists(values: Any, name: str, length: int | None = None) -> list[list[str]]:
-    """One non-empty list of strings per item."""
+    """One non-empty list of strings per item. A plain string stands for a list of one."""
     rows = as_list(values, name, length)
     # Well-formed input is recognised without a Python loop; only the rest is walked to find the culprit.
     if set(map(type, rows)) <= {list} and all(rows) and set(map(type, chain.from_iterable(rows))) <= {str}:
         return rows
+    rows = [[row] if isinstance(row, str) else row for row in rows]
     return [_filled(as_strings(row, f"{name}[{index}]"), name, index) for index, row in enumerate(rows)]
 
 
-def as_emotion(label: Any) -> str:
-    """The official name for a name or a label id, which is what the dataset's `emotion` column holds."""
-    if type(label) is str and label in EMOTIONS:
-        return label
-    if isinstance(label, Integral) and not isinstance(label, bool) and 0 <= int(label) < len(EMOTIONS):
-        return EMOTIONS[int(label)]
-    return parse_emotion(label)
-
-
-def as_emotions(values: Any, name: str, length: int | None = None) -> list[str]:
+def as_emotions(
+    values: Any, name: str, length: int | None = None, emotions: EmotionSet = ARTEMIS_EMOTIONS
+) -> list[str]:
+    """The set's own names, for names or for label ids, which are what the dataset's `emotion` column holds."""
     labels = as_list(values, name, length)
     try:
-        return list(map(as_emotion, labels))
+        return list(map(emotions.parse, labels))
     except InputError as error:
         raise InputError(f"`{name}`: {error}") from None
 
 
-def as_emotion_lists(values: Any, name: str, length: int | None = None) -> list[list[str]]:
+def as_emotion_lists(
+    values: Any, name: str, length: int | None = None, emotions: EmotionSet = ARTEMIS_EMOTIONS
+) -> list[list[str]]:
     """One non-empty list of emotions per item."""
     rows = as_list(values, name, length)
-    return [_filled(as_emotions(row, f"{name}[{index}]"), name, index) for index, row in enumerate(rows)]
+    rows = [[row] if isinstance(row, str | int) else row for row in rows]
+    return [
+        _filled(as_emotions(row, f"{name}[{index}]", None, emotions), name, index) for index, row in enumerate(rows)
+    ]
 
 
 def check_choice(value: Any, name: str, choices: Iterable[str]) -> None:

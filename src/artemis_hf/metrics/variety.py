@@ -10,7 +10,7 @@ from rapidfuzz.process import cdist
 
 from artemis_hf.errors import InputError
 from artemis_hf.metrics.ragged import Encoded
-from artemis_hf.metrics.tokenizer import tokenize
+from artemis_hf.metrics.tokenizer import Tokenizer, tokenize
 from artemis_hf.metrics.validation import as_predictions, as_strings
 
 # The phrases, sample sizes and seed of ArtEmis v1's analysis.
@@ -22,13 +22,15 @@ _SAMPLED_TRAINING = 25_000
 _SEED = 2021
 
 
-def diversity(predictions: Sequence[str], training_captions: Sequence[str] | None = None) -> dict[str, float]:
-    """`distinct`, `vocabulary`, `length` and `similes`, all on PTB tokens, so case and punctuation do not count.
+def diversity(
+    predictions: Sequence[str], training_captions: Sequence[str] | None = None, *, tokenizer: Tokenizer = "ptb"
+) -> dict[str, float]:
+    """`distinct`, `vocabulary`, `length` and `similes`, all on tokens. `similes` are English phrases.
 
     With `training_captions`, also `novel`, the share of captions found nowhere among them, and `max_lcs` and
     `mean_lcs`, the longest common word subsequence with a training caption at its most and on average.
     """
-    captions = tokenize(as_predictions(predictions))
+    captions = tokenize(as_predictions(predictions), tokenizer)
     encoded = Encoded.of(map(str.split, captions))
     scores = {
         "distinct": len(set(captions)) / len(captions),
@@ -38,7 +40,7 @@ def diversity(predictions: Sequence[str], training_captions: Sequence[str] | Non
     }
     if training_captions is None:
         return scores
-    training = set(tokenize(as_strings(training_captions, "training_captions")))
+    training = set(tokenize(as_strings(training_captions, "training_captions"), tokenizer))
     if not training:
         raise InputError("`training_captions` is empty. Pass the captions that the model was trained on, or None.")
     return scores | _novelty(captions, training)
