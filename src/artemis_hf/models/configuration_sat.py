@@ -14,6 +14,8 @@ class SatConfig(SpeakerConfig):
         recurrent_dropout: Feed the dropped output to the next step too, as the authors' in-place dropout does.
         word_dropout: Dropout on the word embeddings.
         deep_output: Predict a word from the attended features as well as from the LSTM's output.
+        direct_emotion: Give each emotion its own vector in the gates and the output. The authors pass it through nine
+            rectified units, where several emotions can become one.
         attention_penalty: The weight of the doubly stochastic loss, which spreads attention over the image.
     """
 
@@ -26,4 +28,5 @@ class SatConfig(SpeakerConfig):
     recurrent_dropout: bool = True
     word_dropout: float | int = 0.0
     deep_output: bool = False
+    direct_emotion: bool = False
     attention_penalty: float | int = 1.0

@@ -18,6 +18,11 @@ class SpeakerConfig(PreTrainedConfig):
         emotions: The emotions that the speaker is grounded on, in the order of their ids; `None` for a plain one.
         standardize: Shift and scale features by their mean and spread over the training paintings.
         feature_dropout: Dropout on the features.
+        emotion_dropout: The share of training captions that are shown no emotion, which `emotion_scale` needs.
+        image_dropout: The share that are shown an average image, which `image_scale` needs.
+        emotion_scale: Above 1, `generate` prefers words that are likelier with the emotion than without it.
+        image_scale: The same for the image. Both are classifier-free guidance, and 1 is none.
+        plausibility: Only a word that is at least this likely, beside the likeliest, can be guided past that one.
         beam_temperature: Divides the logits in beam search. The stock `temperature` acts on sampling alone.
         ban_echo: Never generate "X and X". It needs `and_token_id`, the id of that word.
         listener: Count a listener from the training set, and let it steer `generate`.
@@ -36,6 +41,11 @@ class SpeakerConfig(PreTrainedConfig):
     num_hidden_layers: int = 1
     standardize: bool = False
     feature_dropout: float | int = 0.0
+    emotion_dropout: float | int = 0.0
+    image_dropout: float | int = 0.0
+    emotion_scale: float | int = 1.0
+    image_scale: float | int = 1.0
+    plausibility: float | int = 0.1
     beam_temperature: float | int = 1.0
     ban_echo: bool = True
     listener: bool = False
@@ -55,12 +65,14 @@ class SpeakerConfig(PreTrainedConfig):
                 f"{FORMAT_VERSION}. Upgrade artemis-hf."
             )
         for name, value in vars(self).items():
-            if name.endswith("dropout") and not isinstance(value, bool) and not 0 <= value < 1:
+            if name.endswith(("dropout", "plausibility")) and not isinstance(value, bool) and not 0 <= value < 1:
                 raise ValueError(f"{name} must be at least 0 and below 1, not {value}.")
             if name.endswith(("_size", "_layers", "_heads", "max_positions", "_temperature")) and value <= 0:
                 raise ValueError(f"{name} must be above 0, not {value}.")
             if name.endswith("_guidance") and not 0 <= value < math.inf:
                 raise ValueError(f"{name} must be 0 or more, not {value}.")
+            if name in ("emotion_scale", "image_scale") and not 1 <= value < math.inf:
+                raise ValueError(f"{name} must be 1 or more, not {value}.")
         super().__post_init__(**kwargs)
         # `save_pretrained` adds the entry for AutoModel alone, and the pipeline asks for this one.
         if self.model_type:

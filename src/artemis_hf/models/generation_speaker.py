@@ -13,16 +13,31 @@ class ImageMemory:
 
     tensors: tuple[Tensor, ...]
     temperature: float = 1.0
+    guidance: tuple[float, ...] = ()
+    """The tensors hold the batch once more for each of these weights, with something left out."""
 
 
 @dataclass
 class StepCache:
-    """The decoder's state after some words. Each tensor has one row per sequence."""
+    """The decoder's state after some words. Each tensor has a row per sequence, for each copy of the batch."""
 
     tensors: tuple[Tensor, ...]
 
     def reorder_cache(self, beam_indices: Tensor) -> None:
-        self.tensors = tuple(tensor.index_select(0, beam_indices.to(tensor.device)) for tensor in self.tensors)
+        copies = (tensor.unflatten(0, (-1, len(beam_indices))) for tensor in self.tensors)
+        self.tensors = tuple(each.index_select(1, beam_indices.to(each.device)).flatten(0, 1) for each in copies)
+
+
+def guide(logits: Tensor, weights: tuple[float, ...], plausibility: float) -> Tensor:
+    """Classifier-free guidance: each word gains by how much likelier it is in the first copy than in the others.
+
+    The largest gains go to rare words that do not fit the sentence, so those gain no more than the likeliest does.
+    """
+    own, *others = logits.float().log_softmax(-1).chunk(1 + len(weights))
+    gain = torch.stack([weight * (own - other) for weight, other in zip(weights, others, strict=True)]).sum(0)
+    best, likeliest = own.max(-1, keepdim=True)
+    plausible = (own - best).exp() >= plausibility
+    return own + gain.where(plausible, gain.minimum(gain.gather(-1, likeliest)))
 
 
 class NoEchoLogitsProcessor(LogitsProcessor):

@@ -8,6 +8,8 @@ from .configuration_sat import SatConfig
 from .modeling_operations import dropout
 from .modeling_speaker import Decoded, SpeakerModel
 
+_EMOTION_GAIN = 4  # one input among hundreds would take many epochs to be heard
+
 
 class SatModel(SpeakerModel):
     """Show, Attend and Tell: an LSTM that attends to a part of the image for each word."""
@@ -20,7 +22,7 @@ class SatModel(SpeakerModel):
         assert config.encoder is not None
         feature_size, hidden_size, emotions = config.encoder["size"], config.hidden_size, len(config.emotions or ())
         self.word_embedding = nn.Embedding(config.vocab_size, config.word_size)
-        self.emotion_embedding = nn.Linear(emotions, emotions) if emotions else None
+        self.emotion_embedding = nn.Linear(emotions, emotions) if emotions and not config.direct_emotion else None
         self.initial_hidden = nn.Linear(feature_size, hidden_size)
         self.initial_cell = nn.Linear(feature_size, hidden_size)
         self.attention_key = nn.Linear(feature_size, config.attention_size)
@@ -33,23 +35,28 @@ class SatModel(SpeakerModel):
         self.lstm_context = nn.Linear(feature_size, 4 * hidden_size, bias=False)
         self.lstm_hidden = nn.Linear(hidden_size, 4 * hidden_size)
         self.context_output = nn.Linear(feature_size, hidden_size) if config.deep_output else None
+        self.emotion_output = (
+            nn.Linear(emotions, hidden_size, bias=False) if emotions and config.direct_emotion else None
+        )
         self.lm_head = nn.Linear(hidden_size, config.vocab_size)
         self.post_init()
 
     def build_memory(self, features: list[Tensor], emotion: Tensor | None) -> tuple[Tensor, ...]:
         values = features[0]  # [images, vectors, size]
         keys, mean = self.attention_key(values), values.mean(1)
-        mood = keys.new_zeros(len(keys), 1)
-        if self.emotion_embedding is not None and self.lstm_emotion is not None:
+        mood, tone = keys.new_zeros(len(keys), 1), []  # what the emotion adds to the gates, and to the output
+        if emotion is not None and self.lstm_emotion is not None and self.emotion_output is not None:
+            mood, tone = self.lstm_emotion(emotion * _EMOTION_GAIN), [self.emotion_output(emotion)]
+        elif self.emotion_embedding is not None and self.lstm_emotion is not None:
             mood = self.lstm_emotion(self.emotion_embedding(emotion).relu())
-        return keys, values.to(keys.dtype), mood, self.initial_hidden(mean), self.initial_cell(mean)
+        return keys, values.to(keys.dtype), mood, self.initial_hidden(mean), self.initial_cell(mean), *tone
 
     def decode(
         self, input_ids: Tensor, memory: tuple[Tensor, ...], state: tuple[Tensor, ...] | None, attention: bool
     ) -> Decoded:
-        keys, values, mood, *start = memory
+        keys, values, mood, first_hidden, first_cell, *tone = memory
         per_image = len(input_ids) // len(keys)
-        hidden, cell = state or [tensor.repeat_interleave(per_image, dim=0) for tensor in start]
+        hidden, cell = state or [tensor.repeat_interleave(per_image, dim=0) for tensor in (first_hidden, first_cell)]
         words = dropout(self.word_embedding(input_ids.T), self.config.word_dropout, self.training)
         inputs = self.lstm_word(words) + mood.repeat_interleave(per_image, dim=0)  # [steps, sequences, 4 * hidden]
 
@@ -67,6 +74,8 @@ class SatModel(SpeakerModel):
             weights.append(weight)
 
         output = torch.stack(outputs, dim=1)
+        if tone:
+            output = output + tone[0].repeat_interleave(per_image, dim=0)[:, None]
         if self.context_output is not None:
             output = output + self.context_output(torch.stack(contexts, dim=1))
         if not self.config.recurrent_dropout:

@@ -11,7 +11,7 @@ from transformers import initialization as init
 from transformers.utils import ModelOutput, can_return_tuple
 
 from .configuration_speaker import SpeakerConfig
-from .generation_speaker import ImageMemory, NoEchoLogitsProcessor, StepCache
+from .generation_speaker import ImageMemory, NoEchoLogitsProcessor, StepCache, guide
 from .modeling_encoder import Standardizer, Stream, build_encoder, encoders_of, streams_of
 from .modeling_listener import Guidance, Listener
 from .modeling_operations import dropout, token_cross_entropy
@@ -166,6 +166,7 @@ class SpeakerModel(PreTrainedModel, GenerationMixin):
             images = {"pixel_values": pixel_values, "features": features, **kwargs}
             images |= {"region_pixel_values": region_pixel_values, "region_features": region_features}
             memory = ImageMemory(self.build_memory(*self._look(images, emotion_ids)))
+        sequences, input_ids = len(input_ids), input_ids.repeat(1 + len(memory.guidance), 1)
         if len(input_ids) % len(memory.tensors[0]):
             raise ValueError(f"Got {len(input_ids)} sequences for {len(memory.tensors[0])} images.")
         state = cache.tensors if isinstance(cache, StepCache) else None  # `generate` starts with its own, empty cache
@@ -173,12 +174,16 @@ class SpeakerModel(PreTrainedModel, GenerationMixin):
             input_ids[:, :-1] if loss_only else input_ids, memory.tensors, state, bool(output_attentions)
         )
         logits = None if loss_only else self.lm_head(decoded.hidden)
+        if logits is not None and memory.guidance:
+            logits = guide(logits, memory.guidance, self.config.plausibility)
         if logits is not None and memory.temperature != 1:
             logits = logits / memory.temperature
         return SpeakerOutput(
             logits=logits,
             cache=StepCache(decoded.state) if use_cache else None,
-            attentions=(decoded.attention,) if output_attentions and decoded.attention is not None else None,
+            attentions=(decoded.attention[:sequences],)
+            if output_attentions and decoded.attention is not None
+            else None,
             **({} if labels is None else self._losses(decoded, logits, labels, label_smoothing)),
         )
 
@@ -196,13 +201,14 @@ class SpeakerModel(PreTrainedModel, GenerationMixin):
     ) -> Any:
         """The stock `generate`, with the images encoded once. It takes `pixel_values` or `features`.
 
-        `guided=False` silences the listener, if the speaker has one.
+        `guided=False` silences the listener and classifier-free guidance, if the speaker has them.
         """
         names = [name for stream in streams_of(self) for name in (stream.pixel_values, stream.features)]
         features, emotion = self._look({name: kwargs.pop(name, None) for name in names}, emotion_ids)
-        tensors = self.build_memory(features, emotion)
+        guidance, shown = self._guidance(features, emotion) if guided else ((), (features, emotion))
+        tensors = self.build_memory(*shown)
         if input_ids is None:
-            input_ids = torch.full((len(tensors[0]), 1), self.config.bos_token_id or 0, device=self.device)
+            input_ids = torch.full((len(features[0]), 1), self.config.bos_token_id or 0, device=self.device)
 
         def setting(name: str) -> Any:
             choices = (kwargs.get(name), getattr(generation_config, name, None), getattr(self.generation_config, name))
@@ -217,7 +223,7 @@ class SpeakerModel(PreTrainedModel, GenerationMixin):
             processors.insert(0, Guidance(self.listener, expected, emotion_ids, *strengths, config.eos_token_id or 0))
         if self.config.ban_echo and self.config.and_token_id is not None:
             processors.append(NoEchoLogitsProcessor(self.config.and_token_id))
-        memory = ImageMemory(tensors, temperature)
+        memory = ImageMemory(tensors, temperature, guidance)
         return super().generate(input_ids, generation_config, processors, memory=memory, **kwargs)
 
     def _look(self, images: dict[str, Any], emotion_ids: Tensor | None) -> tuple[list[Tensor], Tensor | None]:
@@ -225,7 +231,25 @@ class SpeakerModel(PreTrainedModel, GenerationMixin):
         features = [self._features(stream, images) for stream in streams_of(self)]
         if emotion is not None and len(emotion) != len(features[0]):
             raise ValueError(f"Got {len(emotion)} emotions for {len(features[0])} images. Give one for each.")
+        if self.training and self.config.image_dropout:
+            kept = torch.rand(len(features[0]), 1, 1, device=self.device) >= self.config.image_dropout
+            features = [part * kept for part in features]
+        if self.training and self.config.emotion_dropout and emotion is not None:
+            emotion = emotion * (torch.rand(len(emotion), 1, device=self.device) >= self.config.emotion_dropout)
         return features, emotion
+
+    def _guidance(
+        self, features: list[Tensor], emotion: Tensor | None
+    ) -> tuple[tuple[float, ...], tuple[list[Tensor], Tensor | None]]:
+        """The weights of guidance, and the batch followed by a copy without the emotion and one without the image."""
+        copies = [(0.0, 1, 1)]  # a weight, and factors on the image and the emotion
+        if emotion is not None and self.config.emotion_scale > 1:
+            copies.append((self.config.emotion_scale - 1, 1, 0))
+        if self.config.image_scale > 1:
+            copies.append((self.config.image_scale - 1, 0, 1))
+        weights, images, emotions = zip(*copies, strict=True)
+        features = [torch.cat([part * shown for shown in images]) for part in features]
+        return weights[1:], (features, None if emotion is None else torch.cat([emotion * shown for shown in emotions]))
 
     def _summary(self, features: Tensor) -> Tensor:
         return features[:, 0] if (self.config.encoder or {}).get("summary") else features.mean(1)

@@ -1,7 +1,7 @@
 """A split's annotations: as text, and as batches of token ids with their images."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -26,18 +26,25 @@ class Captions:
     paintings: list[str]
     emotions: list[int]
     texts: list[str]
+    anchors: list[str | None] = field(default_factory=list)
+    """For each, the painting that a contrastive caption answers. It may be empty where there are none."""
 
     @classmethod
     def of(cls, rows: pa.Table, spelled: bool) -> "Captions":
         texts = rows["utterance"]
         if spelled and "utterance_spelled" in rows.column_names:
             texts = pc.coalesce(rows["utterance_spelled"], texts)
-        return cls(rows["painting_id"].to_pylist(), rows["emotion"].to_pylist(), texts.to_pylist())
+        return cls(
+            rows["painting_id"].to_pylist(),
+            rows["emotion"].to_pylist(),
+            texts.to_pylist(),
+            rows["anchor_id"].to_pylist(),
+        )
 
     def keep(self, wanted: np.ndarray) -> "Captions":
         rows = np.flatnonzero(wanted)
-        columns: tuple[list[Any], ...] = (self.paintings, self.emotions, self.texts)
-        return Captions(*([column[row] for row in rows] for column in columns))
+        columns: tuple[list[Any], ...] = (self.paintings, self.emotions, self.texts, self.anchors)
+        return Captions(*([column[row] for row in rows] if column else [] for column in columns))
 
     def lengths(self) -> np.ndarray:
         return np.array([len(split_words(text)) for text in self.texts])

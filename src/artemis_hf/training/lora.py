@@ -60,7 +60,7 @@ class LoraAssembly(Assembly):
             raise InputError("A vlm speaker learns through adapters. Give the recipe a `lora` section.")
         used = EncoderRecipe(name=recipe.encoder.name, image_size=recipe.encoder.image_size)
         self.refuse([f"encoder.{name}" for name, value in recipe.encoder if value != getattr(used, name)])
-        self.refuse([name for name in ("self_critical", "region_encoder") if getattr(recipe, name)])
+        self.refuse([name for name in ("self_critical", "pairs", "region_encoder") if getattr(recipe, name)])
         config = self._config(list(EMOTIONS))
         if recipe.grounded and len(set(config.filled(config.question))) == 1:
             raise InputError("`config.question` does not name the emotion. Put {emotion} or {feeling} in it.")

@@ -57,6 +57,12 @@ class SelfCriticalRecipe(_Section):
     candidates: int = Field(default=5, ge=2)
     sample: bool = True
     max_words: PositiveInt = 20
+    emotion_reward: NonNegativeFloat = 0
+
+
+class PairsRecipe(_Section):
+    weight: PositiveFloat = 0.3
+    rivals: Literal["auto", "anchors", "look-alikes"] = "auto"
 
 
 class LoraRecipe(_Section):
@@ -99,6 +105,7 @@ class Recipe(LoopRecipe):
     encoder: EncoderRecipe
     region_encoder: EncoderRecipe | None = None
     self_critical: SelfCriticalRecipe | None = None
+    pairs: PairsRecipe | None = None
     lora: LoraRecipe | None = None
     text: TextRecipe = TextRecipe()
     max_captions: PositiveInt | None = None
@@ -220,12 +227,8 @@ def _merge(under: Mapping[str, Any], over: Mapping[str, Any], add: bool = True) 
 def _explain(problem: Mapping[str, Any], schema: type[LoopRecipe], recipe: str | Path) -> str:
     *sections, _ = place = [str(part) for part in problem["loc"]]
     if problem["type"] == "extra_forbidden":
-        schemas: dict[str, Any] = {
-            "": schema,
-            "text": TextRecipe,
-            "self_critical": SelfCriticalRecipe,
-            "lora": LoraRecipe,
-        }
+        schemas: dict[str, Any] = {"": schema, "text": TextRecipe, "lora": LoraRecipe}
+        schemas |= {"self_critical": SelfCriticalRecipe, "pairs": PairsRecipe}
         section = schemas.get("".join(sections), EncoderRecipe)
         return f"Unknown setting {'.'.join(place)!r}. Choose from: {', '.join(section.model_fields)}."
     given = "missing" if problem["type"] == "missing" else repr(problem["input"])

@@ -1,9 +1,11 @@
-"""Self-critical training (Rennie et al., 2017): reward the speaker's own captions by their CIDEr."""
+"""Self-critical training (Rennie et al., 2017): reward the speaker's own captions by their CIDEr and emotion."""
 
 from typing import Any
 
 import numpy as np
 import torch
+from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.naive_bayes import MultinomialNB
 
 from artemis_hf.metrics import DocumentFrequencies, ngram_statistics
 from artemis_hf.models.modeling_speaker import IGNORED_LABEL
@@ -38,6 +40,22 @@ class CiderReward:
         return statistics.item_scores()["cider"]
 
 
+class EmotionReward:
+    """The probability of the emotion that was asked for, by naive Bayes on the training captions' words.
+
+    CIDEr against all of a painting's captions pays for its commonest emotion, whichever was asked for.
+    """
+
+    def __init__(self, captions: Captions) -> None:
+        self._words = CountVectorizer(analyzer=set)  # saying a word again earns nothing
+        counts = self._words.fit_transform(map(split_words, captions.texts))
+        self._listener = MultinomialNB(alpha=0.3, fit_prior=False).fit(counts, captions.emotions)
+
+    def __call__(self, emotions: list[int], captions: list[list[str]]) -> np.ndarray:
+        chances = self._listener.predict_proba(self._words.transform(captions))
+        return chances[np.arange(len(captions)), np.searchsorted(self._listener.classes_, emotions)]
+
+
 class SelfCritical:
     """The objective. An epoch visits `prompts`: each painting once with each of its emotions."""
 
@@ -45,7 +63,8 @@ class SelfCritical:
         emotions = captions.emotions if model.config.emotions else [0] * len(captions)
         first = {prompt: row for row, prompt in enumerate(zip(captions.paintings, emotions, strict=True))}
         self.prompts = captions.keep(np.isin(np.arange(len(captions)), list(first.values())))
-        self._reward = CiderReward(captions)
+        self._cider = CiderReward(captions)
+        self._emotion = EmotionReward(captions) if recipe.emotion_reward and model.config.emotions else None
         self._model, self._tokenizer, self._recipe = model, tokenizer, recipe
 
     def __call__(self, wrapped: Any, piece: Piece) -> torch.Tensor:
@@ -60,8 +79,13 @@ class SelfCritical:
             self._tokenizer.convert_ids_to_tokens(row[:n])
             for row, n in zip(targets.tolist(), lengths.tolist(), strict=True)
         ]
-        paintings = [self.prompts.paintings[row] for row in piece.rows.repeat(self._recipe.candidates)]
-        rewards = self._reward(paintings, words).reshape(len(piece.rows), -1)
+        asked = piece.rows.repeat(self._recipe.candidates)
+        rewards = self._cider([self.prompts.paintings[row] for row in asked], words)
+        if self._emotion is not None:
+            rewards = rewards + self._recipe.emotion_reward * self._emotion(
+                [self.prompts.emotions[row] for row in asked], words
+            )
+        rewards = rewards.reshape(len(piece.rows), -1)
         advantages = torch.tensor((rewards - rewards.mean(1, keepdims=True)).ravel(), dtype=torch.float32)
 
         labels = candidates.masked_fill(~torch.nn.functional.pad(written, (1, 0)), IGNORED_LABEL)

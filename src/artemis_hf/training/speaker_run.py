@@ -25,10 +25,11 @@ from artemis_hf.metrics.cider import MIN_DOCUMENTS
 from artemis_hf.models.modeling_encoder import encoders_of
 from artemis_hf.pretrained import model_file, short_name
 from artemis_hf.training.checkpoints import write_speaker_card
-from artemis_hf.training.examples import CaptionBatches, Captions, filter_by_length
+from artemis_hf.training.examples import Captions, filter_by_length
 from artemis_hf.training.hardware import Hardware
 from artemis_hf.training.objectives import likelihood, mean_nll
 from artemis_hf.training.optimization import Rates, freeze_encoder
+from artemis_hf.training.pairs import PairedBatches, anchor_images, pair_loss
 from artemis_hf.training.plans import assembly_for
 from artemis_hf.training.recipe import Recipe
 from artemis_hf.training.run import Run, dataset_facts
@@ -42,7 +43,6 @@ _TUNED_SAMPLE = 128  # a tuned encoder has no cache, and its features will move 
 
 class SpeakerRun(Run):
     record_file, what = RECORD, "a model folder"
-    batches: CaptionBatches
 
     def __init__(
         self,
@@ -58,6 +58,8 @@ class SpeakerRun(Run):
         self.assembly = assembly_for(recipe)
         if regions and not any(section and section.regions for section in (recipe.encoder, recipe.region_encoder)):
             raise InputError("This recipe has no regions. Use --regions with --model m2 or patch-m2.")
+        if recipe.pairs and recipe.self_critical:
+            raise InputError("`pairs` and `self_critical` are two objectives. Train with one, then the other.")
         super().__init__(
             recipe,
             folder,
@@ -90,8 +92,10 @@ class SpeakerRun(Run):
             train = self.objective.prompts
         tuned = [stream for stream in encoders if recipe.encoder_of(stream).tune]
         needed = [images[name] for name in dict.fromkeys(train.paintings + validation_paintings)]
+        anchors = anchor_images(self.data, self.subset, train, images, recipe.pairs) if recipe.pairs else {}
+        needed += anchors.values()
         inputs = ImageInputs.of(model, self.processor, needed, dtype=hardware.dtype, tuned=tuned, regions=self.regions)
-        self.batches, self.validation_batches = (
+        self.train_batches, self.validation_batches = (
             self.assembly.batches.of(captions, self.processor.tokenizer, recipe.text.truncate, images, inputs)
             for captions in (train, validation)
         )
@@ -99,6 +103,10 @@ class SpeakerRun(Run):
             self._init_from_data(_TUNED_SAMPLE if tuned else _SAMPLE)
         self._store_training_set()
         self._try_generating()
+        self.batches = self.train_batches
+        if recipe.pairs is not None:
+            self.batches = PairedBatches.of(self.train_batches, anchors, model, recipe.seed)
+            self.objective = partial(pair_loss, weight=recipe.pairs.weight, label_smoothing=recipe.label_smoothing)
         return rates
 
     def validate(self, model: Any) -> dict[str, float]:
@@ -133,8 +141,8 @@ class SpeakerRun(Run):
 
     def write_extras(self, draft: Path) -> None:
         if self.model.why_no_likelihoods() is None:
-            paintings, _ = self.batches.whole_set()
-            known = sample_paintings(self.model, self.batches.image_inputs, paintings, self.recipe.seed)
+            paintings, _ = self.train_batches.whole_set()
+            known = sample_paintings(self.model, self.train_batches.image_inputs, paintings, self.recipe.seed)
             save_file(known, draft / KNOWN_PAINTINGS)
         write_speaker_card(draft, self.folder.resolve().name, self.model, self.record, **self.assembly.card)
 
@@ -176,20 +184,20 @@ class SpeakerRun(Run):
 
     @torch.no_grad()
     def _init_from_data(self, sample: int) -> None:
-        paintings, captions = self.batches.whole_set()
+        paintings, captions = self.train_batches.whole_set()
         order = np.random.default_rng(self.recipe.seed).permutation(len(paintings))[:sample]
-        features = self.batches.image_inputs.features(self.model.eval(), [paintings[index] for index in order])
+        features = self.train_batches.image_inputs.features(self.model.eval(), [paintings[index] for index in order])
         self.model.init_from_data(features, captions)
 
     @torch.no_grad()
     def _store_training_set(self) -> None:
-        (paintings, captions), read = self.batches.whole_set(), self.batches.image_inputs
+        (paintings, captions), read = self.train_batches.whole_set(), self.train_batches.image_inputs
         parts = (paintings[start : start + _BATCH] for start in range(0, len(paintings), _BATCH))
         self.model.eval().store_training_set((read.features(self.model, part)["features"] for part in parts), captions)
 
     def _try_generating(self) -> None:
         """Most `generation` settings are checked only in use, which would be after hours of training."""
-        inputs = self.batches.image_inputs([self.batches.images[self.batches.captions.paintings[0]]])
+        inputs = self.train_batches.image_inputs([self.train_batches.images[self.train_batches.captions.paintings[0]]])
         try:
             self.model.eval().generate(**inputs, emotion_ids=torch.tensor([0]))
         except (TypeError, ValueError, ArithmeticError, IndexError) as error:

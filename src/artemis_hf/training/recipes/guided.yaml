@@ -2,6 +2,8 @@
 # The strengths were chosen for the default SAT: see docs/results.md.
 config:
   listener: true
+  emotion_scale: 1
+  image_scale: 1
   beam_temperature: 1.0
 generation:
   num_beams: 4

@@ -1,6 +1,7 @@
 # A second stage for a trained speaker: give it with --init-from.
 self_critical:
   candidates: 5
+  emotion_reward: 0.1
 epochs: 2
 min_steps: 0
 batch_size: 32

@@ -14,6 +14,11 @@ config:
   feature_dropout: 0.3
   word_dropout: 0.1
   attention_penalty: 0.2
+  direct_emotion: true
+  emotion_dropout: 0.1
+  image_dropout: 0.1
+  emotion_scale: 2
+  image_scale: 1.3
   beam_temperature: 0.3
 generation:
   no_repeat_ngram_size: 2
