@@ -202,7 +202,7 @@ def test_sampling_is_seeded_and_keeps_the_bans(tiny, name):
 def test_the_beam_temperature_acts_on_beams_alone(tiny, name):
     model, processor = load(tiny, name)
     inputs = inputs_of(tiny, processor, slice(1))
-    options = {"return_dict_in_generate": True, "output_logits": True, "max_new_tokens": 2}
+    options = {"return_dict_in_generate": True, "output_logits": True, "max_new_tokens": 2, "guided": False}
     logits = model(**inputs).logits[0, 0]
     torch.testing.assert_close(model.generate(**inputs, **options, num_beams=1).logits[0][0], logits)
     cooled = model.generate(**inputs, **options, num_beams=2, beam_temperature=0.25).logits[0][0]

@@ -11,7 +11,7 @@ from artemis_hf.evaluation import evaluate
 from artemis_hf.training.batching import Piece
 from artemis_hf.training.examples import Captions
 from artemis_hf.training.recipe import SelfCriticalRecipe
-from artemis_hf.training.self_critical import CiderReward, SelfCritical
+from artemis_hf.training.self_critical import CiderReward, EmotionReward, SelfCritical
 from artemis_hf.workflows import train
 
 
@@ -28,7 +28,7 @@ def test_it_raises_cider(tiny, tmp_path, name, sample):
         "learning_rate": 3e-3,
         "warmup_steps": 0,
     }
-    settings |= {"precision": "float32", "trackers": [], "self_critical.sample": sample}
+    settings |= {"precision": "float32", "trackers": [], "self_critical": {"sample": sample, "emotion_reward": 0.1}}
     options = {"recipe": "self-critical", "init_from": start, "settings": settings, "out": tmp_path / "tuned"}
     before, after = evaluate(
         [start, train(None, data, subset="full", **options)], data, split="train", metrics=["cider"]
@@ -60,6 +60,13 @@ def test_the_reward_counts_the_end_token():
     # The end token is in every document, so alone it weighs nothing; its longer n-grams are lost.
     overlap = (1 + math.sqrt(3 / 4) + math.sqrt(2 / 3) + math.sqrt(1 / 2)) / 4
     assert (finished, cut) == pytest.approx((10, 10 * overlap * math.exp(-1 / 72)))
+
+
+def test_the_emotion_reward_is_the_chance_of_the_asked_emotion_and_ignores_repeats():
+    reward = EmotionReward(Captions(["a", "b", "c"], [2, 6, 6], ["calm", "dark", "dark"]))
+    calm, dark = 1.3 / 1.6, 0.3 / 2.6  # P("calm" | emotion), with 0.3 added to each count
+    found = reward([2, 6, 2, 2], [["calm"], ["calm"], ["calm", "calm"], ["zeppelin"]])
+    assert found == pytest.approx([calm / (calm + dark), dark / (calm + dark), calm / (calm + dark), 0.5])
 
 
 def test_self_critical_training_needs_a_start(tiny, tmp_path):
