@@ -7,7 +7,7 @@ import argparse
 
 from artemis_hf.captioning import Speaker
 from artemis_hf.captioning.vlm.modeling import load_chat_model
-from artemis_hf.captioning.vlm.processing import DEFAULT_VLM, VlmConfig
+from artemis_hf.captioning.vlm.processing import DEFAULT_VLM, UNTRAINED, VlmConfig
 from artemis_hf.data import PreparedDataset
 from artemis_hf.evaluation.panel import Panel
 from artemis_hf.evaluation.protocols import PROTOCOLS, build_exam
@@ -20,6 +20,7 @@ PROMPTS = [
     ("Why does this picture make you feel {feeling}?", "This picture makes me feel {feeling} because the"),
     ("What do you see, and how does it make you feel?", "It makes me feel {feeling} to see"),
     ("Describe this picture briefly.", "I feel {feeling} when I look at the"),
+    (UNTRAINED.question, UNTRAINED.opening),
 ]
 
 

@@ -3,8 +3,8 @@
 import logging
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
-from functools import lru_cache
+from contextlib import contextmanager, suppress
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -64,11 +64,10 @@ def locate(source: str | Path) -> str:
     """`source`, or its downloaded copy if the Hub does not answer: its client would retry each file for minutes."""
     from huggingface_hub import constants, snapshot_download
 
-    if (
-        Path(source).exists()
-        or constants.HF_HUB_OFFLINE
-        or _answers(constants.ENDPOINT, time.time() // _RECHECK_SECONDS)
-    ):
+    if Path(source).exists() or constants.HF_HUB_OFFLINE:
+        return str(source)
+    if _answers(constants.ENDPOINT, time.time() // _RECHECK_SECONDS):
+        _announce_download(str(source))
         return str(source)
     return str(snapshot_download(str(source), local_files_only=True, ignore_patterns="*"))
 
@@ -84,6 +83,16 @@ def quiet_loading() -> Iterator[None]:
         yield
     finally:
         messages.set_verbosity(verbosity)
+
+
+@cache
+def _announce_download(name: str) -> None:
+    from huggingface_hub import get_hf_file_metadata, hf_hub_url, try_to_load_from_cache
+
+    with suppress(OSError, ValueError):  # the loader will say what is wrong
+        if try_to_load_from_cache(name, "model.safetensors") is None:
+            size = get_hf_file_metadata(hf_hub_url(name, "model.safetensors")).size or 0
+            logger.warning(f"Downloading {name} once: {size / 1e6:,.0f} MB.")
 
 
 @lru_cache(maxsize=4)

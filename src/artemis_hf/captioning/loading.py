@@ -10,7 +10,7 @@ from transformers import MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING, AutoConfig, AutoM
 from artemis_hf.captioning.contract import Model, Processor
 from artemis_hf.captioning.records import UNFINISHED
 from artemis_hf.captioning.vlm.modeling import load_chat_model, load_tuned
-from artemis_hf.captioning.vlm.processing import SETTINGS, VlmConfig
+from artemis_hf.captioning.vlm.processing import SETTINGS, UNTRAINED, VlmConfig
 from artemis_hf.errors import InputError
 from artemis_hf.pretrained import load_whole, loading
 from artemis_hf.storage import finish_swaps
@@ -29,7 +29,7 @@ def load_speaker(
             remote = "AutoModelForImageTextToText" in getattr(config, "auto_map", ())
             if not remote and type(config) not in MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING:
                 raise ValueError(f"It is a {config.model_type} model, not an artemis-hf speaker or a chat model.")
-            return load_chat_model(source, VlmConfig(), vlm_dtype, trust_remote_code)
+            return load_chat_model(source, UNTRAINED.model_copy(), vlm_dtype, trust_remote_code)
         model = load_whole(AutoModel, location, trust_remote_code, config=config, dtype=torch.float32)
         return model, AutoProcessor.from_pretrained(location, trust_remote_code=trust_remote_code)
 

@@ -27,18 +27,26 @@ def stock_inputs(processor, image, question, answer, size):
 
 
 @pytest.mark.parametrize("family", ["idefics3", "llava", "qwen3_vl"])
-def test_an_untrained_model_goes_on_from_the_opening_as_stock_transformers_does(tiny, family):
-    speaker, config = Speaker.load(tiny.chat_model(family), float32=True), VlmConfig()
+def test_an_untrained_model_describes_and_then_explains_as_stock_transformers_does(tiny, family):
+    speaker = Speaker.load(tiny.chat_model(family), float32=True)
     model = AutoModelForImageTextToText.from_pretrained(tiny.chat_model(family))
     one_tile = {"do_image_splitting": False, "size": {"longest_edge": 512}} if family == "idefics3" else {}
     processor = AutoProcessor.from_pretrained(tiny.chat_model(family), **one_tile)
+    speaker.model.generation_config.max_new_tokens = 4
+
+    def go_on(image, question, answer):
+        inputs = stock_inputs(processor, image, question, answer, 512)
+        ids = model.generate(**inputs, max_new_tokens=4, min_new_tokens=4, no_repeat_ngram_size=4, do_sample=False)
+        return processor.decode(ids[0, -4:], skip_special_tokens=True)
+
     images, expected = tiny.images(2), []
     for image in images:
-        for emotion in (6, 8):  # their prompts differ in length
-            question, opening = config.filled(config.question)[emotion], config.filled(config.opening)[emotion]
-            inputs = stock_inputs(processor, image, question, opening, 512)
-            ids = model.generate(**inputs, max_new_tokens=4, min_new_tokens=4, no_repeat_ngram_size=3, do_sample=False)
-            expected.append(opening + processor.decode(ids[0, -4:], skip_special_tokens=True))
+        shown = go_on(image, "Describe this picture in one sentence.", "The picture shows")
+        description = f"The picture shows {finish_sentence(' '.join(shown.split()))}"
+        for feeling in ("afraid", "curious"):  # their prompts differ in length
+            question = f"Describe this picture, then say what in it makes you feel {feeling}."
+            opening = f"It makes me feel {feeling} because the"
+            expected.append(opening + go_on(image, question, f"{description} {opening}"))
     captions = speaker.caption(images, ["fear", "something else"], max_new_tokens=4)
     assert not speaker.trained
     assert [caption.text for caption in captions] == [finish_sentence(" ".join(text.split())) for text in expected]

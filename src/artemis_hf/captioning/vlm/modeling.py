@@ -99,7 +99,8 @@ class VlmModel(nn.Module):
     def generate(self, features: Tensor, emotion_ids: Tensor | None = None, **options: Any) -> Tensor:
         """Captions as `CaptionTokenizer` writes them, padded on the right."""
         rows = torch.zeros(len(features), dtype=torch.long) if emotion_ids is None else emotion_ids.cpu()
-        inputs = self._inputs(self.processor.starts, rows, features)
+        descriptions = None if self.processor.describing is None else self._describe(features)
+        inputs = self._inputs(self.processor.starts(rows.tolist(), descriptions), torch.arange(len(rows)), features)
         settings = copy.deepcopy(self.generation_config)
         others = settings.update(**options)
         written = self.chat.generate(**inputs, generation_config=settings, **others)[:, inputs["input_ids"].shape[1] :]
@@ -151,6 +152,14 @@ class VlmModel(nn.Module):
         return found is not None and bool(
             torch.allclose(found, expected, rtol=1e-4 if self.dtype == torch.float32 else 0.02)
         )
+
+    def _describe(self, features: Tensor) -> list[str]:
+        """One sentence for each image. An image that is asked about several emotions is described once."""
+        images, rows = features.unique_consecutive(dim=0, return_inverse=True)
+        inputs = self._inputs(self.processor.describing, torch.zeros(len(images), dtype=torch.long), images)
+        written = self.chat.generate(**inputs, generation_config=self.generation_config)
+        sentences = self.processor.batch_decode(written[:, inputs["input_ids"].shape[1] - 1 :])
+        return [sentences[row] for row in rows.tolist()]
 
     def _inputs(self, prompts: Any, rows: Tensor, features: Tensor) -> dict[str, Any]:
         start = int(prompts.attention_mask[rows].argmax(1).min())

@@ -14,10 +14,12 @@ from pydantic import BaseModel, ConfigDict, PositiveInt
 from transformers import BatchFeature
 
 from artemis_hf.captioning.records import FORMAT_VERSION, read_versioned
-from artemis_hf.emotions import EMOTIONS, FEELINGS, parse_emotion
+from artemis_hf.emotions import EMOTIONS, FEELINGS, EmotionSet
 
-DEFAULT_VLM = "HuggingFaceTB/SmolVLM-256M-Instruct"
+DEFAULT_VLM = "HuggingFaceTB/SmolVLM-500M-Instruct"
 SETTINGS = "speaker.json"
+_DESCRIPTION = "{description}"
+_DESCRIBE = "Describe this picture in one sentence.", "The picture shows"
 _ANSWER = "ANSWER-GOES-HERE"
 _LOOSE_END = re.compile(
     r"(\W+(a|an|the|and|or|but|of|in|on|at|to|with|by|for|from|as|that|which|is|are|its?|his|her))*\W*$"
@@ -25,10 +27,11 @@ _LOOSE_END = re.compile(
 
 
 class VlmConfig(BaseModel):
-    """Saved as `speaker.json` beside a tuned model's adapter. The defaults are those of an untrained model.
+    """Saved as `speaker.json` beside a tuned model's adapter.
 
     `question` is the user's turn, and `opening` the start of the answer, which the model goes on with. In both,
-    `{emotion}` stands for the emotion's name and `{feeling}` for the word that follows "I feel".
+    `{emotion}` stands for the emotion's name and `{feeling}` for the word that follows "I feel". An opening that starts
+    with `{description}` has the model describe the picture first; that sentence is not part of the caption.
     """
 
     model_config = ConfigDict(extra="forbid")
@@ -44,13 +47,21 @@ class VlmConfig(BaseModel):
 
     def filled(self, template: str) -> list[str]:
         """The template for each emotion; once for a plain speaker."""
-        words = FEELINGS.items() if self.emotions else [("a feeling", "something")]
+        words = [(name, FEELINGS.get(name, name)) for name in self.emotions or ()] or [("a feeling", "something")]
         return [template.replace("{emotion}", name).replace("{feeling}", feeling) for name, feeling in words]
 
     @classmethod
     def read(cls, source: str | Path) -> "VlmConfig | None":
         """The settings of a tuned speaker, if `source` is one."""
         return read_versioned(source, SETTINGS, cls.model_validate)
+
+
+UNTRAINED = VlmConfig(
+    question="Describe this picture, then say what in it makes you feel {feeling}.",
+    opening="{description} It makes me feel {feeling} because the",
+    generation={"max_new_tokens": 48, "min_new_tokens": 4, "no_repeat_ngram_size": 4},
+)
+"""Asked at once for its feeling, a small model often ignores the picture: see docs/results.md."""
 
 
 @dataclass(frozen=True)
@@ -89,7 +100,8 @@ class CaptionTokenizer:
 class VlmProcessor:
     """Attributes:
     prompts: The model's inputs for a blank image and each emotion's question, padded on the left.
-    starts: The same, with each emotion's opening after it.
+    openings: For each emotion, the tokens with which its caption starts.
+    describing: The inputs that ask for a description, if the opening has one.
     """
 
     def __init__(self, chat: Any, config: VlmConfig, end_ids: Sequence[int]) -> None:
@@ -109,18 +121,32 @@ class VlmProcessor:
         self.tokenizer = CaptionTokenizer(chat.tokenizer, space, end, chat.tokenizer.pad_token_id)
         self.texts = [before.rstrip(" ") for before, _ in turns]
         self.image_processor = SquareImages(chat, config.image_size, self.texts[0])
-        self.prompts = self.starts = self._inputs(self.texts)
-        self.openings: list[list[int]] = [[] for _ in turns]
-        if config.opening:
-            openings = config.filled(config.opening)
-            self.starts = self._inputs([text + space + words for text, words in zip(self.texts, openings, strict=True)])
-            self.openings = [row[1:-1] for row in self.tokenizer(openings)["input_ids"]]
+        self.prompts = self._inputs(self.texts)
+        self._openings = config.filled(config.opening.removeprefix(_DESCRIPTION).lstrip())
+        self.openings = [self.tokenizer([text])["input_ids"][0][1:-1] if text else [] for text in self._openings]
+        self.describing = None
+        if config.opening.startswith(_DESCRIPTION):
+            self.describing = self._inputs([self._turns(_DESCRIBE[0])[0] + _DESCRIBE[1]])
+
+    def starts(self, emotions: Sequence[int], descriptions: Sequence[str] | None) -> BatchFeature:
+        """Each emotion's question with the start of its answer, as `prompts` has them."""
+        answers = [self._openings[emotion] for emotion in emotions]
+        if descriptions is not None:  # a description that spells "<image>" must not become one
+            answers = [
+                f"{_DESCRIBE[1]} {re.sub('[<>]', '', first)} {then}"
+                for first, then in zip(descriptions, answers, strict=True)
+            ]
+        texts = (
+            self.texts[emotion] + self.tokenizer.space + answer
+            for emotion, answer in zip(emotions, answers, strict=True)
+        )
+        return self._inputs([text.rstrip(" ") for text in texts])
 
     def pixels(self, image: Image.Image) -> dict[str, torch.Tensor]:
         return dict(self.image_processor([image]))
 
     def emotion_ids(self, names: Sequence[str | None]) -> torch.Tensor | None:
-        return torch.tensor([EMOTIONS.index(parse_emotion(name or "")) for name in names]) if self.emotions else None
+        return torch.tensor(list(map(EmotionSet.of(self.emotions).index, names))) if self.emotions else None
 
     def batch_decode(self, ids: torch.Tensor, skip_special_tokens: bool = True) -> list[str]:
         stops = torch.isin(ids[:, 1:].cpu(), torch.tensor(self.stop_ids)).any(1).tolist()
