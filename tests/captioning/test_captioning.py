@@ -4,6 +4,7 @@ import shutil
 
 import numpy as np
 import pytest
+import torch
 from transformers import AutoModel, AutoProcessor
 
 from artemis_hf.captioning import Speaker, caption_files
@@ -149,3 +150,24 @@ def test_two_runs_on_one_file_keep_each_others_rows(tmp_path, suffix):
     first, second = (CaptionFile(tmp_path / f"all.{suffix}", lambda row: None) for _ in range(2))
     assert (first.append([a]), second.append([a, b]), first.append([c])) == ([a], [b], [c])
     assert read_captions(first.path, predicted=True).column("text") == ["说 a", "说 b", "说 c"]
+
+
+def test_arrays_tensors_bytes_and_ids_mean_what_files_and_names_do(tiny, speaker):
+    file, processor = tiny.files()[0], AutoProcessor.from_pretrained(tiny.speaker("sat"))
+    pixels = np.array(tiny.images(1)[0])
+    tensor = torch.from_numpy(pixels).permute(2, 0, 1)
+    expected, inputs = speaker.caption(file, "amusement"), processor(images=tiny.images(1)[0], text="amusement")
+    images = (pixels, pixels / 255, tensor, tensor[None] / 255, file.read_bytes())
+    for image, emotion in zip(images, (0, np.int64(0), torch.tensor(0), torch.tensor([0]), [0]), strict=True):
+        assert speaker.caption(image, emotion) == expected
+        given = processor(images=image, text=emotion)
+        assert given["emotion_ids"].tolist() == [0]
+        torch.testing.assert_close(given["pixel_values"], inputs["pixel_values"], atol=0.01, rtol=0)
+    with pytest.raises(InputError, match="Unknown emotion 9"):
+        speaker.caption(file, 9)
+
+
+def test_a_dangling_link_is_one_skipped_file(tiny, cli, photos):
+    (photos / "link.jpg").symlink_to("gone.jpg")
+    status, out, error = cli("caption", photos, "--model", tiny.speaker("sat"), "--emotion", "awe")
+    assert (status, len(out.splitlines())) == (0, 3) and "link.jpg" in error

@@ -19,7 +19,7 @@ def captions(*texts):
     [
         ("The WOMAN’s blue-green hat... isn't 'odd'!", "the woman 's blue green hat isn't odd"),
         ("cafe\u0301 ❤️ 1890s\n<eos>", "café 1890s eos"),
-        ("悲しい 月光", "悲 しい 月 光"),
+        ("悲しい 月光", "悲 し い 月 光"),
         ("?!", ""),
     ],
 )
@@ -65,3 +65,19 @@ def test_spelled_text_is_used_where_there_is_some():
     }
     assert Captions.of(pa.table(columns), spelled=True).texts == ["the", "sky"]
     assert Captions.of(pa.table(columns), spelled=False).texts == ["teh", "sky"]
+
+
+@pytest.mark.parametrize(
+    ("text", "written", "tokens"),
+    [
+        ("天很蓝，有3只猫。", "天很蓝，有3只猫", 8),
+        ("赤いボートが怖い。", "赤いボートが怖い", 8),
+        ("น้ำสีดำ", "น้ำสีดำ", 5),
+        ("바다가 무섭다.", "바다가 무섭다", 2),
+        ("البحر هادئ، جدا", "البحر هادئ جدا", 3),
+    ],
+)
+def test_text_is_written_with_the_spaces_of_its_script(text, written, tokens):
+    tokenizer = build_tokenizer(frequent_words([text], 1))
+    ids = tokenizer(text, add_special_tokens=False).input_ids
+    assert (tokenizer.decode(ids), len(ids)) == (written, tokens)

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from artemis_hf.app.lazy import Lazy, Report
-from artemis_hf.emotions import EMOTIONS, parse_emotion
+from artemis_hf.emotions import ARTEMIS_EMOTIONS, EmotionSet
 from artemis_hf.errors import InputError
 from artemis_hf.metrics.specificity import SENTENCE_ENCODER, load_sentence_encoder
 from artemis_hf.storage import atomic_file, cache_dir
@@ -29,12 +29,12 @@ class Page:
 
 
 class Browser:
-    def __init__(self, rows: pa.Table) -> None:
-        self.rows = rows
+    def __init__(self, rows: pa.Table, emotions: EmotionSet = ARTEMIS_EMOTIONS) -> None:
+        self.rows, self.emotions = rows, emotions
         self.styles = sorted(pc.unique(rows["art_style"]).drop_null().to_pylist())
         self.paired = pc.is_valid(rows["anchor_id"]).to_numpy()
         self.searchable = rows["utterance"].null_count < len(rows)
-        self._emotions = pc.index_in(rows["emotion"], pa.array(EMOTIONS)).to_numpy()
+        self._emotions = pc.index_in(rows["emotion"], pa.array(emotions.names)).to_numpy()
         self._meanings = Lazy("Reading the explanations", self._embed)
 
     def page(
@@ -48,7 +48,7 @@ class Browser:
             of_style = pc.equal(self.rows["art_style"], style).fill_null(False).to_numpy()
         wanted = of_style & (self.paired | (not pairs))
         if emotion is not None:
-            wanted &= self._emotions == EMOTIONS.index(parse_emotion(emotion))
+            wanted &= self._emotions == self.emotions.index(emotion)
         order, message = np.flatnonzero(wanted), None
         if query.strip():
             order = self._by_meaning(report, order[order < SEARCHED_ROWS], query)
@@ -63,8 +63,12 @@ class Browser:
         groups = {"All": of_style}
         if (of_style & self.paired).any():
             groups = {"First round": of_style & ~self.paired, "Contrastive": of_style & self.paired} | groups
-        counts = {name: np.bincount(self._emotions[mask], minlength=len(EMOTIONS)) for name, mask in groups.items()}
-        return {name: dict(zip(EMOTIONS, each.tolist(), strict=True)) for name, each in counts.items() if each.any()}
+        counts = {
+            name: np.bincount(self._emotions[mask], minlength=len(self.emotions)) for name, mask in groups.items()
+        }
+        return {
+            name: dict(zip(self.emotions, each.tolist(), strict=True)) for name, each in counts.items() if each.any()
+        }
 
     def _by_meaning(self, report: Report, rows: np.ndarray, query: str) -> np.ndarray:
         if not self.searchable:

@@ -1,5 +1,6 @@
 """The tab that says why a picture evokes an emotion."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,7 +14,7 @@ from artemis_hf.app.pictures import PicturePicker, Upload, shades
 from artemis_hf.app.speakers import Entry, Speakers
 from artemis_hf.captioning import Caption
 from artemis_hf.classification import ImageClassifier
-from artemis_hf.emotions import EMOTIONS, parse_emotion
+from artemis_hf.emotions import ARTEMIS_EMOTIONS, EmotionSet, emotion_key
 from artemis_hf.evaluation.pages import thumbnail
 
 _PREDICTED, _ALL = "predicted", "all"
@@ -29,13 +30,15 @@ class _Answer:
 
 
 class CaptionPage:
-    def __init__(self, gallery: DemoGallery, speakers: Speakers, classifier: Lazy[ImageClassifier]) -> None:
-        self.gallery, self.speakers, self.classifier = gallery, speakers, classifier
+    def __init__(
+        self, gallery: DemoGallery, speakers: Speakers, classifiers: Mapping[EmotionSet, Lazy[ImageClassifier]]
+    ) -> None:
+        self.gallery, self.speakers, self.classifiers = gallery, speakers, classifiers
         choices = [(entry.label, entry.name) for entry in speakers.entries.values()]
         with gr.Row():
             with gr.Column(scale=2, min_width=300):
                 self.picker = PicturePicker(gallery, "caption")
-                emotions = [("Predict it", _PREDICTED), ("All nine", _ALL), *((name, name) for name in EMOTIONS)]
+                emotions = [("Predict it", _PREDICTED), ("All", _ALL), *((name, name) for name in speakers.sentiments)]
                 emotion = gr.Dropdown(emotions, value=_PREDICTED, label="Emotion")
                 names = gr.CheckboxGroup(
                     choices, value=[choices[0][1]], label="Speakers", info="Tick several to compare."
@@ -50,7 +53,7 @@ class CaptionPage:
         endpoint("caption", self.caption, inputs)
 
     def caption(self, image: Any, emotion: str, speakers: list[str]) -> dict[str, Any]:
-        """Say why an image evokes an emotion: one of the nine, "all", or the "predicted" one."""
+        """Say why an image evokes an emotion: one of the speaker's, "all", or the "predicted" one."""
         answer = for_api(self._answer, image, emotion, speakers, False)
         captions = [
             {
@@ -69,18 +72,29 @@ class CaptionPage:
 
     def _show(self, report: Report, image: Any, emotion: str, names: list[str]) -> str:
         answer = self._answer(report, image, emotion, names, True)
-        return fragment("captions", answer, thumbnail(answer.upload.image, 160), shades)
+        return fragment(
+            "captions",
+            answer,
+            thumbnail(answer.upload.image, 160),
+            shades,
+            sentiments=ARTEMIS_EMOTIONS.as_dict() | self.speakers.sentiments,
+        )
 
     def _answer(self, report: Report, image: Any, emotion: str, names: list[str], attention: bool) -> _Answer:
         upload = self.picker.read(image)
         entries, message = self.speakers.choose(names, upload.in_gallery and self.gallery.synthetic)
         distribution = judge = None
         if emotion == _PREDICTED:
-            classifier = self.classifier.get(report)
-            chances = zip(EMOTIONS, classifier.predict(upload.image)[0].tolist(), strict=True)
+            classifier = self.classifiers[entries[0].emotions].get(report)
+            chances = zip(classifier.emotions, classifier.predict(upload.image)[0].tolist(), strict=True)
             distribution, judge = dict(sorted(chances, key=lambda pair: -pair[1])), classifier.name
             emotion = next(iter(distribution))
-        emotion = emotion if emotion == _ALL else parse_emotion(emotion)
+        if emotion != _ALL:
+            able = [entry for entry in entries if emotion_key(str(emotion)) in map(emotion_key, entry.emotions)]
+            emotion = (able or entries)[0].emotions.parse(emotion)
+            if unable := [entry.name for entry in entries if entry not in able]:
+                message = f"{message or ''} {' and '.join(unable)} does not know the emotion {emotion}.".strip()
+            entries = able
         captions = []
         for entry in entries:
             speaker = entry.speaker.get(report)

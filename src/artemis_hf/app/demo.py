@@ -3,6 +3,7 @@
 import logging
 import os
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 import gradio as gr
@@ -51,15 +52,15 @@ def serve_demo(
         dataset = "artemis_v2" if Path("artemis_v2", MANIFEST).is_file() else None
     speakers = Speakers(finished_runs(Path("runs")) if models is None else models, vlm, trust_remote_code)
     gallery = DemoGallery(dataset, index, classifier)
-    judge = Lazy(
-        "Loading the emotion classifier", lambda: ImageClassifier.load(classifier, trust_remote_code=trust_remote_code)
-    )
+    load = partial(ImageClassifier.load, classifier, trust_remote_code=trust_remote_code)
+    sets = {gallery.emotions, *(entry.emotions for entry in speakers.entries.values())}
+    judges = {each: Lazy("Loading the emotion classifier", partial(load, emotions=each)) for each in sets}
     with gr.Blocks(title="ArtEmis", analytics_enabled=False, delete_cache=(_UPLOAD_SECONDS, _UPLOAD_SECONDS)) as pages:
         gr.HTML(fragment("heading", gallery.synthetic), padding=False)
         with gr.Tab("Caption"):
-            CaptionPage(gallery, speakers, judge)
+            CaptionPage(gallery, speakers, judges)
         with gr.Tab("Opposite emotion"):
-            OppositePage(gallery, judge)
+            OppositePage(gallery, judges[gallery.emotions])
         with gr.Tab("Explore"):
             ExplorePage(gallery)
     pages.queue(max_size=_QUEUE, api_open=False)

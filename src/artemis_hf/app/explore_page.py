@@ -11,7 +11,6 @@ from artemis_hf.app.events import endpoint, for_api
 from artemis_hf.app.gallery import DemoGallery
 from artemis_hf.app.lazy import Report
 from artemis_hf.app.markup import file_url, fragment
-from artemis_hf.emotions import EMOTIONS
 from artemis_hf.errors import InputError
 
 _ANY = "any"
@@ -20,7 +19,7 @@ _IMAGES = {"file_name": "image", "anchor_image_file_name": "anchor_image"}
 
 class ExplorePage:
     def __init__(self, gallery: DemoGallery) -> None:
-        self.gallery, self.browser = gallery, Browser(gallery.rows)
+        self.gallery, self.browser = gallery, Browser(gallery.rows, gallery.emotions)
         with gr.Row():
             query = gr.Textbox(
                 "",
@@ -33,7 +32,7 @@ class ExplorePage:
                 scale=2,
                 min_width=260,
             )
-            emotion = gr.Dropdown([_ANY, *EMOTIONS], value=_ANY, label="Emotion")
+            emotion = gr.Dropdown([_ANY, *gallery.emotions], value=_ANY, label="Emotion")
             styles = [(name.replace("_", " "), name) for name in (_ANY, *self.browser.styles)]
             style = gr.Dropdown(styles, value=_ANY, label="Style", visible=bool(self.browser.styles))
         pairs = gr.Checkbox(False, label="Only contrastive pairs", visible=bool(self.browser.paired.any()))
@@ -94,4 +93,4 @@ class ExplorePage:
         return self.browser.page(report, next(chosen), next(chosen), bool(pairs), str(query or ""), number)
 
     def _html(self, page: Page) -> str:
-        return fragment("explore", page, self.gallery)
+        return fragment("explore", page, self.gallery, sentiments=self.gallery.emotions.as_dict())

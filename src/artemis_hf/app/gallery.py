@@ -19,7 +19,7 @@ from artemis_hf.contrast.sources import seeded_order
 from artemis_hf.data import PreparedDataset, find_images, prepare, write_gallery
 from artemis_hf.data.image_store import IMAGE_FOLDER
 from artemis_hf.data.prepared import MANIFEST
-from artemis_hf.emotions import EMOTIONS
+from artemis_hf.emotions import EmotionSet
 from artemis_hf.errors import InputError
 from artemis_hf.storage import cache_dir
 
@@ -36,6 +36,7 @@ class DemoGallery:
     Attributes:
         rows: One for each annotation, or for each painting of an index, in a fixed shuffled order.
         folder: What their `file_name` is relative to.
+        emotions: The set that the rows' emotions come from.
         served: The only folders whose files the pages may show.
     """
 
@@ -55,9 +56,11 @@ class DemoGallery:
             assert given is not None
             self.folder, self.synthetic = given.folder.resolve(), given.synthetic
             self.predicted_by, paintings, rows = given.predicted_by, given.paintings, _index_rows(given)
+            self.emotions = EmotionSet.of(None)
         else:
             data = PreparedDataset(source)
             self.folder, self.synthetic, paintings, rows = source, data.synthetic, data.paintings(), _dataset_rows(data)
+            self.emotions = data.emotions
         self.rows = rows.take(np.random.default_rng(0).permutation(len(rows))).combine_chunks()
         self._examples = paintings["file_name"].take(seeded_order(paintings["painting_id"].to_pylist()))
         self._hashes = set(paintings["image_sha256"].to_pylist())
@@ -96,7 +99,9 @@ def _cached(*key: object) -> Path:
 
 
 def _listing(folder: Path) -> list[tuple[str, int, int]]:
-    return [(str(path), path.stat().st_size, path.stat().st_mtime_ns) for path in find_images([folder])]
+    return [
+        (str(path), path.stat().st_size, path.stat().st_mtime_ns) for path in filter(Path.exists, find_images([folder]))
+    ]
 
 
 def _index(source: Path, place: Path, limit: int | None, classifier: str | None) -> Index:
@@ -109,7 +114,7 @@ def _dataset_rows(data: PreparedDataset) -> pa.Table:
     columns = ["painting_id", "art_style", "file_name", "emotion", "utterance", *_PAIR_COLUMNS]
     rows = pa.concat_tables(data.rows("full", split).select(columns) for split in data.splits("full"))
     for name in ("emotion", "anchor_emotion"):
-        rows = rows.set_column(columns.index(name), name, pa.array(EMOTIONS).take(rows[name]))
+        rows = rows.set_column(columns.index(name), name, pa.array(data.emotions.names).take(rows[name]))
     return rows
 
 

@@ -42,7 +42,7 @@ class OppositePage:
 
     def _show(self, report: Report, image: Any, sentiment: str) -> str:
         upload, found = self._find(report, image, sentiment)
-        return fragment("opposites", found, thumbnail(upload.image, 420))
+        return fragment("opposites", found, thumbnail(upload.image, 420), sentiments=self.gallery.emotions.as_dict())
 
     def _find(self, report: Report, image: Any, sentiment: str) -> tuple[Upload, Opposites]:
         upload, index = self.picker.read(image), self.gallery.index.get(report)

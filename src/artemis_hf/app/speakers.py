@@ -12,6 +12,7 @@ from artemis_hf.captioning import Speaker
 from artemis_hf.captioning.loading import check_source, name_models
 from artemis_hf.captioning.records import RECORD, load_record
 from artemis_hf.captioning.vlm.processing import DEFAULT_VLM
+from artemis_hf.emotions import ARTEMIS_EMOTIONS, EmotionSet
 from artemis_hf.errors import InputError
 
 
@@ -21,6 +22,7 @@ class Entry:
     synthetic: bool
     trained: bool
     speaker: Lazy[Speaker]
+    emotions: EmotionSet = ARTEMIS_EMOTIONS
 
     @property
     def label(self) -> str:
@@ -40,11 +42,19 @@ class Speakers:
             record = None if source == DEFAULT_VLM else load_record(source)
             synthetic = record is not None and record.synthetic
             speaker = Lazy(f"Loading {name}", partial(Speaker.load, source, trust_remote_code=trust_remote_code))
-            self.entries[name] = Entry(name, synthetic, record is not None, speaker)
+            self.entries[name] = Entry(
+                name, synthetic, record is not None, speaker, record.emotions if record else ARTEMIS_EMOTIONS
+            )
         if all(entry.synthetic for entry in self.entries.values()):
             raise InputError(
                 f"{fallback} knows only the synthetic gallery, so it cannot answer for uploads. Leave --vlm out."
             )
+
+    @property
+    def sentiments(self) -> dict[str, str]:
+        """The emotions on offer: those of the trained speakers, if there are any."""
+        trained = [entry for entry in self.entries.values() if entry.trained] or self.entries.values()
+        return {name: side for entry in trained for name, side in entry.emotions.as_dict().items()}
 
     def choose(self, names: str | Sequence[str] | None, synthetic_image: bool) -> tuple[list[Entry], str | None]:
         """The speakers to ask, and what the visitor should know if they are not those asked for.

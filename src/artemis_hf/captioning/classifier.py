@@ -7,13 +7,17 @@ from typing import Any
 
 import numpy as np
 import torch
-from PIL import Image
 from torch.nn.functional import normalize
 from transformers import AutoConfig, AutoImageProcessor, AutoModel, AutoModelForImageClassification, AutoTokenizer
 
 from artemis_hf.captioning.records import trained_classifier
-from artemis_hf.data.images import Picture, as_rgb
-from artemis_hf.emotions import EMOTIONS, NEGATIVE, POSITIVE, parse_emotion
+from artemis_hf.data.images import Picture, as_pictures, as_rgb
+from artemis_hf.emotions import (
+    ARTEMIS_EMOTIONS,
+    Emotions,
+    EmotionSet,
+    emotion_key,
+)
 from artemis_hf.errors import InputError
 from artemis_hf.features.devices import process_state
 from artemis_hf.features.encoders import load_encoder
@@ -40,44 +44,51 @@ _TOKENS = 64  # SigLIP was trained on lower-case text padded to this length
 
 
 class ImageClassifier:
-    """Gives each image nine probabilities, in the order of `EMOTIONS`."""
+    """Gives each image a probability for each of its `emotions`, in their order.
 
-    def __init__(self, model: Any, image_processor: Any, name: str) -> None:
+    Those are the given ones, or else the set that the model was trained on here, or else ArtEmis's nine.
+    """
+
+    def __init__(self, model: Any, image_processor: Any, name: str, emotions: Emotions | None = None) -> None:
         self.model, self.image_processor, self.name = model.eval(), image_processor, name
-        try:
-            labels = [parse_emotion(model.config.id2label[index]) for index in range(model.config.num_labels)]
-        except InputError:
-            labels = []
-        if sorted(labels) != sorted(EMOTIONS):
-            raise InputError(f"The labels of {name} are not the nine emotions: {', '.join(EMOTIONS)}.")
-        self._order = [labels.index(name) for name in EMOTIONS]
+        labels = [model.config.id2label[index] for index in range(model.config.num_labels)]
+        sentiments = getattr(model.config, "sentiments", None)
+        self.emotions = EmotionSet.of(emotions or (sentiments and dict(zip(labels, sentiments, strict=True))) or None)
+        keys, wanted = list(map(emotion_key, labels)), list(map(emotion_key, self.emotions))
+        if sorted(keys) != sorted(wanted):
+            which = "nine emotions" if self.emotions == ARTEMIS_EMOTIONS else "emotions in use"
+            raise InputError(f"The labels of {name} are not the {which}: {', '.join(self.emotions)}.")
+        self._order = list(map(keys.index, wanted))
 
     @classmethod
     @quiet_loading()
-    def load(cls, source: str | Path | None = None, *, trust_remote_code: bool = False) -> "ImageClassifier":
-        """From any image classifier of the nine emotions, in a folder or on the Hub. A bare SigLIP is zero-shot.
+    def load(
+        cls, source: str | Path | None = None, *, emotions: Emotions | None = None, trust_remote_code: bool = False
+    ) -> "ImageClassifier":
+        """From any image classifier of the emotions, in a folder or on the Hub. A bare SigLIP is zero-shot.
 
-        The default is `runs/image-emotion` if that exists, and otherwise SigLIP2.
+        The default is `runs/image-emotion` if that exists and has those `emotions`, and otherwise SigLIP2.
         """
-        source = source or trained_classifier("image-emotion") or ZERO_SHOT
+        known = EmotionSet.of(emotions)
+        source = source or trained_classifier("image-emotion", emotions=known if emotions else None) or ZERO_SHOT
         name = short_name(source)
         fix = "Give a folder made by `artemis-hf train-classifier image-emotion`, or a Hub id while online."
         with loading("image classifier", source, fix) as location:
             config = AutoConfig.from_pretrained(location, trust_remote_code=trust_remote_code)
-            if config.model_type == "siglip" and config.num_labels != len(EMOTIONS):
-                model, image_processor = zero_shot_classifier(str(source))
+            if config.model_type == "siglip" and config.id2label[0] == "LABEL_0":
+                model, image_processor = zero_shot_classifier(str(source), known)
                 name += " (zero-shot)"
             else:
                 model = load_whole(AutoModelForImageClassification, location, trust_remote_code, dtype=torch.float32)
                 image_processor = AutoImageProcessor.from_pretrained(location, trust_remote_code=trust_remote_code)
         if getattr(config, "synthetic", False):
             name += " (trained on the synthetic gallery)"
-        return cls(model.to(process_state().device), image_processor, name)
+        return cls(model.to(process_state().device), image_processor, name, emotions)
 
     def predict(self, images: Picture | Sequence[Picture]) -> np.ndarray:
-        """[images, 9]"""
-        pictures = [images] if isinstance(images, str | Path | Image.Image) else list(images)
-        parts = [np.empty((0, len(EMOTIONS)), np.float32)]
+        """[images, emotions]"""
+        pictures = as_pictures(images)
+        parts = [np.empty((0, len(self.emotions)), np.float32)]
         for start in range(0, len(pictures), _BATCH):
             # One at a time: a batch of full-size photographs can fill the memory.
             each = (
@@ -109,9 +120,9 @@ class ImageClassifier:
 
         ArtEmis has over twice as many positive votes, so the plain score calls many negative paintings positive.
         """
-        prior = np.array(getattr(self.model.config, "prior", None) or np.ones(len(EMOTIONS)))
-        sides = ([EMOTIONS.index(name) for name in side] for side in (POSITIVE, NEGATIVE))
-        positive, negative = (probabilities[:, ids].sum(1) / prior[ids].sum() for ids in sides)
+        prior = np.array(getattr(self.model.config, "prior", None) or np.ones(len(self.emotions)))[self._order]
+        sides = (np.array(self.emotions.sentiments) == side for side in ("positive", "negative"))
+        positive, negative = (probabilities[:, side].sum(1) / (prior[side].sum() or 1) for side in sides)
         return (positive - negative) / np.maximum(positive + negative, 1e-30)
 
     @torch.no_grad()
@@ -125,20 +136,23 @@ def label_settings(labels: tuple[str, ...]) -> dict[str, Any]:
 
 
 @torch.no_grad()
-def zero_shot_classifier(name: str) -> tuple[ImageEmotionModel, Any]:
+def zero_shot_classifier(name: str, emotions: EmotionSet = ARTEMIS_EMOTIONS) -> tuple[ImageEmotionModel, Any]:
     """A model whose linear layer is SigLIP's vectors of sentences about each emotion, and its image processor."""
     encoder = load_encoder(name)
     both = load_whole(AutoModel, locate(name), dtype=torch.float32)
     tokenizer = AutoTokenizer.from_pretrained(locate(name), trust_remote_code=False)
     length = min(_TOKENS, both.config.text_config.max_position_embeddings)
     vectors = []
-    for emotion in EMOTIONS:
-        prompts = [f"a painting that evokes {emotion}", *(f"a {word} painting" for word in _ADJECTIVES[emotion])]
+    for emotion in map(str.lower, emotions):
+        described = [f"a {word} painting" for word in _ADJECTIVES.get(emotion, ())] or [f"a feeling of {emotion}"]
+        prompts = [f"a painting that evokes {emotion}", *described]
         ids = tokenizer(prompts, padding="max_length", max_length=length, truncation=True, return_tensors="pt")
         each = normalize(both.text_model(ids.input_ids).pooler_output)
         vectors.append(each[0] + each[1:].mean(0))
-    model = ImageEmotionModel(ImageEmotionConfig(encoder=encoder.description, **label_settings(EMOTIONS)))
+    model = ImageEmotionModel(ImageEmotionConfig(encoder=encoder.description, **label_settings(emotions.names)))
     model.encoder.load_state_dict(encoder.module.state_dict())
     model.classifier.weight.copy_(normalize(torch.stack(vectors)) * both.logit_scale.exp())
-    model.classifier.bias.copy_(torch.tensor([_POSITIVE_HEAD_START * (emotion in POSITIVE) for emotion in EMOTIONS]))
+    model.classifier.bias.copy_(
+        torch.tensor([_POSITIVE_HEAD_START if side == "positive" else 0 for side in emotions.sentiments])
+    )
     return model, encoder.image_processor

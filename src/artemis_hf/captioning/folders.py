@@ -13,7 +13,6 @@ from artemis_hf.captioning.caption_file import CaptionFile, CaptionRow
 from artemis_hf.captioning.classifier import ImageClassifier
 from artemis_hf.captioning.speaker import BATCH_IMAGES, Caption, Speaker
 from artemis_hf.data import find_images, open_image
-from artemis_hf.emotions import EMOTIONS
 from artemis_hf.errors import InputError
 
 _BATCH_PIXELS = 100_000_000
@@ -47,7 +46,7 @@ def caption_files(
     """
     if classifier is not None and (emotions or not speaker.emotions):
         raise InputError("A classifier chooses the emotion for a grounded speaker. Leave it out, or give no emotion.")
-    wanted = speaker.resolve(emotions if classifier is None else "all")
+    wanted = speaker.resolve(emotions if classifier is None else classifier.emotions.names)
     speaker.require_contrast(contrast)
     say = partial(speaker.caption, contrast=contrast)
     files = find_images([paths] if isinstance(paths, str | Path) else paths)
@@ -90,7 +89,7 @@ def _predicted_rows(say: _Say, images: dict[Path, Image.Image], classifier: Imag
     rows: dict[Path, CaptionRow] = {}
     for emotion in set(likeliest.values()):
         group = {path: image for path, image in images.items() if likeliest[path] == emotion}
-        rows |= dict(zip(group, _rows(say, group, [EMOTIONS[emotion]]), strict=True))
+        rows |= dict(zip(group, _rows(say, group, [classifier.emotions.names[emotion]]), strict=True))
     return [rows[path] for path in images]
 
 

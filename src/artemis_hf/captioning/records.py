@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 from artemis_hf import __version__
 from artemis_hf.data import PreparedDataset
+from artemis_hf.emotions import EmotionSet
 from artemis_hf.errors import InputError, one_line
 from artemis_hf.pretrained import model_file
 from artemis_hf.storage import require_format
@@ -38,6 +39,11 @@ class Record:
         """Whether the speaker has learnt from the synthetic gallery alone."""
         return bool(self.run.get("synthetic"))
 
+    @property
+    def emotions(self) -> EmotionSet:
+        """Those of its dataset, whether or not the speaker is grounded on them."""
+        return EmotionSet.of(self.dataset.get("emotions"))
+
 
 def read_versioned(source: str | Path, name: str, parse: Callable[[Any], _Content]) -> _Content | None:
     """A JSON file of a model's folder or Hub repository, if it has one."""
@@ -63,12 +69,15 @@ def load_classifier_record(folder: Path) -> dict[str, Any] | None:
     return read_versioned(folder, CLASSIFIER_RECORD, dict) if folder.is_dir() else None
 
 
-def trained_classifier(task: str, dataset: PreparedDataset | None = None) -> str | None:
-    """`runs/TASK`, where `train-classifier` leaves it. With `dataset`, only if that is what it learnt from."""
+def trained_classifier(
+    task: str, dataset: PreparedDataset | None = None, emotions: EmotionSet | None = None
+) -> str | None:
+    """`runs/TASK`, where `train-classifier` leaves it. With `dataset` or `emotions`, only if it learnt from those."""
     folder = Path("runs") / task
     if (record := load_classifier_record(folder)) is None or record.get("task") != task:
         return None
-    if dataset is not None and record["dataset"]["fingerprint"] != dataset.fingerprint:
+    other_emotions = emotions is not None and set(emotions) != set(EmotionSet.of(record["dataset"].get("emotions")))
+    if other_emotions or (dataset is not None and record["dataset"]["fingerprint"] != dataset.fingerprint):
         logger.warning(
             f"{folder} learnt from another dataset, so it is not used. To use it, name it with --classifier."
         )

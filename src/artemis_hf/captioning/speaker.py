@@ -13,10 +13,11 @@ from PIL import Image
 
 from artemis_hf.captioning.contract import Model, Processor
 from artemis_hf.captioning.loading import load_speaker
+from artemis_hf.captioning.records import load_record
 from artemis_hf.captioning.reranking import CANDIDATES, Lookalikes, draw_candidates, load_paintings, require_strength
 from artemis_hf.captioning.vlm.processing import DEFAULT_VLM
-from artemis_hf.data.images import Picture, as_rgb
-from artemis_hf.emotions import parse_emotion
+from artemis_hf.data.images import Picture, as_pictures, as_rgb
+from artemis_hf.emotions import EmotionSet
 from artemis_hf.errors import InputError
 from artemis_hf.features.devices import fast_dtype, process_state
 from artemis_hf.features.inputs import Features
@@ -26,6 +27,8 @@ logger = logging.getLogger(__name__)
 
 BATCH_IMAGES = 16
 _BATCH_SEQUENCES = 128
+
+Asked = str | int | Sequence[str | int] | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,15 +89,24 @@ class Speaker:
         """The emotions that it can explain; none for a plain speaker."""
         return tuple(self.model.config.emotions or ())
 
+    @cached_property
+    def emotion_set(self) -> EmotionSet | None:
+        """`emotions` with their sentiments; None for a plain speaker."""
+        if not self.emotions:
+            return None
+        record = load_record(self._origin) if self._origin and self.trained else None
+        return record.emotions if record and record.emotions.names == self.emotions else EmotionSet.of(self.emotions)
+
     @property
     def synthetic(self) -> bool:
         """Whether it learnt from the generated gallery rather than from real paintings."""
         return self.model.config.synthetic
 
-    def resolve(self, emotions: str | Sequence[str] | None) -> list[str | None]:
-        """The emotions that a request stands for: names, `all`, or for a plain speaker, `None`."""
-        names = [emotions] if isinstance(emotions, str) and emotions else list(emotions or ())
-        if not self.emotions:
+    def resolve(self, emotions: Asked) -> list[str | None]:
+        """The emotions that a request stands for: names, a dataset's ids, `all`, or for a plain speaker, `None`."""
+        given: Any = emotions.tolist() if emotions is not None and hasattr(emotions, "tolist") else emotions
+        names = [] if given in (None, "") else [given] if isinstance(given, str | int) else list(given)
+        if (known := self.emotion_set) is None:
             if names:
                 raise InputError("This speaker is not grounded on emotions. Leave the emotion out.")
             return [None]
@@ -103,14 +115,14 @@ class Speaker:
                 f"This speaker needs an emotion. Choose one of: {', '.join(self.emotions)}, or all. "
                 "A classifier from `artemis-hf train-classifier image-emotion` can predict it."
             )
-        groups = [self.emotions if name.strip().lower() == "all" else [parse_emotion(name)] for name in names]
+        groups = [self.emotions if str(name).strip().lower() == "all" else [known.parse(name)] for name in names]
         return list(dict.fromkeys(name for group in groups for name in group))
 
     @torch.no_grad()
     def caption(
         self,
         images: Picture | Sequence[Picture],
-        emotions: str | Sequence[str] | None = None,
+        emotions: Asked = None,
         *,
         attention: bool = False,
         contrast: float = 0,
@@ -118,11 +130,12 @@ class Speaker:
     ) -> list[Caption]:
         """A caption for each image and each emotion, image by image. `generation` goes to the model's `generate`.
 
+        An image is a path, bytes, a PIL image, an array or a tensor.
         A `contrast` above 0 prefers captions that fit this image and this emotion better than others.
         """
         wanted = self.resolve(emotions)
         self.require_contrast(contrast)
-        pictures = [images] if isinstance(images, str | Path | Image.Image) else list(images)
+        pictures = as_pictures(images)
         captions = []
         for start in range(0, len(pictures), BATCH_IMAGES):
             batch = pictures[start : start + BATCH_IMAGES]

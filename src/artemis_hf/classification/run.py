@@ -57,10 +57,18 @@ class ClassifierRun(Run):
     splits: Mapping[str, LabelledBatches]
 
     def __init__(
-        self, task: str, recipe: ClassifierRecipe, folder: Path, data: Path, subset: str | None, test: bool
+        self,
+        task: str,
+        recipe: ClassifierRecipe,
+        folder: Path,
+        data: Path,
+        subset: str | None,
+        test: bool,
+        language: str | None,
     ) -> None:
         if recipe.select_by not in self.choices:
             raise InputError(f"{task} has no {recipe.select_by}. Set `select_by` to {' or '.join(self.choices)}.")
+        self.language = language
         dataset = self.read(data, subset, ("train", "validation", "test") if test else ("train", "validation"))
         super().__init__(recipe, folder, dataset, task=task)
         self.recipe, self.record["task"] = recipe, task

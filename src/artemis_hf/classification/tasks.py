@@ -21,7 +21,6 @@ from artemis_hf.classification.examples import (
 from artemis_hf.classification.run import ClassifierRun, load_classifier_recipe
 from artemis_hf.data import PreparedDataset
 from artemis_hf.data.contents import count_votes
-from artemis_hf.emotions import EMOTIONS
 from artemis_hf.errors import InputError
 from artemis_hf.features.encoders import load_encoder
 from artemis_hf.features.extraction import PixelReader, cached_features, stored_images
@@ -44,13 +43,14 @@ def _annotations(
 
 
 class ImageEmotion(ClassifierRun):
-    """From an image to the share of people who feel each of the nine ArtEmis emotions."""
+    """From an image to the share of people who feel each emotion."""
 
     pipeline = "image-classification"
 
     def read(self, folder: Path, subset: str | None, splits: tuple[str, ...]) -> dict[str, Any]:
-        tables, facts = _annotations(data := PreparedDataset(folder), subset, splits)
-        votes, stored = {split: count_votes(rows) for split, rows in tables.items()}, stored_images(data)
+        tables, facts = _annotations(data := PreparedDataset(folder, self.language), subset, splits)
+        votes, stored = {split: count_votes(rows, data.emotions) for split, rows in tables.items()}, stored_images(data)
+        self.emotions = data.emotions
         self.images = {split: [stored[name] for name in names] for split, (names, _) in votes.items()}
         self.labels = {split: counts.astype(np.float32) for split, (_, counts) in votes.items()}
         return facts
@@ -66,7 +66,8 @@ class ImageEmotion(ClassifierRun):
             dropout=recipe.dropout,
             prior=(shares / shares.sum()).tolist(),
             synthetic=self.record["dataset"]["synthetic"],
-            **label_settings(EMOTIONS),
+            sentiments=list(self.emotions.sentiments),
+            **label_settings(self.emotions.names),
         )
         self.model, self.processor = ImageEmotionModel(config), encoder.image_processor
         self.model.encoder.load_state_dict(encoder.module.state_dict())
@@ -90,16 +91,16 @@ class ImageEmotion(ClassifierRun):
 
 
 class TextEmotion(ClassifierRun):
-    """From an explanation to the one of the nine ArtEmis emotions that its writer felt."""
+    """From an explanation to the emotion that its writer felt."""
 
     pipeline = "text-classification"
-    names: ClassVar[tuple[str, ...]] = EMOTIONS
+    names: tuple[str, ...]
     problem_type: ClassVar[str] = "single_label_classification"
 
     def read(self, folder: Path, subset: str | None, splits: tuple[str, ...]) -> dict[str, Any]:
-        tables, facts = _annotations(PreparedDataset(folder), subset, splits)
+        tables, facts = _annotations(data := PreparedDataset(folder, self.language), subset, splits)
         self.texts = {split: rows["utterance"].to_pylist() for split, rows in tables.items()}
-        one_hot = np.eye(len(EMOTIONS), dtype=np.float32)
+        self.names, one_hot = data.emotions.names, np.eye(len(data.emotions), dtype=np.float32)
         self.labels = {split: one_hot[rows["emotion"].to_numpy()] for split, rows in tables.items()}
         return facts
 
@@ -136,8 +137,8 @@ class GoEmotions(TextEmotion):
     problem_type = "multi_label_classification"
 
     def read(self, folder: Path, subset: str | None, splits: tuple[str, ...]) -> dict[str, Any]:
-        if subset is not None:
-            raise InputError("GoEmotions has no subsets. Leave --subset out.")
+        if subset is not None or self.language is not None:
+            raise InputError("GoEmotions has no subsets, and is in English. Leave --subset and --language out.")
         read = {split: goemotions.read_split(folder, split) for split in splits}
         self.texts = {split: texts for split, (texts, _) in read.items()}
         self.labels = {split: labels for split, (_, labels) in read.items()}
@@ -174,6 +175,7 @@ def train_classifier(
     dataset: str | Path = "artemis_v2",
     *,
     subset: str | None = None,
+    language: str | None = None,
     recipe: str | Path = "default",
     settings: Mapping[str, Any] | None = None,
     test: bool = False,
@@ -188,7 +190,7 @@ def train_classifier(
         raise InputError(f"Unknown classifier {task!r}. Choose one of: {', '.join(TASKS)}.")
     folder = Path(out or Path("runs") / task)
     plan = load_classifier_recipe(task, recipe, settings or {}, ClassifierRun.begun_recipe(folder) if resume else None)
-    run = TASKS[task](task, plan, folder, Path(dataset).expanduser(), subset, test)
+    run = TASKS[task](task, plan, folder, Path(dataset).expanduser(), subset, test, language)
     record = run.complete(resume, folder_named=out is not None)
     if test and "test" not in record["scores"]:
         raise InputError(f"{folder} was finished without --test. Leave --resume out, to train it again and test it.")

@@ -51,12 +51,16 @@ def caption(
     if speaker.synthetic:
         note(f"{model} was trained on the synthetic gallery, and knows nothing of real paintings.")
     if speaker.emotions and not emotion:
-        classifier = classifier or trained_classifier("image-emotion") or (None if speaker.trained else ZERO_SHOT)
+        classifier = (
+            classifier
+            or trained_classifier("image-emotion", emotions=speaker.emotion_set)
+            or (None if speaker.trained else ZERO_SHOT)
+        )
     judge = None
     if classifier and emotion:
         note("An emotion is given, so the classifier is not used.")
     elif classifier:
-        judge = ImageClassifier.load(classifier, trust_remote_code=trust_remote_code)
+        judge = ImageClassifier.load(classifier, emotions=speaker.emotion_set, trust_remote_code=trust_remote_code)
         note(f"The emotions are predicted by {judge.name}.")
     result = caption_files(speaker, files, emotion, classifier=judge, contrast=contrast, out=out, on_row=show)
     problems = list(result.skipped.values())

@@ -33,6 +33,7 @@ def train(
     subset: Annotated[
         str | None, Option(help="combined, full, artemis or contrastive. By default the dataset's own.")
     ] = None,
+    language: Annotated[str | None, Option(help="Learn only from the rows in this language.")] = None,
     recipe: Annotated[str, Option(help="default, small, paper, guided, self-critical, or a YAML file.")] = "default",
     encoder: Annotated[
         str | None, Option(help="In place of the recipe's: a vision model, or for vlm, a chat model.")
@@ -61,6 +62,7 @@ def train(
         model,
         dataset,
         subset=subset,
+        language=language,
         recipe=recipe,
         settings=settings,
         init_from=init_from,
@@ -77,6 +79,7 @@ def train_classifier(
         Path, Option(help="A folder made by `prepare`; for goemotions, one with train.tsv and dev.tsv.")
     ] = Path("artemis_v2"),
     subset: Annotated[str | None, Option(help="The rows to learn from. By default full.")] = None,
+    language: Annotated[str | None, Option(help="Learn only from the rows in this language.")] = None,
     recipe: Annotated[str, Option(help="default, paper, or a YAML file.")] = "default",
     encoder: Annotated[str | None, Option(help="A vision or text model, in place of the recipe's.")] = None,
     assignments: Assignments = None,
@@ -91,7 +94,15 @@ def train_classifier(
 
     settings = parse_assignments(assignments or []) | ({"encoder.name": encoder} if encoder else {})
     record = classification.train_classifier(
-        task, dataset, subset=subset, recipe=recipe, settings=settings, test=test, resume=resume, out=out
+        task,
+        dataset,
+        subset=subset,
+        language=language,
+        recipe=recipe,
+        settings=settings,
+        test=test,
+        resume=resume,
+        out=out,
     )
     if as_json:
         print_json(record)

@@ -10,12 +10,13 @@ FORMAT_VERSION = 1
 
 @strict
 class ImageEmotionConfig(PreTrainedConfig):
-    """The labels are the nine emotions.
+    """The labels are emotions.
 
     Args:
         encoder: The image encoder's description, as `modeling_encoder.build_encoder` reads it.
         dropout: Dropout on the image's vector.
         prior: Each emotion's share of the training votes. `None` is an even share.
+        sentiments: Each emotion's sentiment. `None` stands for those of ArtEmis's nine.
         synthetic: The classifier was trained on the generated gallery.
     """
 
@@ -25,6 +26,7 @@ class ImageEmotionConfig(PreTrainedConfig):
     encoder: dict[str, Any] | None = None
     dropout: float | int = 0.0
     prior: list[float] | None = None
+    sentiments: list[str] | None = None
     synthetic: bool = False
 
     def __post_init__(self, **kwargs: Any) -> None:

@@ -1,11 +1,14 @@
 """Turns images, emotions and captions into a speaker's inputs."""
 
+import io
 import re
 from collections.abc import Sequence
 from typing import Any
 
 import torch
+from PIL import Image, ImageOps
 from transformers import BatchFeature, ProcessorMixin
+from transformers.image_transforms import to_pil_image
 from transformers.image_utils import ImageInput
 
 
@@ -21,21 +24,22 @@ class SpeakerProcessor(ProcessorMixin):
 
     def __call__(
         self,
-        images: ImageInput | None = None,
-        text: str | Sequence[str] | None = None,
+        images: ImageInput | bytes | None = None,
+        text: str | int | Sequence[str | int] | None = None,
         text_target: str | Sequence[str] | None = None,
         return_tensors: str | None = "pt",
         **text_options: Any,
     ) -> BatchFeature:
         """Prepare `images` for `generate`, or with the captions `text_target`, for the loss.
 
-        `text` is the emotion: one for all images, one for each, or several for a single image. A plain speaker takes
-        none, or "". `text_options`, such as `truncation`, go to the tokenizer, which pads captions on the right.
+        `text` is the emotion, by name or id: one for all images, one for each, or several for a single image. A plain
+        speaker takes none, or "". `text_options`, such as `truncation`, go to the tokenizer, which pads on the right.
         """
         if images is None:
             raise ValueError("A speaker needs an image. Pass `images`.")
         inputs = self.pixels(images)
-        names = [text] if text is None or isinstance(text, str) else list(text)
+        given = text.tolist() if text is not None and hasattr(text, "tolist") else text
+        names = [given] if given is None or isinstance(given, str | int) else list(given)
         if (emotion_ids := self.emotion_ids(names)) is not None:
             inputs["emotion_ids"] = emotion_ids
         if text_target is None:
@@ -55,8 +59,9 @@ class SpeakerProcessor(ProcessorMixin):
         paired = {name: tensor.expand(rows, *tensor.shape[1:]).contiguous() for name, tensor in inputs.items()}
         return BatchFeature(paired, tensor_type=return_tensors)
 
-    def pixels(self, images: ImageInput) -> dict[str, torch.Tensor]:
+    def pixels(self, images: ImageInput | bytes) -> dict[str, torch.Tensor]:
         """The pixel values for each of the speaker's encoders."""
+        images = _decoded(images)
         return {
             name.replace("image_processor", "pixel_values"): getattr(self, name)(
                 images, return_tensors="pt"
@@ -65,13 +70,15 @@ class SpeakerProcessor(ProcessorMixin):
             if name.endswith("image_processor")
         }
 
-    def emotion_ids(self, names: Sequence[str | None]) -> torch.Tensor | None:
+    def emotion_ids(self, names: Sequence[str | int | None]) -> torch.Tensor | None:
         """The ids of emotions, whatever their case or separators; `None` for a plain speaker."""
         if not self.emotions:
-            if any(names):
+            if any(name not in (None, "") for name in names):
                 raise ValueError('This speaker is not grounded on emotions. Leave the emotion out, or pass "".')
             return None
         ids = {_letters(name): index for index, name in enumerate(self.emotions)}
+        numbers = (name.tolist() if name is not None and hasattr(name, "tolist") else name for name in names)
+        names = [self.emotions[name] if type(name) is int and 0 <= name < len(ids) else name for name in numbers]
         for name in names or [None]:
             if _letters(name) not in ids:
                 problem = f"Unknown emotion {name!r}" if name else "This speaker needs an emotion"
@@ -94,6 +101,19 @@ class PatchM2Processor(SpeakerProcessor):
     ) -> None:
         self.emotions = emotions
         ProcessorMixin.__init__(self, image_processor, tokenizer, region_image_processor)
+
+
+def _decoded(images: Any) -> Any:
+    """Image processors take no bytes, and would divide floats from 0 to 1 by 255 once more."""
+    if isinstance(images, list | tuple) or getattr(images, "ndim", 0) == 4:
+        return list(map(_decoded, images))
+    if isinstance(images, dict):  # as `datasets` keeps an image
+        images = images.get("bytes") or images["path"]
+    if isinstance(images, bytes):
+        images = ImageOps.exif_transpose(Image.open(io.BytesIO(images)))
+    elif hasattr(images, "ndim"):
+        images = to_pil_image(images[..., None] if images.ndim == 2 else images)
+    return images.convert("RGB") if isinstance(images, Image.Image) else images
 
 
 def _letters(name: object) -> str:

@@ -12,9 +12,22 @@ _NORMALIZER = normalizers.Sequence(
     [normalizers.Replace(Regex("[\u2018\u2019\u00b4`]"), "'"), normalizers.NFKC(), normalizers.Lowercase()]
 )
 # Words without punctuation. "don't" stays whole; a possessive is its own word, so that every noun can take one.
-_LETTER = r"[\p{L}\p{M}\p{N}&&[^\p{Han}\x{FE0F}]]"
-_WORD = rf"(?<={_LETTER})'s\b|\p{{Han}}|{_LETTER}+(?:'(?!s\b){_LETTER}+)*"
+# Scripts that put no spaces between words go character by character, and Chinese keeps the commas between clauses.
+_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\x{30FC}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
+_LETTER = rf"[\p{{L}}\p{{M}}\p{{N}}&&[^{_UNSPACED}\x{{FE0F}}]]"
+_CHARACTER = rf"[{_UNSPACED}&&[^\p{{P}}]][{_UNSPACED}&&\p{{M}}]*|(?<=\p{{Han}}),(?=\s*\p{{Han}})"
+_WORD = rf"(?<={_LETTER})'s\b|{_CHARACTER}|{_LETTER}+(?:'(?!s\b){_LETTER}+)*"
 _SPLITTER = pre_tokenizers.Split(Regex(_WORD), behavior="removed", invert=True)
+_JOINER = decoders.Sequence(
+    [
+        decoders.WordPiece(cleanup=True),  # joins words with spaces, and "'s" without one
+        decoders.Fuse(),
+        decoders.Replace(Regex(r"(?<=\p{Han}), ?"), "\uff0c"),
+        decoders.Replace(Regex(f"(?<=[{_UNSPACED}]) | (?=[{_UNSPACED}])"), ""),
+        decoders.Replace("\u0e4d\u0e32", "\u0e33"),  # a Thai and a Lao vowel that NFKC takes apart
+        decoders.Replace("\u0ecd\u0eb2", "\u0eb3"),
+    ]
+)
 
 
 def split_words(text: str) -> list[str]:
@@ -37,7 +50,7 @@ def build_tokenizer(words: Sequence[str]) -> PreTrainedTokenizerFast:
     backend.post_processor = processors.TemplateProcessing(
         single="<sos> $A <eos>", special_tokens=[("<sos>", ids["<sos>"]), ("<eos>", ids["<eos>"])]
     )
-    backend.decoder = decoders.WordPiece(cleanup=True)  # joins words with spaces, and "'s" without one
+    backend.decoder = _JOINER
     # A caption that reads "<eos>" is text like any other.
     return PreTrainedTokenizerFast(tokenizer_object=backend, split_special_tokens=True, **SPECIAL_TOKENS)
 

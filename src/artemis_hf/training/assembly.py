@@ -82,7 +82,9 @@ class Assembly:
         words = frequent_words(texts, self.recipe.text.min_count)
         if init_from is None and not words:
             raise InputError(f"No training word occurs {self.recipe.text.min_count} times. Use --set text.min_count=1.")
-        model, processor = self.continued(init_from, words) if init_from else self.new(words, emotions, region_size)
+        model, processor = (
+            self.continued(init_from, words, emotions) if init_from else self.new(words, emotions, region_size)
+        )
         logger.info(f"The vocabulary has {model.config.vocab_size:,} words.")
         return model, processor
 
@@ -106,13 +108,19 @@ class Assembly:
         image_processors = {stream.image_processor: encoder.image_processor for stream, encoder in encoders.items()}
         return model, self.processor_class(**image_processors, tokenizer=tokenizer, emotions=emotions)
 
-    def continued(self, source: str | Path, words: Sequence[str]) -> tuple[Any, Any]:
-        """A trained speaker that also knows `words`, with the recipe's `config` and `generation`."""
+    def continued(self, source: str | Path, words: Sequence[str], emotions: list[str] | None) -> tuple[Any, Any]:
+        """A trained speaker that also knows `words`, with the recipe's `config` and `generation`.
+
+        With other `emotions` than it had, the weights that are about emotions start anew.
+        """
         trained: Any
         trained, processor = load_speaker(source)
         processor.tokenizer = extend_tokenizer(processor.tokenizer, words)
         config = trained.config
-        known = config.vocab_size
+        known, regrounded = config.vocab_size, config.emotions != emotions
+        if regrounded and not self.recipe.epochs:
+            raise InputError(f"{source} has other emotions than the dataset. Tune it on the dataset before this stage.")
+        config.emotions = processor.emotions = emotions
         config.update(self.recipe.config | _token_settings(processor.tokenizer))
         torch.manual_seed(self.recipe.seed)
         model = type(trained)(config)
@@ -120,6 +128,8 @@ class Assembly:
         for name, fresh in model.state_dict().items():
             if name.startswith(("word_embedding.", "lm_head.")) and name in weights and len(fresh) > known:
                 weights[name] = _with_new_rows(weights[name], len(fresh))
+            elif regrounded and "emotion" in name:
+                weights[name] = fresh
         # The listener is counted anew, so it may come, go or change its size.
         weights = {name: value for name, value in weights.items() if not name.startswith("listener.")}
         weights |= {} if model.listener is None else model.listener.state_dict(prefix="listener.")

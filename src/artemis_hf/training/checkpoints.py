@@ -92,11 +92,13 @@ def write_speaker_card(
         )
         for key, value in scores.items()
     ]
+    language, emotions = dataset.get("language", "").partition("-")[0], model.config.emotions or [""]
     metadata = ModelCardData(
         model_name=name,
         library_name=library,
         pipeline_tag=task,
         license="other",
+        language=language if 0 < len(language) <= 3 else None,  # the Hub takes ISO codes only
         base_model=[base for base in bases if base not in untrained] or None,
         tags=[
             "artemis-hf",
@@ -110,6 +112,7 @@ def write_speaker_card(
     shown = {
         "metadata": metadata.to_yaml(),
         "config": model.config,
+        "example": "awe" if "awe" in emotions else emotions[0],
         "scores": scores,
         "labels": LABELS,
         "show": format_score,

@@ -11,6 +11,7 @@ import torch
 from artemis_hf import __version__
 from artemis_hf.captioning.records import FORMAT_VERSION, UNFINISHED, read_versioned
 from artemis_hf.data import PreparedDataset
+from artemis_hf.emotions import ARTEMIS_EMOTIONS
 from artemis_hf.errors import InputError
 from artemis_hf.storage import write_json
 from artemis_hf.training.batching import Batches
@@ -27,7 +28,14 @@ logger = logging.getLogger(__name__)
 
 def dataset_facts(data: PreparedDataset, subset: str) -> dict[str, Any]:
     name = data.folder.resolve().name
-    return {"name": name, "subset": subset, "fingerprint": data.fingerprint, "synthetic": data.synthetic}
+    facts: dict[str, Any] = {
+        "name": name,
+        "subset": subset,
+        "fingerprint": data.fingerprint,
+        "synthetic": data.synthetic,
+    }
+    own = {} if data.emotions == ARTEMIS_EMOTIONS else {"emotions": data.emotions.as_dict()}
+    return facts | own | ({"language": data.language} if data.language else {})
 
 
 class Run(ABC):

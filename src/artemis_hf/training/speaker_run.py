@@ -14,7 +14,6 @@ from artemis_hf.captioning import Speaker
 from artemis_hf.captioning.records import RECORD, load_record
 from artemis_hf.captioning.reranking import KNOWN_PAINTINGS, sample_paintings
 from artemis_hf.data import PreparedDataset
-from artemis_hf.emotions import EMOTIONS
 from artemis_hf.errors import InputError, one_line
 from artemis_hf.evaluation.columns import HEADLINE, LABELS, format_score
 from artemis_hf.evaluation.validation import score_on_validation, validation_cider
@@ -38,6 +37,7 @@ from artemis_hf.training.self_critical import SelfCritical
 logger = logging.getLogger(__name__)
 
 _SAMPLE, _BATCH = 2048, 256
+_LONG_SHARE = 0.25
 _TUNED_SAMPLE = 128  # a tuned encoder has no cache, and its features will move anyway
 
 
@@ -74,7 +74,7 @@ class SpeakerRun(Run):
     def prepare(self, hardware: Hardware) -> Rates:
         recipe, images = self.recipe, stored_images(self.data)
         train, validation, validation_paintings = self._captions()
-        emotions = list(EMOTIONS) if recipe.grounded else None
+        emotions = list(self.data.emotions) if recipe.grounded else None
         region_size = self.regions.feature_size() if self.regions else None
         model, self.processor = self.assembly.build(train.texts, emotions, self.init_from, region_size, hardware)
         self.model, encoders = model.to(hardware.device), encoders_of(model)
@@ -103,6 +103,7 @@ class SpeakerRun(Run):
             self._init_from_data(_TUNED_SAMPLE if tuned else _SAMPLE)
         self._store_training_set()
         self._try_generating()
+        self._warn_of_long_captions()
         self.batches = self.train_batches
         if recipe.pairs is not None:
             self.batches = PairedBatches.of(self.train_batches, anchors, model, recipe.seed)
@@ -150,6 +151,9 @@ class SpeakerRun(Run):
         """Also every validation painting: CIDEr covers those whose captions fail the length filter too."""
         text, usage = self.recipe.text, self.data.usage_note(self.subset)
         logger.info(f"{usage} This is the synthetic gallery." if self.data.synthetic else usage)
+        if self.data.languages and not self.data.language:
+            spoken = ", ".join(self.data.languages)
+            logger.warning(f"The captions are in {spoken}, and the speaker will mix them. Choose one with --language.")
         everything, held_out = Captions.of(self.data.rows(self.subset, "train"), text.spelled), Captions([], [], [])
         if (most := self.recipe.max_captions) and most < len(everything):
             logger.info(f"Drawing {most:,} of the {len(everything):,} training captions.")
@@ -194,6 +198,15 @@ class SpeakerRun(Run):
         (paintings, captions), read = self.train_batches.whole_set(), self.train_batches.image_inputs
         parts = (paintings[start : start + _BATCH] for start in range(0, len(paintings), _BATCH))
         self.model.eval().store_training_set((read.features(self.model, part)["features"] for part in parts), captions)
+
+    def _warn_of_long_captions(self) -> None:
+        """The limits suit English words. Chinese or Thai takes a token for each character."""
+        limit = min(self.recipe.text.truncate, self.model.generation_config.max_new_tokens or self.recipe.text.truncate)
+        if (share := (np.diff(self.train_batches.starts) - 1 > limit).mean()) > _LONG_SHARE:
+            logger.warning(
+                f"{share:.0%} of the training captions are over {limit} tokens, where this speaker stops. "
+                "Raise text.truncate and generation.max_new_tokens with --set."
+            )
 
     def _try_generating(self) -> None:
         """Most `generation` settings are checked only in use, which would be after hours of training."""

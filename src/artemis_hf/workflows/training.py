@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from artemis_hf.captioning.records import load_record
 from artemis_hf.data import PreparedDataset
 from artemis_hf.errors import InputError
 from artemis_hf.features.region_files import RegionFile
@@ -17,6 +18,7 @@ def train(
     dataset: str | Path = "artemis_v2",
     *,
     subset: str | None = None,
+    language: str | None = None,
     recipe: str | Path = "default",
     settings: Mapping[str, Any] | None = None,
     init_from: str | Path | None = None,
@@ -29,6 +31,7 @@ def train(
 
     That is `out`, or else `runs/MODEL`, or with `init_from`, `runs/PARENT-RECIPE`. Only a folder that is named by `out`
     loses a different run. `settings` override the recipe's, by dotted name: `{"config.dropout": 0.2}`.
+    `language` selects the rows of one; with `init_from`, the default is that speaker's.
     """
     name, plan = plan_speaker(model, recipe, settings or {}, init_from)
     stage = "tuned" if recipe == "default" else Path(recipe).stem
@@ -38,7 +41,9 @@ def train(
         raise InputError(f"The tuned speaker would replace {init_from}, which it starts from. Choose another --out.")
     if resume:
         name, plan = plan_speaker(model, recipe, settings or {}, init_from, SpeakerRun.begun_recipe(folder))
-    region_file, data = RegionFile.of(regions, region_ids), PreparedDataset(dataset)
+    region_file, data = RegionFile.of(regions, region_ids), PreparedDataset(dataset, language)
+    if init_from is not None and data.languages and not data.language and (parent := load_record(init_from)):
+        data = PreparedDataset(dataset, parent.dataset.get("language"))
     run = SpeakerRun(name, plan, folder, data, subset or data.default_subset, init_from, region_file)
     run.complete(resume, folder_named=out is not None)
     return folder
