@@ -1,13 +1,26 @@
-"""The Gradio pages. They need the `demo` extra."""
+"""The demo's pages and a study's. They need the `demo` extra."""
 
 from importlib.util import find_spec
+from typing import TYPE_CHECKING, Any
 
 from artemis_hf.errors import InputError
 
 if find_spec("gradio") is None:
     raise InputError("The pages need the `demo` extra: pip install 'artemis-hf[demo]'.")
 
+from artemis_hf.app.access import add_user
 from artemis_hf.app.collection import serve_study
-from artemis_hf.app.demo import serve_demo, serve_space
 
-__all__ = ["serve_demo", "serve_space", "serve_study"]
+if TYPE_CHECKING:
+    from artemis_hf.app.demo import serve_demo, serve_space
+
+__all__ = ["add_user", "serve_demo", "serve_space", "serve_study"]
+
+
+def __getattr__(name: str) -> Any:
+    # The demo needs torch, which would make a study's server slow to restart.
+    if name in ("serve_demo", "serve_space"):
+        from artemis_hf.app import demo
+
+        return getattr(demo, name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

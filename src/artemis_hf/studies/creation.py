@@ -1,14 +1,16 @@
-"""Make a study's folder, and the study of the first round, which needs no model."""
+"""Make a study's folder: for the first round, which needs no model, or as a backup of another."""
 
+import json
+import sqlite3
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 
-from artemis_hf.data.image_store import store_folder
+from artemis_hf.data.image_store import share_images, store_folder
 from artemis_hf.errors import InputError
-from artemis_hf.storage import atomic_folder
+from artemis_hf.storage import atomic_folder, check_writable
 from artemis_hf.studies.database import DATABASE, Settings, create_database
-from artemis_hf.studies.study import Study
+from artemis_hf.studies.study import Study, as_study
 
 
 def start_labelling(images: str | Path, out: str | Path, *, per_task: int = 5, min_words: int = 5) -> Study:
@@ -20,6 +22,19 @@ def start_labelling(images: str | Path, out: str | Path, *, per_task: int = 5, m
     return Study(out)
 
 
+def back_up_study(study: Study | str | Path, out: str | Path) -> Study:
+    """Copy a study as it is at one moment, to a new folder that is a study itself. It may be served meanwhile."""
+    study = as_study(study)
+    with new_study(out) as draft, closing(sqlite3.connect(draft / DATABASE)) as copy:
+        with study.database.connection() as database:
+            database.backup(copy)
+        copy.execute("PRAGMA journal_mode = DELETE")
+        images = [name for (name,) in copy.execute("SELECT file_name FROM images")]
+        images += json.loads(copy.execute("SELECT example_pictures FROM controls").fetchone()[0])
+        share_images(images, study.folder, draft)
+    return Study(out)
+
+
 @contextmanager
 def new_study(out: str | Path) -> Iterator[Path]:
     """Yield the folder to fill. Nothing is ever replaced: a study holds people's work."""
@@ -28,5 +43,6 @@ def new_study(out: str | Path) -> Iterator[Path]:
         raise InputError(f"{folder} is a study already. Run `artemis-hf collect serve` on it, or choose another --out.")
     if folder.exists() and not (folder.is_dir() and not any(folder.iterdir())):
         raise InputError(f"{folder} exists and is not an empty folder. Choose another --out.")
+    check_writable(folder)
     with atomic_folder(folder, ()) as draft:
         yield draft

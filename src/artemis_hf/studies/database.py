@@ -1,57 +1,46 @@
-"""A study's file: its tables, and transactions that are on disk when they end."""
+"""A study's file: its format, and transactions that are on disk when they end."""
 
 import json
+import os
 import random
+import secrets
 import sqlite3
+import threading
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
-from dataclasses import asdict, dataclass
+from contextlib import closing, contextmanager, nullcontext, suppress
+from dataclasses import asdict, dataclass, field
+from importlib.resources import files
 from pathlib import Path
 from typing import Any, Literal
 
+from artemis_hf.emotions import EMOTIONS, sentiment_of
 from artemis_hf.errors import InputError, one_line
-from artemis_hf.storage import require_format
+from artemis_hf.storage import finish_swaps, require_format
 
 DATABASE = "study.sqlite"
-FORMAT_VERSION = 1
-
-_SCHEMA = """
-CREATE TABLE settings (content TEXT NOT NULL);
-CREATE TABLE images (id INTEGER PRIMARY KEY, art_style TEXT, painting TEXT NOT NULL, file_name TEXT NOT NULL);
--- `answered` counts the answers that are not rejected.
-CREATE TABLE tasks (
-    id INTEGER PRIMARY KEY, image INTEGER NOT NULL REFERENCES images, content TEXT NOT NULL,
-    answered INTEGER NOT NULL DEFAULT 0
-);
-CREATE INDEX tasks_by_need ON tasks (answered, id);
--- `swapped` shows the second speaker's caption first.
-CREATE TABLE leases (
-    token TEXT PRIMARY KEY, task INTEGER NOT NULL REFERENCES tasks, annotator TEXT NOT NULL,
-    state TEXT NOT NULL CHECK (state IN ('open', 'answered', 'skipped')), expires REAL NOT NULL,
-    swapped INTEGER NOT NULL, UNIQUE (task, annotator)
-);
-CREATE INDEX leases_by_annotator ON leases (annotator, state);
--- `image` is null for "No Image Available". `words` is the explanation as repeats are compared.
-CREATE TABLE answers (
-    id INTEGER PRIMARY KEY, token TEXT NOT NULL UNIQUE REFERENCES leases, image INTEGER REFERENCES images,
-    emotion TEXT, explanation TEXT, words TEXT UNIQUE, speaker INTEGER, submitted REAL NOT NULL,
-    status TEXT NOT NULL CHECK (status IN ('pending', 'approved', 'rejected')), reviewer TEXT, reviewed REAL
-);
-CREATE INDEX answers_by_status ON answers (status, id);
-"""
+FORMAT_VERSION = 2
 
 
 @dataclass(frozen=True)
 class Settings:
+    """What is fixed when a study starts."""
+
     kind: Literal["label", "contrast", "compare"]
     per_task: int = 5
     min_words: int = 5
     speakers: Sequence[str] = ()
     synthetic: bool = False
+    emotions: Mapping[str, str] = field(default_factory=lambda: {name: sentiment_of(name) for name in EMOTIONS})
+    """Each emotion's sentiment, in the order of the votes."""
+    earlier_votes: Sequence[int] = ()
+    """For a contrastive round, each emotion's votes in the whole dataset."""
 
     def __post_init__(self) -> None:
         if not (1 <= self.per_task <= 1000 and 1 <= self.min_words <= 100):
             raise InputError("A study needs 1 to 1,000 answers for each painting, and a minimum of 1 to 100 words.")
+
+    def emotions_of(self, sentiment: str) -> tuple[str, ...]:
+        return tuple(name for name, side in self.emotions.items() if side == sentiment)
 
 
 def create_database(
@@ -60,7 +49,8 @@ def create_database(
     """`tasks` maps a position in `images` to what the task shows. They are shuffled, so that any part is a sample."""
     order = random.Random(0).sample(list(tasks), len(tasks))
     with closing(sqlite3.connect(folder / DATABASE)) as database, database:
-        database.executescript(f"{_SCHEMA} PRAGMA user_version = {FORMAT_VERSION};")
+        database.execute("BEGIN")
+        _make_tables(database, _script("tables"))
         database.execute("INSERT INTO settings VALUES (?)", [json.dumps(asdict(settings))])
         database.executemany(
             "INSERT INTO images VALUES (?, ?, ?, ?)",
@@ -71,26 +61,111 @@ def create_database(
         )
 
 
-def read_settings(folder: Path) -> Settings:
-    if not (folder / DATABASE).is_file():
-        cause = "is not a study" if folder.exists() else "does not exist"
-        raise InputError(f"{folder} {cause}. Start one with `artemis-hf collect label`, `contrast` or `compare`.")
-    with transaction(folder, write=False) as database:
-        require_format(folder, database.execute("PRAGMA user_version").fetchone()[0], FORMAT_VERSION)
-        return Settings(**json.loads(database.execute("SELECT content FROM settings").fetchone()[0]))
+def insert(database: sqlite3.Connection, table: str, **columns: Any) -> int:
+    """Add a row, and return its row id."""
+    statement = f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({', '.join('?' * len(columns))}) RETURNING rowid"
+    return database.execute(statement, list(columns.values())).fetchall()[0][0]
 
 
-@contextmanager
-def transaction(folder: Path, write: bool = True) -> Iterator[sqlite3.Connection]:
-    """Writers take turns, across threads and processes. With no write-ahead log, the one file is the whole study."""
-    path = folder / DATABASE
-    try:
-        address = f"{path.resolve().as_uri()}?mode=rw"
-        with closing(sqlite3.connect(address, uri=True, timeout=60, isolation_level=None)) as database:
-            database.row_factory = sqlite3.Row
-            database.execute("PRAGMA synchronous = EXTRA")
-            database.execute("BEGIN IMMEDIATE" if write else "BEGIN")
+class Database:
+    """Opens a study's file, and brings an older format up to date. Writers take turns, across threads and processes."""
+
+    def __init__(self, folder: Path) -> None:
+        finish_swaps(folder)
+        self.path = folder / DATABASE
+        if not self.path.is_file():
+            cause = "is not a study" if folder.exists() else "does not exist"
+            raise InputError(f"{folder} {cause}. Start one with `artemis-hf collect label`, `contrast` or `compare`.")
+        self._address = f"{self.path.resolve().as_uri()}?mode=rw"
+        # SQLite makes a waiting writer sleep for up to 100 ms at a time. A lock hands over at once.
+        self._writer = threading.Lock()
+        self._idle: list[sqlite3.Connection] | None = None
+        self._upgraded_copy: bytes | None = None
+        with self.read() as database:
+            version = _version(database)
+        require_format(folder, version, FORMAT_VERSION)
+        if version < FORMAT_VERSION:
+            self._upgrade()
+
+    @contextmanager
+    def read(self) -> Iterator[sqlite3.Connection]:
+        with self.connection() as database:
+            database.execute("BEGIN")
+            yield database
+
+    @contextmanager
+    def write(self) -> Iterator[sqlite3.Connection]:
+        with self._writer, self.connection() as database:
+            database.execute("BEGIN IMMEDIATE")
             yield database
             database.execute("COMMIT")
-    except sqlite3.DatabaseError as error:
-        raise InputError(f"Cannot use {path}: {one_line(error)} Check the disk, or restore a copy.") from error
+
+    @contextmanager
+    def connection(self) -> Iterator[sqlite3.Connection]:
+        """Outside any transaction. One that the block leaves open is rolled back."""
+        try:
+            try:
+                database = (self._idle or []).pop()
+            except IndexError:
+                database = self._connect()
+            with closing(database) if (idle := self._idle) is None else nullcontext():
+                try:
+                    yield database
+                finally:
+                    database.rollback()
+                    if idle is not None:
+                        idle.append(database)
+        except sqlite3.DatabaseError as error:
+            raise InputError(f"Cannot use {self.path}: {one_line(error)} Check the disk, or restore a copy.") from error
+
+    def start_serving(self) -> None:
+        """Keep connections open, with a write-ahead log, so that a long read or a backup holds up no answer."""
+        self._idle = []
+        with self.connection() as database:
+            database.execute("PRAGMA journal_mode = WAL")
+
+    def stop_serving(self) -> None:
+        """Fold the log in, so that a study at rest is one file."""
+        idle, self._idle = self._idle or [], None
+        for database in idle:
+            database.close()
+        with suppress(InputError), self.connection() as database:  # another server may still need the log
+            database.execute("PRAGMA busy_timeout = 0")
+            database.execute("PRAGMA journal_mode = DELETE")
+
+    def _connect(self) -> sqlite3.Connection:
+        address = ":memory:" if self._upgraded_copy else self._address
+        database = sqlite3.connect(address, uri=True, timeout=60, isolation_level=None, check_same_thread=False)
+        database.row_factory = sqlite3.Row
+        if self._upgraded_copy:
+            database.deserialize(self._upgraded_copy)
+            database.execute("PRAGMA query_only = ON")
+        database.execute("PRAGMA synchronous = EXTRA")
+        return database
+
+    def _upgrade(self) -> None:
+        script = _script("from_format_1").format(tables=_script("tables"))
+        if os.access(self.path, os.W_OK) and os.access(self.path.parent, os.W_OK):
+            with self.write() as database:
+                if _version(database) < FORMAT_VERSION:  # unless another process came first
+                    _make_tables(database, script)
+        else:  # an archived study can still be counted and exported
+            with self.connection() as database, closing(sqlite3.connect(":memory:", isolation_level=None)) as copy:
+                database.backup(copy)
+                _make_tables(copy, script)
+                self._upgraded_copy = copy.serialize()
+
+
+def _version(database: sqlite3.Connection) -> int:
+    return database.execute("PRAGMA user_version").fetchone()[0]
+
+
+def _script(name: str) -> str:
+    return (files(__package__) / "sql" / f"{name}.sql").read_text(encoding="utf-8")
+
+
+def _make_tables(database: sqlite3.Connection, script: str) -> None:
+    for statement in script.split(";\n"):  # `executescript` would end the transaction
+        database.execute(statement)
+    insert(database, "controls", secret=secrets.token_hex(32))
+    database.execute(f"PRAGMA user_version = {FORMAT_VERSION}")

@@ -1,17 +1,19 @@
-"""A study's answers as CSV, in the format of the ArtEmis file of its kind."""
+"""A study's answers as CSV, in the format of the ArtEmis file of its kind, and what each worker has earned."""
 
 import csv
 import json
 from collections import Counter
 from datetime import UTC, datetime
+from decimal import ROUND_UP, Decimal, InvalidOperation
 from pathlib import Path
 from typing import Any
 
 from artemis_hf.data.tables import write_spreadsheet
 from artemis_hf.errors import InputError
-from artemis_hf.storage import atomic_file
-from artemis_hf.studies.database import transaction
-from artemis_hf.studies.study import ANSWERS, Study
+from artemis_hf.storage import atomic_file, check_writable
+from artemis_hf.studies.review import Selection, select_answers
+from artemis_hf.studies.study import Study, as_study
+from artemis_hf.studies.workers import list_workers
 
 _FILE_NAMES = {"label": "annotations.csv", "contrast": "Contrastive.csv", "compare": "preferences.csv"}
 _COLUMNS = {
@@ -20,6 +22,8 @@ _COLUMNS = {
     "compare": ["art_style", "painting", "emotion", "preferred", "preferred_caption", "other_caption", "shown_first"],
 }
 _AUDIT = ["annotator", "submitted", "status", "reviewer"]
+_QUALITY = ["seconds", "attention_check", "flags"]
+_PAY = ["worker", "platform", "platform_id", "approved", "pay", "pending", "rejected", "blocked", "submissions"]
 
 
 def export_study(
@@ -32,27 +36,25 @@ def export_study(
 ) -> int:
     """Write the approved answers, and with `unreviewed` the pending ones too, and return how many.
 
-    `spreadsheet` is for reading, not for `prepare`: it has every answer with who gave and reviewed it, and a cell
-    that starts like a formula gets an apostrophe.
+    That file names no worker and has no attention check. `spreadsheet` is for reading, not for `prepare`: it has every
+    answer with who gave and reviewed it, and a cell that starts like a formula gets an apostrophe.
     """
-    study, out = study if isinstance(study, Study) else Study(study), Path(out)
-    if out.suffix.lower() != ".csv":
-        raise InputError(f"{out} is not a CSV file's name. End it in .csv.")
-    if out.exists() and not overwrite:
-        raise InputError(f"{out} exists. Choose another --out, or add --overwrite.")
-    with transaction(study.folder, write=False) as database:
-        answers = database.execute(f"{ANSWERS} ORDER BY answers.id").fetchall()
-    rows = [_row(dict(answer), study) for answer in answers]
-    usable = [row for row in rows if row["painting"] and row["status"] in ("approved", *["pending"] * unreviewed)]
+    study, out = as_study(study), _check_out(Path(out), overwrite)
+    with study.database.read() as database:
+        rows = [_row(answer, study) for answer in select_answers(database, Selection())]
+    data = [row for row in rows if row["painting"] and not row["expected"]]
+    usable = [row for row in data if row["status"] == "approved" or (unreviewed and row["status"] == "pending")]
     repetitions = Counter((row["art_style"], row["painting"]) for row in usable)
     for row in usable:
         row["repetition"] = repetitions[row["art_style"], row["painting"]]
     if not (chosen := rows if spreadsheet else usable):
-        waiting = sum(row["status"] == "pending" and bool(row["painting"]) for row in rows)
+        waiting = sum(row["status"] == "pending" for row in data)
         advice = f"Review the {waiting:,} pending ones, or add --unreviewed." if waiting else "Collect some first."
         raise InputError(f"{study.folder} has no approved answers. {advice}")
 
-    header = _COLUMNS[study.settings.kind] + _AUDIT * spreadsheet
+    header = list(_COLUMNS[study.settings.kind])
+    if spreadsheet:  # answers of format 1 were neither timed nor flagged
+        header += _AUDIT + _QUALITY if any(row["seconds"] is not None for row in rows) else _AUDIT
     cells = [[row.get(name) for name in header] for row in chosen]
     with atomic_file(out) as draft:
         if spreadsheet:
@@ -63,8 +65,38 @@ def export_study(
     return len(cells)
 
 
+def export_pay(
+    study: Study | str | Path, out: str | Path, per_answer: Decimal | float | str, *, overwrite: bool = False
+) -> Decimal:
+    """Write each worker's approved answers and pay, rounded up to a hundredth, for a spreadsheet. Returns the sum."""
+    study, out = as_study(study), _check_out(Path(out), overwrite)
+    try:
+        if not 0 <= (rate := Decimal(str(per_answer))) <= 1_000_000:
+            raise InvalidOperation
+    except InvalidOperation:
+        raise InputError(f"{per_answer!r} is not the pay for an answer. Give a number like 0.15.") from None
+    workers = [row for row in list_workers(study) if row["approved"] or row["pending"] or row["rejected"]]
+    if not workers:
+        raise InputError(f"{study.folder} has no answers to pay for. Collect some first.")
+    for row in workers:
+        row["pay"] = (rate * row["approved"]).quantize(Decimal("0.01"), ROUND_UP)
+        row |= {"worker": row["name"], "submissions": " ".join(row["submissions"])}
+    with atomic_file(out) as draft:
+        write_spreadsheet(draft, _PAY, ([row[name] for name in _PAY] for row in workers))
+    return sum((row["pay"] for row in workers), Decimal())
+
+
 def file_name(study: Study, spreadsheet: bool) -> str:
     return "answers.csv" if spreadsheet else _FILE_NAMES[study.settings.kind]
+
+
+def _check_out(out: Path, overwrite: bool) -> Path:
+    if out.suffix.lower() != ".csv":
+        raise InputError(f"{out} is not a CSV file's name. End it in .csv.")
+    if out.exists() and not overwrite:
+        raise InputError(f"{out} exists. Choose another --out, or add --overwrite.")
+    check_writable(out)
+    return out
 
 
 def _row(answer: dict[str, Any], study: Study) -> dict[str, Any]:
@@ -73,10 +105,14 @@ def _row(answer: dict[str, Any], study: Study) -> dict[str, Any]:
         "anchor_art_style": answer["shown_style"],
         "anchor_painting": answer["shown_painting"],
         "submitted": datetime.fromtimestamp(answer["submitted"], UTC).isoformat(timespec="seconds"),
+        "seconds": answer["seconds"] and round(answer["seconds"], 1),
+        "attention_check": bool(answer["expected"]),
+        "flags": "; ".join(f"{kind}: {detail}" for kind, detail in answer["flags"].items()),
     }
     if (winner := answer["speaker"]) is None:
         return row
-    content, speakers = json.loads(answer["content"]), study.settings.speakers
+    content = json.loads(answer["content"])
+    speakers = ("answer", "decoy") if answer["expected"] else study.settings.speakers
     return row | {
         "art_style": answer["shown_style"],
         "painting": answer["shown_painting"],

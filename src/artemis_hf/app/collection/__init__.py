@@ -1,0 +1,75 @@
+"""Serve a study: plain pages for workers and reviewers, beside a Gradio API for scripts."""
+
+import logging
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+import gradio as gr
+from fastapi import FastAPI
+from starlette.middleware import Middleware
+from starlette.middleware.body_limit import RequestBodyLimitMiddleware
+from starlette.middleware.sessions import SessionMiddleware
+from starlette.routing import Mount
+from starlette.staticfiles import StaticFiles
+
+from artemis_hf.app.access import Access
+from artemis_hf.app.collection import entry, reviewing, steering, working
+from artemis_hf.app.collection.api import build_api
+from artemis_hf.app.collection.site import Site
+from artemis_hf.app.server import launch, require_address
+from artemis_hf.data.image_store import IMAGE_FOLDER
+from artemis_hf.errors import InputError
+from artemis_hf.studies import Study
+
+logger = logging.getLogger(__name__)
+
+MAX_REQUEST_BYTES = 256 * 1024
+_LOGIN_SECONDS = 7 * 24 * 3600
+
+
+def serve_study(
+    study: str | Path,
+    *,
+    host: str = "127.0.0.1",
+    port: int | None = None,
+    users: str | Path | None = None,
+    lease_minutes: float = 15,
+    block: bool = True,
+) -> gr.Blocks:
+    """Serve the annotation and review pages until interrupted, or without `block`, until the result's `close()`.
+
+    `users` is a CSV file of `name`, `password` and `role`. Any address but loopback needs it, and so do links.
+    """
+    if not lease_minutes > 0:
+        raise InputError(f"A lease must last more than 0 minutes, not {lease_minutes}.")
+    site = Site(Access(host, users), Study(study, lease_minutes=lease_minutes))
+    site.require_logins_for_links()
+    require_address(host)
+
+    @asynccontextmanager
+    async def serving(_: FastAPI) -> AsyncIterator[None]:
+        site.study.database.start_serving()
+        yield
+        site.study.database.stop_serving()
+
+    routes = [route for part in (working, entry, reviewing, steering) for route in part.router.routes]
+    routes.append(Mount("/look", StaticFiles(directory=Path(__file__).with_name("static"))))
+    middleware = [
+        Middleware(RequestBodyLimitMiddleware, max_body_size=MAX_REQUEST_BYTES),
+        Middleware(SessionMiddleware, secret_key=site.secret, session_cookie=site.cookie_name, max_age=_LOGIN_SECONDS),
+    ]
+    api = build_api(site)
+    address = launch(
+        api,
+        host,
+        port,
+        app_kwargs={"routes": routes, "middleware": middleware, "lifespan": serving, "site": site},
+        auth_dependency=site.login if site.access.logins else None,
+        allowed_paths=[str(site.study.folder.resolve() / IMAGE_FOLDER)],
+        max_file_size=1,  # nothing is uploaded here
+    )
+    logger.info(f"Serving {site.study.folder} at {address} Stop with Ctrl+C: every answer is saved as it comes.")
+    if block:
+        api.block_thread()
+    return api

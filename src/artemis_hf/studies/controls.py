@@ -1,0 +1,111 @@
+"""What a researcher can change while a study runs: its texts, its pause and its quality settings."""
+
+import json
+import math
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from artemis_hf.data.image_store import store_images
+from artemis_hf.errors import InputError
+from artemis_hf.studies.database import insert
+from artemis_hf.studies.quality import MIN_SECONDS
+from artemis_hf.studies.study import Study, as_study
+
+TEXTS = ("consent", "instructions", "example", "end")
+MAX_TEXT = 20_000
+
+_defaults = Environment(loader=PackageLoader(__package__, "wording"), undefined=StrictUndefined, trim_blocks=True)
+
+
+@dataclass(frozen=True)
+class Controls:
+    secret: str
+    paused: bool
+    check_every: int
+    min_seconds: float
+    example_pictures: list[str]
+
+
+@dataclass(frozen=True)
+class Text:
+    content: str
+    """Markdown."""
+    version: int
+    """0 for the default."""
+
+
+def configure_study(
+    study: Study | str | Path,
+    *,
+    consent: str | None = None,
+    instructions: str | None = None,
+    example: str | None = None,
+    end: str | None = None,
+    example_pictures: Sequence[str | Path] | None = None,
+    check_every: int | None = None,
+    min_seconds: float | None = None,
+    paused: bool | None = None,
+) -> None:
+    """Change what is given. A running server follows at once.
+
+    Args:
+        consent: Markdown, like `instructions`, `example` and `end`. Everyone must agree to a changed consent again.
+        example_pictures: Image files to show with the worked example.
+        check_every: One task in so many is an attention check, or with 0, none.
+        min_seconds: Later answers that took less are flagged.
+        paused: A paused study hands out no new task, and still takes the answers to those in hand.
+    """
+    study = as_study(study)
+    given = zip(TEXTS, (consent, instructions, example, end), strict=True)
+    texts = {name: _checked(name, content) for name, content in given if content is not None}
+    if check_every is not None and not (check_every == 0 or 2 <= check_every <= 1000):
+        raise InputError(f"One task in {check_every} cannot be a check. Give 2 to 1,000, or 0 for none.")
+    if min_seconds is not None and not 0 <= min_seconds < math.inf:
+        raise InputError(f"The least time for a task is 0 seconds or more, not {min_seconds}.")
+    changes: dict[str, object] = {"check_every": check_every, "min_seconds": min_seconds, "paused": paused}
+    if example_pictures is not None:
+        stored, broken = store_images(paths := list(map(Path, example_pictures)), study.folder)
+        if broken:
+            raise InputError(next(iter(broken.values())))
+        changes["example_pictures"] = json.dumps([stored[path].file_name for path in paths])
+    for name, content in texts.items():
+        write_text(study, name, content)
+    with study.database.write() as database:
+        for column, value in changes.items():
+            database.execute(f"UPDATE controls SET {column} = coalesce(?, {column})", [value])
+
+
+def read_controls(study: Study) -> Controls:
+    with study.database.read() as database:
+        row = database.execute("SELECT * FROM controls").fetchone()
+    min_seconds = MIN_SECONDS[study.settings.kind] if row["min_seconds"] is None else row["min_seconds"]
+    pictures = json.loads(row["example_pictures"])
+    return Controls(row["secret"], bool(row["paused"]), row["check_every"], min_seconds, pictures)
+
+
+def read_text(study: Study, name: str) -> Text:
+    with study.database.read() as database:
+        row = database.execute("SELECT content, id FROM texts WHERE name = ? ORDER BY id DESC", [name]).fetchone()
+    return Text(*row) if row else Text(_defaults.get_template(f"{name}.md").render(study=study.settings).strip(), 0)
+
+
+def write_text(study: Study, name: str, content: str, replaces: int | None = None) -> None:
+    """`replaces` is the version that the writer saw. If there is a newer one, the text is refused."""
+    if (content := _checked(name, content)) == read_text(study, name).content:
+        return
+    with study.database.write() as database:
+        (latest,) = database.execute("SELECT coalesce(max(id), 0) FROM texts WHERE name = ?", [name]).fetchone()
+        if replaces not in (None, latest):
+            raise InputError(f"The {name} text was changed after this page was opened.")
+        insert(database, "texts", name=name, content=content, written=time.time())
+
+
+def _checked(name: str, content: str) -> str:
+    content = "\n".join(content.strip().splitlines())
+    if not 0 < len(content) <= MAX_TEXT:
+        raise InputError(f"The {name} text has {len(content):,} characters. Give it 1 to {MAX_TEXT:,}.")
+    return content
