@@ -87,7 +87,10 @@ class Access:
             rows = _read_rows(self._path)
             if not rows:
                 raise InputError(f"{self._path} lists nobody. Add people with `artemis-hf collect add-user`.")
-            self._read = version, {name: _User(row["password"], row["role"] == "reviewer") for name, row in rows.items()}
+            self._read = (
+                version,
+                {name: _User(row["password"], row["role"] == "reviewer") for name, row in rows.items()},
+            )
         return self._read[1]
 
 

@@ -1,4 +1,4 @@
-"""The `collect` commands."""
+"""The `collect` commands that start, serve and export a study."""
 
 import shlex
 from pathlib import Path
@@ -7,12 +7,12 @@ from typing import Annotated, Any
 from typer import Argument, Option, Typer
 
 from artemis_hf.cli.console import print_json
+from artemis_hf.cli.crowd import COMMANDS, Overwrite, StudyFolder
 from artemis_hf.cli.options import AsJson, Dataset, Threshold, TrustRemoteCode
 from artemis_hf.emotions import BIAS_THRESHOLD
 
 app = Typer(no_args_is_help=True, help="Collect annotations: start a study, serve it, and export its answers.")
 
-StudyFolder = Annotated[Path, Argument(metavar="STUDY", help="A study's folder.")]
 NewStudy = Annotated[Path, Option(help="The study's folder, which must be new.")]
 PerTask = Annotated[int, Option(help="How many different annotators answer for each painting.")]
 MinWords = Annotated[int, Option(help="An explanation with fewer different words is sent back.")]
@@ -84,9 +84,7 @@ def serve(
     study: StudyFolder,
     host: Annotated[str, Option(help="The address to listen on. Any but loopback needs --users.")] = "127.0.0.1",
     port: Annotated[int | None, Option(min=1, max=65535, help="By default the first free one from 7860.")] = None,
-    users: Annotated[
-        Path | None, Option(help="Logins: a CSV of name, password and role (annotator or reviewer).")
-    ] = None,
+    users: Annotated[Path | None, Option(help="Logins: a CSV file made by `collect add-user`.")] = None,
     lease_minutes: Annotated[float, Option(help="How long a task is kept for the person who has it.")] = 15,
 ) -> None:
     """Serve the annotation and review pages."""
@@ -114,7 +112,7 @@ def export(
     spreadsheet: Annotated[
         bool, Option("--spreadsheet", help="Every answer with its annotator and status, safe to open in a spreadsheet.")
     ] = False,
-    overwrite: Annotated[bool, Option("--overwrite", help="Replace the file if it exists.")] = False,
+    overwrite: Overwrite = False,
 ) -> None:
     """Write the approved answers as a CSV file that `prepare` reads."""
     from artemis_hf.studies import Study, export_study, study_status
@@ -124,7 +122,12 @@ def export(
     out = out or opened.folder / file_name(opened, spreadsheet)
     count = export_study(opened, out, unreviewed=unreviewed, spreadsheet=spreadsheet, overwrite=overwrite)
     waiting = 0 if unreviewed or spreadsheet else study_status(opened)["answers"]["pending"]
-    print(f"Wrote {count:,} answers to {out}." + f" Left out until they are reviewed: {waiting:,}." * bool(waiting))
+    left_out = f" Left out until they are reviewed: {waiting:,}." if waiting else ""
+    print(f"Wrote {count:,} answers to {out}.{left_out}")
+
+
+for command in COMMANDS:
+    app.command(rich_help_panel="Running a study")(command)
 
 
 def _started(study: Any) -> None:

@@ -10,6 +10,7 @@ from pathlib import Path
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from artemis_hf.data.image_store import store_images
+from artemis_hf.data.tables import open_text
 from artemis_hf.errors import InputError
 from artemis_hf.studies.database import insert
 from artemis_hf.studies.quality import MIN_SECONDS
@@ -102,6 +103,14 @@ def write_text(study: Study, name: str, content: str, replaces: int | None = Non
         if replaces not in (None, latest):
             raise InputError(f"The {name} text was changed after this page was opened.")
         insert(database, "texts", name=name, content=content, written=time.time())
+
+
+def read_text_file(path: Path) -> str:
+    with open_text(path) as file:
+        content = file.read(MAX_TEXT + 1)
+    if not content.strip() or len(content) > MAX_TEXT:
+        raise InputError(f"{path} is empty or too long. Give a text of 1 to {MAX_TEXT:,} characters.")
+    return content
 
 
 def _checked(name: str, content: str) -> str:

@@ -48,7 +48,8 @@ def serve_study(
     require_address(host)
 
     @asynccontextmanager
-    async def serving(_: FastAPI) -> AsyncIterator[None]:
+    async def serving(app: FastAPI) -> AsyncIterator[None]:
+        app.state.site = site
         site.study.database.start_serving()
         yield
         site.study.database.stop_serving()
@@ -64,7 +65,7 @@ def serve_study(
         api,
         host,
         port,
-        app_kwargs={"routes": routes, "middleware": middleware, "lifespan": serving, "site": site},
+        app_kwargs={"routes": routes, "middleware": middleware, "lifespan": serving},
         auth_dependency=site.login if site.access.logins else None,
         allowed_paths=[str(site.study.folder.resolve() / IMAGE_FOLDER)],
         max_file_size=1,  # nothing is uploaded here

@@ -141,7 +141,10 @@ class _Tasks:
 class _Review:
     def __init__(self, site: Site) -> None:
         self.site, self.study, self.reviewed = site, site.study, site.study.settings.kind != "compare"
-        status, page = gr.Radio(list(STATUSES), value=STATUSES[0], label="Show"), gr.Number(1, label="Page", precision=0)
+        status, page = (
+            gr.Radio(list(STATUSES), value=STATUSES[0], label="Show"),
+            gr.Number(1, label="Page", precision=0),
+        )
         self.progress, self.download = gr.HTML(), [gr.Textbox(), gr.Textbox()]
         self.rows, self.cards, self.ids = ([kind() for _ in range(_ROWS)] for kind in (gr.Row, gr.HTML, gr.Textbox))
         self.verdicts = [gr.Radio([("Approve", "approved"), ("Reject", "rejected")]) for _ in range(_ROWS)]
@@ -170,7 +173,9 @@ class _Review:
     def export(self, spreadsheet: bool, request: gr.Request) -> Updates:
         def act() -> Updates:
             with tempfile.TemporaryDirectory() as folder:
-                export_study(self.study, path := Path(folder) / file_name(self.study, spreadsheet), spreadsheet=spreadsheet)
+                export_study(
+                    self.study, path := Path(folder) / file_name(self.study, spreadsheet), spreadsheet=spreadsheet
+                )
                 return dict(zip(self.download, (path.name, path.read_text(encoding="utf-8")), strict=True))
 
         return dict.fromkeys(self.download, "") | self._as_reviewer(request, act)

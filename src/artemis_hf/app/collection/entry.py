@@ -31,7 +31,9 @@ def home(page: CurrentPage) -> Response:
 
 
 @router.post("/login")
-def sign_in(page: CurrentPage, username: Annotated[str, Form()] = "", password: Annotated[str, Form()] = "") -> Response:
+def sign_in(
+    page: CurrentPage, username: Annotated[str, Form()] = "", password: Annotated[str, Form()] = ""
+) -> Response:
     """A browser gets a page, and a script gets what Gradio's own login gives."""
     in_browser, access = "text/html" in page.request.headers.get("Accept", ""), page.site.access
     try:

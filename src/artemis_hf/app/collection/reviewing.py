@@ -49,7 +49,7 @@ ReviewerPage = Annotated[Page, Depends(_reviewer_page)]
 Selected = Annotated[Selection, Depends(_selection)]
 
 
-def show(page: Page, template: str, code: int = 200, **values: Any) -> Response:
+def show(page: Page, template: str, code: int = 200, /, **values: Any) -> Response:
     """With what `report` left for it."""
     said = page.request.session.pop("said", {})
     return page.render(template, code, name=page.site.login(page.request), **said | values)
@@ -133,7 +133,9 @@ def block(page: ReviewerPage, worker: Annotated[str, Form()], blocked: Annotated
 def erase(page: ReviewerPage, worker: Annotated[str, Form()], sure: Annotated[bool, Form()] = False) -> Response:
     if not sure:
         return report(page, _answers_path(Selection("pending", worker)), problem="Nothing was erased. Tick the box.")
-    return report(page, "review/workers", f"The worker is erased. Answers removed: {erase_worker(page.study, worker):,}.")
+    return report(
+        page, "review/workers", f"The worker is erased. Answers removed: {erase_worker(page.study, worker):,}."
+    )
 
 
 @router.get("/export")

@@ -23,7 +23,7 @@ from artemis_hf.studies import Study
 from artemis_hf.studies.controls import read_controls
 from artemis_hf.studies.links import Link, has_links
 
-_POLICY = "default-src 'self'; base-uri 'self'; form-action 'self' {0}; frame-ancestors 'self' {0}"
+_POLICY = "form-action 'self' {0}; frame-ancestors 'self' {0}; default-src 'self'; base-uri 'self'"
 _markdown = MarkdownIt("js-default")  # which shows HTML as text
 
 templates = Environment(
@@ -78,14 +78,14 @@ class Page:
 
     def __init__(self, request: Request) -> None:
         self.request = request
-        self.site: Site = request.app.extra["site"]
+        self.site: Site = request.app.state.site
         self.study = self.site.study
         self.root = "../" * (request.url.path.count("/") - 1) or "./"
         self.address = request.client.host if request.client else ""
         self.link: Link | None = None
         """The one by which the worker came. Only MTurk's lets another site frame the page, or be posted to."""
 
-    def render(self, template: str, status: int = 200, **values: Any) -> Response:
+    def render(self, template: str, status: int = 200, /, **values: Any) -> Response:
         common = {"root": self.root, "settings": self.study.settings, "notice": None, "problem": None}
         partner = ""
         if self.link is not None and self.link.platform == "mturk":

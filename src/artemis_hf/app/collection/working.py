@@ -50,7 +50,7 @@ class Answer(BaseModel):
 @router.get("")
 def next_step(page: CurrentPage, key: str, saved: str = "") -> Response:
     visit = _visit(page, key)
-    notice = "Saved. Thank you!" if saved and visits.has_answered(page.study, visit, saved) else None
+    notice = "Saved." if saved and visits.has_answered(page.study, visit, saved) else None
     if visit.finished:
         return _render(page, visit, "end", notice=notice, text=read_text(page.study, "end"), complete=True)
     if visit.blocked:
@@ -159,7 +159,9 @@ def _home(visit: Visit) -> str:
     return f"work/{visit.key if visit.link else _ACCOUNT}"
 
 
-def _task_page(page: Page, visit: Visit, task: Assignment, answer: Answer, status: int = 200, **values: Any) -> Response:
+def _task_page(
+    page: Page, visit: Visit, task: Assignment, answer: Answer, status: int = 200, **values: Any
+) -> Response:
     return _render(page, visit, "task", status, task=task, answer=answer, most=MAX_CHARACTERS, **values)
 
 
