@@ -3,35 +3,12 @@ import socket
 
 import pytest
 
-from artemis_hf.app import serve_study
-from artemis_hf.workflows import start_contrast
-
 
 @pytest.fixture
 def port():
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         return probe.getsockname()[1]
-
-
-@pytest.fixture
-def study(tiny, tmp_path):
-    return start_contrast(tiny.index.folder, tmp_path / "my study")
-
-
-@pytest.fixture
-def serve(port, tmp_path, monkeypatch):
-    """Serves a study on loopback for the length of the test, and gives its address."""
-    monkeypatch.setenv("GRADIO_TEMP_DIR", str(tmp_path / "gradio"))
-    running = []
-
-    def start(study, **options):
-        running.append(serve_study(study.folder, port=port, block=False, **options))
-        return f"http://127.0.0.1:{port}"
-
-    yield start
-    for pages in running:
-        pages.close(verbose=False)
 
 
 @pytest.fixture

@@ -1,7 +1,7 @@
 // A task's form: its two steps, its draft, and sending it without leaving the page until the server has stored it.
 // The form also works without this script, on one page and with no drafts.
 
-const DRAFT_DELAY_MS = 1500;
+const DRAFT_DELAY_MS = 3000;
 const TIMEOUT_MS = 20_000;
 const DRAFT_FIELDS = ["choice", "emotion", "explanation", "pasted", "step", "edited"];
 
@@ -64,7 +64,7 @@ async function sendDraft() {
   const reply = await post("draft", {keepalive: true}).catch(() => null);
   if (sending || sent !== fields.edited.value) return;
   byId("draft").textContent = reply?.kept ? "Draft kept" : reply ? "" : "Offline";
-  if (!reply) draftTimer ??= setTimeout(sendDraft, 3 * DRAFT_DELAY_MS);
+  if (!reply) draftTimer ??= setTimeout(sendDraft, DRAFT_DELAY_MS);
   else if (reply.kept === false && byId("problem").hidden) showProblem("This task was answered or skipped in another tab.", true);
 }
 

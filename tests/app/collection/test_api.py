@@ -1,3 +1,5 @@
+"""The Gradio API, as scripts of the first release call it."""
+
 import itertools
 import subprocess
 import sys
@@ -8,10 +10,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import httpx
 import pytest
+from gradio_client import Client
+from small_studies import make_study, sentence
 
 from artemis_hf.app.access import Access
 from artemis_hf.errors import InputError
-from artemis_hf.studies import start_labelling
 
 
 def call(client, name, *data):
@@ -19,8 +22,8 @@ def call(client, name, *data):
     return client.post(f"/gradio_api/run/{name}", json={"data": data}).raise_for_status().json()["data"]
 
 
-def test_twenty_clients_and_a_killed_server_lose_and_double_nothing(tiny, tmp_path, port):
-    study = start_labelling(tiny.gallery.images, tmp_path / "study")
+def test_twenty_clients_and_a_killed_server_lose_and_double_nothing(tmp_path, port):
+    study = make_study(tmp_path)
     command = [sys.executable, "-m", "artemis_hf", "collect", "serve", study.folder, "--port", str(port)]
     acknowledged, numbers, halfway = [], itertools.count(), threading.Event()
     deadline = time.monotonic() + 600
@@ -51,7 +54,7 @@ def test_twenty_clients_and_a_killed_server_lose_and_double_nothing(tiny, tmp_pa
             servers[0].kill()
             servers[0].wait()
             before = set(acknowledged)
-            assert before <= {row["explanation"] for row in study.answers("pending")} and len(before) < 120
+            assert before <= {row["explanation"] for row in study.answers("pending")} and len(before) < 125
             servers.append(subprocess.Popen(command))
             for client in clients:
                 client.result()
@@ -61,8 +64,8 @@ def test_twenty_clients_and_a_killed_server_lose_and_double_nothing(tiny, tmp_pa
             server.wait()
     rows = study.answers("pending")
     assert sorted(row["explanation"] for row in rows) == sorted(acknowledged)
-    assert list(Counter(row["task"] for row in rows).values()) == [5] * 24
-    assert len({(row["task"], row["annotator"]) for row in rows}) == 120
+    assert list(Counter(row["task"] for row in rows).values()) == [5] * 25
+    assert len({(row["task"], row["annotator"]) for row in rows}) == 125
 
 
 def test_logins_guard_the_pages_and_review_is_for_reviewers(study, serve, tmp_path):
@@ -87,6 +90,34 @@ def test_logins_guard_the_pages_and_review_is_for_reviewers(study, serve, tmp_pa
         assert [row["reviewer"] for row in study.answers("approved")] == ["eve"]
         assert "Only reviewers" in call(ann, "export", True)[0] and call(ann, "export", True)[2] == ""
         assert '"ann"' in call(eve, "export", True)[2]
+
+
+def test_a_second_answer_and_a_stale_verdict_are_refused(study, serve, client):
+    serve(study)
+    token, first = call(script := client(), "start", "ann")[0], sentence()
+    assert "Saved" in call(script, "submit", "ann", token, "0", "fear", first)[9]
+    assert "Not saved" in call(script, "submit", "ann", token, "0", "fear", sentence())[9]
+    shown = call(script, "show", "pending", 1)
+    assert len(shown) == 33 and first in shown[9] and shown[17] == "1"
+    call(script, "review", "pending", 1, *shown[17:25], "rejected", *[None] * 7)
+    assert "Not changed" in call(script, "review", "pending", 1, *shown[17:25], "approved", *[None] * 7)[0]
+    assert [row["explanation"] for row in study.answers("rejected")] == [first]
+
+
+def test_gradios_client_signs_in_and_finds_every_endpoint(study, users, serve):
+    script = Client(serve(study, users=users), auth=("eve", "other secret"), verbose=False, analytics_enabled=False)
+    endpoints = script.view_api(print_info=False, return_format="dict")["named_endpoints"]
+    arguments = {name: [item["parameter_name"] for item in info["parameters"]] for name, info in endpoints.items()}
+    assert arguments.pop("/review")[:2] == ["status", "page"]
+    assert arguments == {name: ["name", "token"] for name in ("/choose", "/choose_none", "/back", "/skip")} | {
+        "/start": ["name"],
+        "/submit": ["name", "token", "pick", "option", "text"],
+        "/show": ["status", "page"],
+        "/export": ["spreadsheet"],
+        "/reveal": [],
+    }
+    assert "No pending answers" in script.predict("pending", 1, api_name="/show")[0]
+    script.close()
 
 
 def test_only_loopback_goes_without_logins():

@@ -1,0 +1,101 @@
+import shutil
+from urllib.parse import urlsplit
+
+import httpx
+import pytest
+from small_studies import make_study
+
+from artemis_hf.app import serve_study
+
+
+@pytest.fixture
+def study(tmp_path):
+    return make_study(tmp_path, "contrast")
+
+
+@pytest.fixture
+def users(tmp_path):
+    (tmp_path / "users.csv").write_text("name,password,role\nann,her secret,\neve,other secret,reviewer\n")
+    return tmp_path / "users.csv"
+
+
+class Server:
+    """Serves a study on loopback, and gives its address."""
+
+    def __init__(self, port):
+        self.port, self.running = port, None
+
+    def __call__(self, study, **options):
+        self.running = serve_study(study.folder, port=self.port, block=False, **options)
+        return f"http://127.0.0.1:{self.port}"
+
+    def stop(self):
+        if self.running:
+            self.running.close(verbose=False)
+        self.running = None
+
+
+@pytest.fixture
+def serve(port, tmp_path, monkeypatch):
+    monkeypatch.setenv("GRADIO_TEMP_DIR", str(tmp_path / "gradio"))
+    yield (server := Server(port))
+    server.stop()
+
+
+@pytest.fixture
+def client(port):
+    """Makes a client with cookies of its own, signed in if a login is given."""
+    opened = []
+
+    def make(name=None, password=""):
+        opened.append(
+            httpx.Client(base_url=f"http://127.0.0.1:{port}", trust_env=False, follow_redirects=True, timeout=60)
+        )
+        if name:
+            opened[-1].post("/login", data={"username": name, "password": password}).raise_for_status()
+        return opened[-1]
+
+    yield make
+    for one in opened:
+        one.close()
+
+
+@pytest.fixture(scope="module")
+def chromium():
+    from playwright.sync_api import expect, sync_playwright
+
+    if not (program := shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")):
+        pytest.skip("Chromium is not on PATH")
+    expect.set_options(timeout=30_000)
+    with sync_playwright() as playwright:
+        only_loopback = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost"
+        browser = playwright.chromium.launch(executable_path=program, args=[only_loopback])
+        yield browser
+        browser.close()
+
+
+@pytest.fixture
+def new_page(chromium, serve):
+    """Opens a page with cookies and storage of its own. A script's error, or a call beyond loopback, fails the test."""
+    contexts, faults = [], []
+
+    def refuse(route):
+        faults.append(route.request.url)
+        route.abort()
+
+    def make(**options):
+        contexts.append(context := chromium.new_context(**options))
+        context.set_default_timeout(30_000)
+        context.route(lambda url: urlsplit(url).hostname not in ("127.0.0.1", "localhost"), refuse)
+        context.on("weberror", lambda error: faults.append(str(error.error)))
+        return context.new_page()
+
+    yield make
+    for context in contexts:
+        context.close()
+    assert faults == []
+
+
+@pytest.fixture
+def page(new_page):
+    return new_page()

@@ -1,0 +1,200 @@
+"""Review, workers, links, pay and backups."""
+
+import csv
+import json
+import pickle
+import threading
+import time
+
+import pytest
+from small_studies import answer, make_study, sentence
+
+from artemis_hf.errors import InputError
+from artemis_hf.studies import Study, back_up_study, create_link, erase_worker, export_study, study_status, visits
+from artemis_hf.studies.controls import read_controls, read_text
+from artemis_hf.studies.links import open_link
+
+URL = "https://study.example.org"
+
+
+@pytest.fixture
+def study(tmp_path):
+    return make_study(tmp_path)
+
+
+def link_of(study, address):
+    return open_link(study, address.partition("?")[0].rpartition("/")[2])
+
+
+def arrive(study, worker, quota=10):
+    link = link_of(study, create_link(study, "prolific", URL, completion_code="CODE", quota=quota))
+    return visits.find_visit(study, visits.begin_visit(study, link, visits.Arrival(worker, f"session-of-{worker}")))
+
+
+def test_a_verdict_from_a_stale_view_is_not_applied_and_every_verdict_is_kept(study):
+    answer(study, "ann"), answer(study, "ann")
+    seen = {1: "pending", 2: "pending"}
+    assert study.review("eve", {1: "rejected"}, seen=seen) == []
+    assert study.review("joe", {1: "approved", 2: "approved"}, seen=seen) == [1]
+    assert study.review("joe", {1: "approved"}, seen={1: "rejected"}) == []
+    history = [(step["reviewer"], step["status"]) for step in study.answers("approved")[0]["history"]]
+    assert history == [("eve", "rejected"), ("joe", "approved")]
+
+
+def test_a_pause_stops_new_tasks_and_loses_no_answer(study, cli):
+    held = study.lease("ann")
+    cli("collect", "pause", study.folder)
+    assert study.lease("bob") is None and study.lease("ann").token == held.token
+    answer(study, "ann")
+    assert study.lease("ann") is None and "paused" in cli("collect", "status", study.folder)[1]
+    cli("collect", "resume", study.folder)
+    assert study.lease("bob")
+
+
+def test_a_blocked_worker_gets_and_gives_nothing(study, cli):
+    name = arrive(study, "A1B2").worker
+    answer(study, name)
+    held = study.lease(name)
+    assert cli("collect", "block", study.folder, "A1B2")[1] == "prolific:a1b2 is blocked.\n"
+    for act in (
+        lambda: study.lease(name),
+        lambda: study.submit(name, held.token, emotion="awe", explanation=sentence()),
+    ):
+        with pytest.raises(InputError, match="no longer take part"):
+            act()
+    (row,) = json.loads(cli("collect", "workers", study.folder, "--json")[1])
+    assert (row["blocked"], row["pending"]) == (True, 1)
+    cli("collect", "block", study.folder, name, "--undo")
+    answer(study, name)
+    assert "no worker 'nobody'" in cli("collect", "block", study.folder, "nobody")[2]
+
+
+def test_erasing_leaves_no_trace_in_the_files_and_frees_the_places(study):
+    study.database.start_serving()
+    answer(study, "bob")
+    visit = arrive(study, "ZQX77")
+    for number in range(3):
+        answer(study, visit.worker, explanation=f"xylophone {number} {sentence()}", visit=visit.key)
+    visits.save_draft(study, visit, study.lease(visit.worker).token, {"explanation": "xylophone draft", "edited": 1})
+    study.review("eve", {2: "rejected", 3: "approved"})
+    assert erase_worker(study, "zqx77") == 3
+    stored = b"".join(path.read_bytes() for path in study.folder.glob("study.sqlite*")).lower()
+    assert b"bob" in stored and b"zqx77" not in stored and b"xylophone" not in stored
+    assert study_status(study)["answers_missing"] == 124 and visits.find_visit(study, visit.key) is None
+    answer(study, "cy")
+    assert study.review("eve", {2: "approved"}, seen={2: "pending"}) == [2]
+    assert [row["id"] for row in study.answers("pending")] == [1, 5]
+    study.database.stop_serving()
+    assert [path.name for path in study.folder.glob("study.*")] == ["study.sqlite"]
+
+
+def test_an_erased_invitee_loses_their_link(study):
+    address = create_link(study, "invitation", URL, name="Ann Lee")
+    link = link_of(study, address)
+    visits.begin_visit(study, link, visits.read_arrival(link, {}))
+    erase_worker(study, "ann lee")
+    with pytest.raises(InputError, match="not valid"):
+        link_of(study, address)
+
+
+def test_pay_is_for_approved_answers_and_ids_stay_out_of_the_dataset(study, cli, tmp_path):
+    for worker, count in (("=Cmd|A1", 4), ("W2x", 1)):
+        visit = arrive(study, worker)
+        for _ in range(count):
+            answer(study, visit.worker, visit=visit.key)
+    study.review("eve", {1: "approved", 2: "approved", 3: "approved", 4: "rejected"})
+    assert "comes to 0.38." in cli("collect", "pay", study.folder, "--per-answer", "0.125")[1]
+    with (study.folder / "pay.csv").open(encoding="utf-8-sig", newline="") as file:
+        rows = [
+            [row[name] for name in ("platform_id", "approved", "pay", "submissions")] for row in csv.DictReader(file)
+        ]
+    assert rows == [["'=Cmd|A1", "3", "0.38", "session-of-=Cmd|A1"], ["W2x", "0", "0.00", "session-of-W2x"]]
+    for amount in ("-1", "nan", "0,15", "inf"):
+        assert "not the pay" in cli("collect", "pay", study.folder, "--per-answer", amount, "--overwrite")[2]
+    export_study(study, tmp_path / "data.csv", unreviewed=True)
+    text = (tmp_path / "data.csv").read_text().lower()
+    assert text.count("\n") == 5 and not any(word in text for word in ("cmd|", "w2x", "prolific", "session"))
+
+
+def test_a_quota_cannot_be_passed_with_a_task_from_another_tab(study):
+    visit = arrive(study, "w", quota=1)
+    study.skip(visit.worker, skipped := study.lease(visit.worker).token)
+    answer(study, visit.worker, visit=visit.key)
+    with pytest.raises(InputError, match="all the answers"):
+        study.submit(visit.worker, skipped, emotion="awe", explanation=sentence(), visit=visit.key)
+
+
+def test_a_task_with_a_draft_outlasts_its_lease(tmp_path):
+    study = Study(make_study(tmp_path, per_task=1).folder, lease_minutes=-1)
+    visit = arrive(study, "w")
+    token = study.lease(visit.worker).token
+    for edited, text in ((2, "later"), (1, "earlier, but slower to arrive")):
+        assert visits.save_draft(study, visit, token, {"explanation": text, "edited": edited})
+    assert answer(study, "bob").image == study.assignment(visit.worker, token).image
+    assert study.lease(visit.worker).token == token
+    assert visits.read_draft(study, visit, token)["explanation"] == "later"
+
+
+def test_links_are_signed_for_one_study_and_can_be_closed(study, cli, tmp_path, monkeypatch):
+    printed = cli("collect", "invite", study.folder, "Ann", "Bob", "--url", f"{URL}/", "--days", 1)[1]
+    ann, bob = (line.split("\t")[1] for line in printed.splitlines())
+    assert ann.startswith(f"{URL}/join/") and link_of(study, bob).invitee == "Bob"
+    mixed = f"{bob.rpartition('.')[0]}.{ann.rpartition('.')[2]}"
+    for other, address in ((study, mixed), (study, ann[:-3]), (study, "é"), (make_study(tmp_path, "contrast"), ann)):
+        with pytest.raises(InputError, match="not valid"):
+            link_of(other, address)
+    listed = json.loads(cli("collect", "links", study.folder, "--revoke", ann, "--json")[1])
+    assert [(row["invitee"], row["revoked"]) for row in listed] == [("Ann", 1), ("Bob", 0)]
+    with pytest.raises(InputError, match="closed"):
+        visits.begin_visit(study, link_of(study, ann), visits.Arrival("Ann"))
+    later = time.time() + 86_401
+    monkeypatch.setattr(time, "time", lambda: later)
+    with pytest.raises(InputError, match="closed"):
+        visits.begin_visit(study, link_of(study, bob), visits.Arrival("Bob"))
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        (f"link STUDY prolific --url {URL}", "completion code"),
+        ("link STUDY mturk --url http://study.example.org", "not HTTPS"),
+        ("link STUDY mturk --url study.example.org", "not a site's address"),
+        (f"link STUDY mturk --url {URL} --return-to {URL};x", "not a site's address"),
+        (f"invite STUDY ann --url {URL} --quota 0", "1 to 10,000"),
+        ("links STUDY --revoke 123", "no link"),
+        ("configure STUDY --check-every 1", "2 to 1,000"),
+        ("configure STUDY --min-seconds nan", "0 seconds or more"),
+        ("configure STUDY --consent missing.md", "missing.md"),
+        ("configure STUDY --example-picture missing.png", "missing.png"),
+        ("pay STUDY --per-answer 1", "no answers"),
+        ("backup STUDY --out STUDY", "a study already"),
+    ],
+)
+def test_a_mistake_is_one_line(study, cli, line, cause):
+    status, _, error = cli("collect", *(study.folder if word == "STUDY" else word for word in line.split()))
+    assert status == 1 and cause in error and error.count("\n") == 0
+
+
+def test_a_backup_taken_while_answers_arrive_is_a_whole_study(study, cli, tmp_path):
+    (tmp_path / "consent.md").write_text("# Café\r\nOur terms.\r\n", encoding="utf-8-sig")
+    picture = tmp_path / "pictures" / "07.jpg"
+    cli("collect", "configure", study.folder, "--consent", tmp_path / "consent.md", "--example-picture", picture)
+    study.database.start_serving()
+    for number in range(10):
+        answer(study, f"early {number}")
+    writer = threading.Thread(target=lambda: [answer(study, f"late {number}") for number in range(100)])
+    writer.start()
+    copy = back_up_study(study.folder, tmp_path / "copy")
+    writer.join()
+    rows = copy.answers("pending")
+    assert len(rows) >= 10 and rows == study.answers("pending")[: len(rows)]
+    assert study_status(copy)["answers_missing"] == 125 - len(rows)
+    assert sorted(path.name for path in copy.folder.iterdir()) == ["images", "study.sqlite"]
+    assert read_text(copy, "consent").content == "# Café\nOur terms."
+    assert copy.image(read_controls(copy).example_pictures[0]).is_file() and answer(copy, "new").image.is_file()
+    study.database.stop_serving()
+
+
+def test_a_study_can_be_sent_to_another_process(study):
+    sent = pickle.loads(pickle.dumps(Study(study.folder, lease_minutes=3)))
+    assert sent.lease_minutes == 3 and sent.lease("ann").token == study.lease("ann").token
