@@ -118,7 +118,7 @@ def test_checks_in_a_contrastive_round_and_a_comparison(tmp_path):
 
 @pytest.mark.parametrize(
     ("row", "cause"),
-    [("03.jpg,joy", "unknown answer 'joy'"), ("99.jpg,awe", "no task shows '99.jpg'"), (",awe", "nobody could know")],
+    [("03.jpg,joy", "Unknown emotion 'joy'"), ("99.jpg,awe", "no task shows '99.jpg'"), (",awe", "nobody could know")],
 )
 def test_a_bad_check_is_named_and_none_is_added(study, row, cause):
     with pytest.raises(InputError, match=f"line 3: {cause}"):

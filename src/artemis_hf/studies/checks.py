@@ -73,11 +73,8 @@ def _add(database: sqlite3.Connection, settings: Settings, row: Mapping[str, str
 
 
 def _expected(settings: Settings, answer: str) -> Iterator[str]:
-    meanings: dict[str, tuple[str, ...]] = {side: settings.emotions_of(side) for side in settings.emotions.values()}
-    meanings |= {name.casefold(): (name,) for name in settings.emotions}
-    if settings.kind == "contrast":
-        meanings[NO_IMAGE.casefold()] = (NO_IMAGE,)
-    for part in answer.split("|"):
-        if (name := " ".join(part.casefold().split())) not in meanings:
-            raise InputError(f"unknown answer {part.strip()!r}. Choose from: {', '.join(meanings)}.")
-        yield from meanings[name]
+    for part in map(str.strip, answer.split("|")):
+        if settings.kind == "contrast" and part.casefold() == NO_IMAGE.casefold():
+            yield NO_IMAGE
+        else:
+            yield from settings.emotions.with_sentiment(part.casefold()) or [settings.emotions.parse(part)]

@@ -7,15 +7,19 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from artemis_hf.data.image_store import share_images, store_folder
+from artemis_hf.emotions import Emotions, EmotionSet
 from artemis_hf.errors import InputError
 from artemis_hf.storage import atomic_folder, check_writable
 from artemis_hf.studies.database import DATABASE, Settings, create_database
 from artemis_hf.studies.study import Study, as_study
 
 
-def start_labelling(images: str | Path, out: str | Path, *, per_task: int = 5, min_words: int = 5) -> Study:
-    """The first round, for a folder of images with no labels: one image, nine emotions, an explanation."""
-    settings = Settings("label", per_task, min_words)
+def start_labelling(images: str | Path, out: str | Path, *, per_task: int = 5, min_words: int = 5, emotions: Emotions | None = None) -> Study:
+    """The first round, for a folder of images with no labels: one image, an emotion, an explanation.
+
+    `emotions` is a set such as `wonder:positive,unease:negative,boredom`, by default ArtEmis's nine.
+    """
+    settings = Settings("label", per_task, min_words, emotions=EmotionSet.of(emotions))
     with new_study(out) as draft:
         pictures = store_folder(Path(images).expanduser(), draft).to_pylist()
         create_database(draft, settings, pictures, {row: {} for row in range(len(pictures))})

@@ -8,12 +8,12 @@ import sqlite3
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, nullcontext, suppress
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass
 from importlib.resources import files
 from pathlib import Path
 from typing import Any, Literal
 
-from artemis_hf.emotions import EMOTIONS, sentiment_of
+from artemis_hf.emotions import ARTEMIS_EMOTIONS, EmotionSet
 from artemis_hf.errors import InputError, one_line
 from artemis_hf.storage import finish_swaps, require_format
 
@@ -30,8 +30,7 @@ class Settings:
     min_words: int = 5
     speakers: Sequence[str] = ()
     synthetic: bool = False
-    emotions: Mapping[str, str] = field(default_factory=lambda: {name: sentiment_of(name) for name in EMOTIONS})
-    """Each emotion's sentiment, in the order of the votes."""
+    emotions: EmotionSet = ARTEMIS_EMOTIONS
     earlier_votes: Sequence[int] = ()
     """For a contrastive round, each emotion's votes in the whole dataset."""
 
@@ -39,8 +38,13 @@ class Settings:
         if not (1 <= self.per_task <= 1000 and 1 <= self.min_words <= 100):
             raise InputError("A study needs 1 to 1,000 answers for each painting, and a minimum of 1 to 100 words.")
 
-    def emotions_of(self, sentiment: str) -> tuple[str, ...]:
-        return tuple(name for name, side in self.emotions.items() if side == sentiment)
+    @classmethod
+    def from_json(cls, text: str) -> "Settings":
+        stored = json.loads(text)
+        return cls(**stored | {"emotions": EmotionSet.of(stored.get("emotions"))})
+
+    def to_json(self) -> str:
+        return json.dumps(asdict(self) | {"emotions": self.emotions.as_dict()})
 
 
 def create_database(
@@ -51,7 +55,7 @@ def create_database(
     with closing(sqlite3.connect(folder / DATABASE)) as database, database:
         database.execute("BEGIN")
         _make_tables(database, _script("tables"))
-        database.execute("INSERT INTO settings VALUES (?)", [json.dumps(asdict(settings))])
+        database.execute("INSERT INTO settings VALUES (?)", [settings.to_json()])
         database.executemany(
             "INSERT INTO images VALUES (?, ?, ?, ?)",
             ((row, image["art_style"], image["painting"], image["file_name"]) for row, image in enumerate(images)),
@@ -94,8 +98,10 @@ class Database:
             yield database
 
     @contextmanager
-    def write(self) -> Iterator[sqlite3.Connection]:
+    def write(self, *, durable: bool = True) -> Iterator[sqlite3.Connection]:
+        """What is not `durable` does not wait for the disk. It outlasts a killed server, but maybe not a power cut."""
         with self._writer, self.connection() as database:
+            database.execute(f"PRAGMA synchronous = {'EXTRA' if durable else 'NORMAL'}")
             database.execute("BEGIN IMMEDIATE")
             yield database
             database.execute("COMMIT")
@@ -140,7 +146,6 @@ class Database:
         if self._upgraded_copy:
             database.deserialize(self._upgraded_copy)
             database.execute("PRAGMA query_only = ON")
-        database.execute("PRAGMA synchronous = EXTRA")
         return database
 
     def _upgrade(self) -> None:

@@ -63,7 +63,7 @@ def _sentiments(database: sqlite3.Connection, settings: Settings) -> dict[str, A
         if emotion is None:
             no_image += count
         else:
-            counts[settings.emotions[emotion]] += count
+            counts[settings.emotions.sentiment(emotion)] += count
             points[batch] = _shares(earlier + counts, counts.total())
     found: dict[str, Any] = {"sentiments": {side: counts[side] for side in SENTIMENTS}, "balance": [*points.values()]}
     if settings.kind == "contrast":
@@ -79,7 +79,7 @@ def _earlier_sentiments(database: sqlite3.Connection, settings: Settings) -> Cou
         rows = database.execute("SELECT json_extract(content, '$.votes') FROM tasks WHERE expected IS NULL")
         votes = np.sum([json.loads(row[0]) for row in rows], axis=0).tolist()
     counts: Counter[str] = Counter()
-    for sentiment, count in zip(settings.emotions.values(), votes, strict=False):
+    for sentiment, count in zip(settings.emotions.sentiments, votes, strict=False):
         counts[sentiment] += count
     return counts
 

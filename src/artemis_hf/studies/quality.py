@@ -48,7 +48,7 @@ def find_flags(
     (sources,) = database.execute(_LIKELY_SOURCES, {"image": answer["image"], "name": lease["annotator"]}).fetchone()
     if copied := closest_copy(answer["words"], json.loads(sources)):
         yield "near-duplicate", f"{copied[0]:.0f}% like answer {copied[1]}"
-    if contradicts(text, sentiment := settings.emotions[answer["emotion"]]):
+    if contradicts(text, sentiment := settings.emotions.sentiment(answer["emotion"])):
         yield "contradiction", f"the emotion is {sentiment}, and the words are not"
 
 

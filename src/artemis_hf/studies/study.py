@@ -62,7 +62,7 @@ class Study:
         self.lease_minutes = lease_minutes
         self._root = self.folder.resolve()
         with self.database.read() as database:
-            self.settings = Settings(**json.loads(database.execute("SELECT content FROM settings").fetchone()[0]))
+            self.settings = Settings.from_json(database.execute("SELECT content FROM settings").fetchone()[0])
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Another process opens the file for itself."""
@@ -216,7 +216,7 @@ def allowed_emotions(settings: Settings, content: Mapping[str, Any]) -> tuple[st
     if settings.kind == "compare":
         return (content["emotion"],)
     if settings.kind == "contrast":
-        return settings.emotions_of(OPPOSITE[content["sentiment"]])
+        return settings.emotions.with_sentiment(OPPOSITE[content["sentiment"]])
     return tuple(settings.emotions)
 
 

@@ -138,7 +138,7 @@ def record_instructed(study: Study, visit: Visit) -> None:
 def save_draft(study: Study, visit: Visit, token: str, draft: Mapping[str, Any]) -> bool:
     """Keep an unfinished answer, unless a later `edited` one is kept, and renew its lease if that is still open."""
     renew = "UPDATE leases SET expires = ? WHERE token = ? AND annotator = ? AND state = 'open'"
-    with study.database.write() as database:
+    with study.database.write(durable=False) as database:
         if not database.execute(renew, [time.time() + 60 * study.lease_minutes, token, visit.worker]).rowcount:
             return False
         database.execute(_KEEP_DRAFT, [token, visit.key, json.dumps(draft), draft["edited"]])

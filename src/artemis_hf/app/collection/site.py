@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 from fastapi import Depends, Request, Response
 from fastapi.exceptions import RequestValidationError
-from fastapi.responses import FileResponse, HTMLResponse, JSONResponse, RedirectResponse
+from fastapi.responses import HTMLResponse, JSONResponse, RedirectResponse
 from fastapi.routing import APIRoute
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from limits.storage import MemoryStorage
@@ -31,7 +31,7 @@ templates = Environment(
 )
 templates.filters |= {
     "markdown": lambda text: Markup(_markdown.render(text)),
-    "stored": lambda path: f"{IMAGE_FOLDER}/{path.parent.name}/{path.name}",
+    "stored": lambda path: "/".join(path.parts[-3:]),
     "from_json": json.loads,
     "commas": "{:,}".format,
     "percent": "{:.1%}".format,
@@ -104,7 +104,9 @@ class Page:
     def image(self, name: str) -> Response:
         if not is_stored_name(file_name := f"{IMAGE_FOLDER}/{name}") or not self.study.image(file_name).is_file():
             raise Refusal(404, "There is no such picture.")
-        return FileResponse(self.study.image(file_name), headers={"Cache-Control": "private, max-age=86400, immutable"})
+        # Stored pictures are small, and streaming one would take four more turns of the thread pool.
+        content = self.study.image(file_name).read_bytes()
+        return Response(content, headers={"Cache-Control": "private, max-age=86400, immutable"}, media_type="image/jpeg")
 
     def refuse(self, status: int, reason: str) -> Response:
         if wants_json(self.request):
