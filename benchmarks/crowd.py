@@ -165,9 +165,7 @@ def run(folder: Path, options: argparse.Namespace) -> bool:
                 server.kill()
                 server.wait()
 
-    print(
-        f"{options.workers} workers, {options.tasks:,} tasks; load average {os.getloadavg()[0]:.1f} on {os.cpu_count()} cores"
-    )
+    print(f"{options.workers} workers, {options.tasks:,} tasks; load {os.getloadavg()[0]:.1f}, {os.cpu_count()} cores")
     print(f"{'ms':16}{'count':>8}{'median':>8}{'95%':>8}{'99%':>8}{'95% with outages':>18}")
     for what in ("get a task", "store an answer", "draft", "picture", "dashboard"):
         if times := crowd.times[what]:

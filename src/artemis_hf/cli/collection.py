@@ -24,11 +24,14 @@ def label(
     out: NewStudy,
     per_task: PerTask = 5,
     min_words: MinWords = 5,
+    emotions: Annotated[
+        str | None, Option(help="Your own set, such as wonder:positive,unease:negative,boredom. By default ArtEmis's.")
+    ] = None,
 ) -> None:
     """Start a first round, for images with no labels: an emotion and an explanation for each."""
     from artemis_hf.studies import start_labelling
 
-    _started(start_labelling(images, out, per_task=per_task, min_words=min_words))
+    _started(start_labelling(images, out, per_task=per_task, min_words=min_words, emotions=emotions))
 
 
 @app.command()

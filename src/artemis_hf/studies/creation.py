@@ -14,7 +14,9 @@ from artemis_hf.studies.database import DATABASE, Settings, create_database
 from artemis_hf.studies.study import Study, as_study
 
 
-def start_labelling(images: str | Path, out: str | Path, *, per_task: int = 5, min_words: int = 5, emotions: Emotions | None = None) -> Study:
+def start_labelling(
+    images: str | Path, out: str | Path, *, per_task: int = 5, min_words: int = 5, emotions: Emotions | None = None
+) -> Study:
     """The first round, for a folder of images with no labels: one image, an emotion, an explanation.
 
     `emotions` is a set such as `wonder:positive,unease:negative,boredom`, by default ArtEmis's nine.

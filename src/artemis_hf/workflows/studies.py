@@ -4,13 +4,15 @@ import logging
 import random
 from pathlib import Path
 
+import numpy as np
+
 from artemis_hf.captioning import Speaker
 from artemis_hf.captioning.loading import name_models
 from artemis_hf.contrast import Index, choose_candidates
 from artemis_hf.data import PreparedDataset
 from artemis_hf.data.contents import count_votes
 from artemis_hf.data.image_store import share_images
-from artemis_hf.emotions import BIAS_THRESHOLD, EMOTIONS, leaning
+from artemis_hf.emotions import BIAS_THRESHOLD, leaning
 from artemis_hf.errors import InputError
 from artemis_hf.studies import Study
 from artemis_hf.studies.creation import new_study
@@ -32,17 +34,18 @@ def start_contrast(
 ) -> Study:
     """The paper's collection: a task for each biased painting of the index, with its `choose_candidates`."""
     found = Index(index)
-    settings = Settings("contrast", per_task, min_words, synthetic=found.synthetic)
     if found.predicted_by:
         raise InputError(
             f"The labels in {index} are predicted, and this round needs people's. Run `artemis-hf collect label` on "
             "the images, prepare its export, and index that dataset."
         )
+    paintings = found.paintings.to_pylist()
+    votes = np.sum([painting["emotion_counts"] for painting in paintings], axis=0).tolist()
+    settings = Settings("contrast", per_task, min_words, synthetic=found.synthetic, earlier_votes=votes)
     with new_study(out) as draft:
         candidates = choose_candidates(
             found.search, found.scores, threshold=threshold, pool=pool, nearest=nearest, strongest=strongest
         )
-        paintings = found.paintings.to_pylist()
         tasks = {
             row: {
                 "votes": paintings[row]["emotion_counts"],
@@ -85,12 +88,12 @@ def start_comparison(
     if len(sources) < 2 or paintings < 1:
         raise InputError("A comparison needs two different speakers and at least one painting.")
     data = PreparedDataset(dataset)
-    settings = Settings("compare", per_task, speakers=list(sources), synthetic=data.synthetic)
-    names, votes = count_votes(data.rows("full", split))
+    settings = Settings("compare", per_task, speakers=list(sources), synthetic=data.synthetic, emotions=data.emotions)
+    names, votes = count_votes(data.rows("full", split), data.emotions)
     listed = {painting["painting_id"]: painting for painting in data.paintings(split).to_pylist()}
     drawn = random.Random(seed).sample(range(len(names)), min(paintings, len(names)))
     shown = [listed[names[row]] for row in drawn]
-    items = [(data.folder / listed[names[row]]["file_name"], EMOTIONS[votes[row].argmax()]) for row in drawn]
+    items = [(data.folder / listed[names[row]]["file_name"], data.emotions.names[votes[row].argmax()]) for row in drawn]
     with new_study(out) as draft:
         captions = [
             [speaker.caption(path, emotion if speaker.emotions else None)[0].text for path, emotion in items]

@@ -106,7 +106,9 @@ class Page:
             raise Refusal(404, "There is no such picture.")
         # Stored pictures are small, and streaming one would take four more turns of the thread pool.
         content = self.study.image(file_name).read_bytes()
-        return Response(content, headers={"Cache-Control": "private, max-age=86400, immutable"}, media_type="image/jpeg")
+        return Response(
+            content, headers={"Cache-Control": "private, max-age=86400, immutable"}, media_type="image/jpeg"
+        )
 
     def refuse(self, status: int, reason: str) -> Response:
         if wants_json(self.request):
