@@ -95,7 +95,7 @@ def test_a_newer_format_is_refused_whatever_else_has_changed(expected, file, rea
     path = Path(file)
     if path.suffix == ".sqlite":
         with closing(sqlite3.connect(path)) as database:
-            database.executescript("DROP TABLE settings; PRAGMA user_version = 2")
+            database.executescript("DROP TABLE settings; PRAGMA user_version = 99")
     else:
         kept = {key: value for key, value in json.loads(path.read_text()).items() if key == "model_type"}
         path.write_text(json.dumps(kept | {"format_version": 2}))
