@@ -12,6 +12,7 @@ from artemis_hf.errors import InputError
 
 OWN = "wonder:positive,calm:positive,unease:negative,boredom"
 ONE, TWO = {"emotion": "awe", "caption": '"Wow" I said'}, {"emotion": "fear", "caption": "two"}
+PAIRS = (("a", ONE), ("b", TWO))
 LAYOUTS = {
     "affection.csv": 'workerid,utterance,emotion,image_name\nw,"""Wow"" I said",awe,a.jpg\nw,two,fear,b.jpg',
     "by-id.csv": 'image_id,emotion,utterance\nin/a.jpg,awe,"""Wow"" I said"\nin/b.jpg,fear,two',
@@ -20,6 +21,8 @@ LAYOUTS = {
     "style-is-no-folder.csv": 'image,style,emotion,text\na.jpg,Pop,awe,"""Wow"" I said"\nb.jpg,Pop,fear,two',
     "unquoted.tsv": 'image\temotion\tcaption\na\tawe\t"Wow" I said\nb\tfear\ttwo',
     "wide.csv": 'image,emotion,caption_1,caption_2\na,awe,,"""Wow"" I said"\nb,fear,[\'two\'],',
+    "catalogue.csv": 'id,ref,image,emotion,caption\n1,x9,a,awe,"""Wow"" I said"\n2,x7,b,fear,two',
+    "lists.json": json.dumps([{"image": a, "emotions": [b["emotion"]], "captions": [b["caption"]]} for a, b in PAIRS]),
     "lines.jsonl": json.dumps({"image": "a", **ONE}) + "\n" + json.dumps({"Image": "b", **TWO}),
     "dictionary.json": json.dumps({"a.jpg": [ONE], "b.jpg": TWO}),
     "coco.json": json.dumps(

@@ -79,6 +79,7 @@ REFUSED = {
     "mixed encodings": ("painting,utterance\na,café\n".encode() + b"b,caf\xe9\n", "line 3: this is not UTF-8"),
     "cut utf-16": (text().encode("utf-16")[:-1], "cut short"),
     "workbook": (b"PK\x03\x04rest", "Excel workbook"),
+    "stray nul": ("painting,utterance\na,a caption\0\n", "NUL bytes"),
     "binary": (bytes(range(256)), "not plain text"),
 }
 

@@ -29,11 +29,11 @@ _PREDICTIONS = ("prediction", "predicted_caption", "generated_caption", "generat
 _REFERENCES = ("reference", "ref", "ground_truth", "gt")
 _CAPTIONS = ("utterance", "caption", "text", "explanation", "sentence", "raw", "comment")
 _OTHERS = {
-    "emotion": ("emotion", "grounding_emotion"),
-    "reference_emotions": ("reference_emotions", "emotions"),
+    "emotion": ("emotion", "grounding_emotion", "emotions"),
     "language": ("language", "lang"),
     "art_style": ("art_style", "style"),
     **{name: (name,) for name in ("anchor_art_style", "anchor_painting", "utterance_spelled", "split", "version")},
+    "reference_emotions": ("reference_emotions",),
 }
 _SAMPLED_NAMES = 2000
 
@@ -118,20 +118,24 @@ class CaptionTable:
         return f"{self.path}: {'; '.join([f'image from {by}', *read] if by else read)}."
 
 
-def read_captions(path: Path, *, predicted: bool = False, required: Sequence[str] = ()) -> CaptionTable:
-    """Read annotations or references, or with `predicted` a model's captions, which come one to a row.
+def read_captions(
+    path: Path, *, predicted: bool = False, references: bool = False, required: Sequence[str] = ()
+) -> CaptionTable:
+    """Read people's captions, or with `predicted` a model's, which come one to a row.
 
-    `required` may hold `image` and `emotion`.
+    With `references`, columns of that name come before any captions. `required` may hold `image` and `emotion`.
     """
     table, cells = _read(path, [*required, "caption"])
     rows, sources, present = table.rows, table.sources, cells.column_names
-    kinds = (*_PREDICTIONS, *_CAPTIONS) if predicted else (*_REFERENCES, *_CAPTIONS, *_PREDICTIONS)
+    peoples = (*_REFERENCES, *_CAPTIONS) if references else (*_CAPTIONS, *_REFERENCES)
+    kinds = (*_PREDICTIONS, *_CAPTIONS) if predicted else (*peoples, *_PREDICTIONS)
     if not (texts := _columns(present, kinds)):
         raise InputError(f"{path} has references, but no `prediction` or `caption`. Add the captions to score.")
     sources["text"] = texts
-    if predicted and (references := _columns([n for n in present if n not in texts], (*_REFERENCES, *_CAPTIONS))):
-        sources["references"] = references
-        rows = rows.append_column("references", pa.array(_lists(cells, references), pa.list_(pa.string())))
+    beside = (*_REFERENCES, *_CAPTIONS) if _columns(texts, _PREDICTIONS) else _REFERENCES
+    if predicted and (own := _columns(present, beside)):
+        sources["references"] = own
+        rows = rows.append_column("references", pa.array(_lists(cells, own), pa.list_(pa.string())))
 
     if predicted:
         rows = rows.append_column("text", pa.array(_predictions(table, cells), pa.string()))
@@ -166,7 +170,7 @@ def _read(path: Path, required: Sequence[str]) -> tuple[CaptionTable, pa.Table]:
 def reference_emotions(cell: str | None, references: int, place: str) -> list[str] | None:
     labels = None if cell is None else cell_list(cell)
     if cell is not None and (labels is None or len(labels) != references):
-        raise InputError(f"{place}: `reference_emotions` must be a list with one emotion for each reference.")
+        raise InputError(f"{place}: the references' emotions must be a list with one emotion for each.")
     return labels
 
 
@@ -220,6 +224,8 @@ def _one_row_each(table: CaptionTable, lists: list[list[str]]) -> pa.Table:
     emotions: list[Any] = []
     given = zip(*map(table.column, ("line", "emotion", "reference_emotions")), lists, strict=True)
     for index, (line, emotion, listed, captions) in enumerate(given):
+        if listed is None and emotion and cell_list(emotion):
+            listed = emotion
         labels = reference_emotions(listed, len(captions), table.place(line))
         count = len(captions) or 1
         origins += [index] * count

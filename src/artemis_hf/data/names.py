@@ -71,7 +71,7 @@ def ascii_keys(text: str) -> set[str]:
 
     An accented letter leaves its base letter in some copies and nothing in others, so there may be several keys.
     """
-    forms = {unicodedata.normalize(form, each) for form in ("NFC", "NFD") for each in (text, ungarbled(text))}
+    forms = {unicodedata.normalize(form, each) for form in ("NFC", "NFD", "NFKD") for each in (text, ungarbled(text))}
     return {re.sub("[^a-zA-Z0-9]", "", form).lower() for form in forms} - {""}
 
 

@@ -61,12 +61,12 @@ class PrepareReport:
     """On columns and names that were matched by other than their usual form, and on identical images."""
 
     @classmethod
-    def of(cls, folder: Path, contents: Contents, manifest: Manifest) -> "PrepareReport":
-        rows, problems = contents.annotations, contents.problems
+    def of(cls, folder: Path, corpus: Contents, manifest: Manifest) -> "PrepareReport":
+        rows, problems = corpus.annotations, corpus.problems
         test_anchors = rows["anchor_id"].filter(pc.equal(rows["split"], "test")).drop_null()
-        in_train = pc.is_in(test_anchors, contents.table(PAINTINGS, "train")["painting_id"])
+        in_train = pc.is_in(test_anchors, corpus.table(PAINTINGS, "train")["painting_id"])
         skipped = problems["painting"].filter(pc.equal(problems["outcome"], SKIPPED))
-        survives = pc.is_in(pc.unique(skipped).drop_null(), contents.paintings["painting_id"])
+        survives = pc.is_in(pc.unique(skipped).drop_null(), corpus.paintings["painting_id"])
         first = problems.slice(0, 1).to_pylist()
         return cls(
             folder=folder,
@@ -82,7 +82,7 @@ class PrepareReport:
             first_problem="{file}, line {line}: {problem}".format(**first[0]) if first else None,
             usage_note=manifest.usage_note(manifest.subsets[0]),
             languages=manifest.languages,
-            notes=contents.notes,
+            notes=corpus.notes,
         )
 
     @property

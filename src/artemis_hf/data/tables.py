@@ -108,8 +108,9 @@ def _encoding(content: bytes, path: Path) -> str:
     readings = charset_normalizer.from_bytes(content, cp_isolation=list(_ENCODINGS), threshold=math.inf)
     texts = (reading for reading in readings if "\0" not in str(reading))
     best = min(texts, key=lambda reading: reading.chaos + _ENCODINGS[reading.encoding], default=None)
-    if best is None:
-        raise InputError(f"{path} is cut short, or is not plain text. Save it as UTF-8.")
+    # A stray NUL byte leaves only UTF-16 without a mark, which has many of them when it is real.
+    if best is None or (best.encoding.startswith("utf_16_") and content.count(0) < len(content) / 20):
+        raise InputError(f"{path} is cut short, or is not plain text: it may hold NUL bytes. Save it as UTF-8.")
     if not best.encoding.startswith("utf"):  # A mixture of encodings is garbled whichever way it is read.
         text = content.decode(errors="replace")
         valid, invalid = len(re.findall("[^\0-\x7f\ufffd]", text)), text.count("\ufffd")

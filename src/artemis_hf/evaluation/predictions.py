@@ -40,7 +40,7 @@ def read_predictions(path: Path, references: Path | None, language: str | None =
         by = next(iter(table.name_columns), None)
         read = Predictions(_items(table, by, language), [table.describe(by)], [])
     else:
-        read = _joined(table, read_captions(references), language)
+        read = _joined(table, read_captions(references, references=True), language)
     for item in read.items:
         if not item.references:
             raise InputError(f"{item.place} has no `references`. Add some, or give their file with --references.")
