@@ -90,8 +90,6 @@ def test_erasing_leaves_no_trace_in_the_files_and_frees_the_places(study):
 
 def test_an_erased_invitee_loses_their_link(study):
     address = create_link(study, "invitation", URL, name="Ann Lee")
-    link = link_of(study, address)
-    visits.begin_visit(study, link, visits.read_arrival(link, {}))
     erase_worker(study, "ann lee")
     with pytest.raises(InputError, match="not valid"):
         link_of(study, address)

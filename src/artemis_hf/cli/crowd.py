@@ -106,10 +106,10 @@ def configure(
     opened = Study(study)
     configure_study(
         opened,
-        consent=consent and read_text_file(consent),
-        instructions=instructions and read_text_file(instructions),
-        example=example and read_text_file(example),
-        end=end and read_text_file(end),
+        consent=read_text_file(consent) if consent else None,
+        instructions=read_text_file(instructions) if instructions else None,
+        example=read_text_file(example) if example else None,
+        end=read_text_file(end) if end else None,
         example_pictures=example_picture,
         check_every=check_every,
         min_seconds=min_seconds,

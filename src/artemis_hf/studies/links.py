@@ -79,6 +79,8 @@ def create_link(
     }
     with study.database.write() as database:
         insert(database, "links", **link)
+        if name is not None:  # so that they can be blocked or erased before they come
+            enrol(database, platform, on_one_line(name))
     token = _signer(study).sign(str(link["id"])).decode()
     return f"{url}/join/{token}{_PROLIFIC_QUERY if platform == 'prolific' else ''}"
 
@@ -130,7 +132,13 @@ def check_id(text: str, what: str) -> str:
 
 def worker_name(platform: str, platform_id: str) -> str:
     """Set apart by its platform, so that no id can stand for an account, or for a worker from elsewhere."""
-    return check_name(check_name(f"{platform}:{platform_id}"))  # the second refuses a name that normalising made long
+    return check_name(f"{platform}:{check_name(platform_id)}")
+
+
+def enrol(database: sqlite3.Connection, platform: str, platform_id: str) -> str:
+    name = worker_name(platform, platform_id)
+    database.execute("INSERT OR IGNORE INTO workers VALUES (?, ?, ?, 0)", [name, platform, platform_id])
+    return name
 
 
 def is_loopback(host: str) -> bool:

@@ -11,7 +11,7 @@ from urllib.parse import urlencode
 
 from artemis_hf.errors import InputError
 from artemis_hf.studies.database import insert
-from artemis_hf.studies.links import Link, check_id, find_link, worker_name
+from artemis_hf.studies.links import Link, check_id, enrol, find_link, worker_name
 from artemis_hf.studies.study import Study
 
 MTURK_SITES = ("https://www.mturk.com", "https://workersandbox.mturk.com")
@@ -96,12 +96,8 @@ def returning_visit(study: Study, link: Link, arrival: Arrival) -> str | None:
 def begin_visit(study: Study, link: Link, arrival: Arrival) -> str:
     if link.revoked or (link.expires is not None and link.expires < time.time()):
         raise InputError("This link is closed, and lets nobody new in.")
-    name = worker_name(link.platform, arrival.platform_id)
     with study.database.write() as database:
-        database.execute(
-            "INSERT OR IGNORE INTO workers VALUES (?, ?, ?, 0)", [name, link.platform, arrival.platform_id]
-        )
-        return _begin(database, name, link.id, arrival)
+        return _begin(database, enrol(database, link.platform, arrival.platform_id), link.id, arrival)
 
 
 def account_visit(study: Study, name: str) -> str:

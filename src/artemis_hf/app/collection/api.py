@@ -112,7 +112,7 @@ class _Tasks:
             notice = _fragment("notice", f"{said} {_NOTHING_LEFT}".strip())
             return hidden | {self.entry: gr.update(visible=True), self.task: "", self.notice: notice}
         said = said and f"{said} Your answers so far: {assignment.done:,}."
-        updates = self._show(assignment) | {self.notice: _fragment("notice", said)}
+        updates: Updates = self._show(assignment) | {self.notice: _fragment("notice", said)}
         updates[self.option]["value"], updates[self.text]["value"] = None, ""
         return updates
 

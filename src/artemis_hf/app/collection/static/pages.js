@@ -12,7 +12,8 @@ function enlarge(image, beside = null) {
 }
 
 function focusStart() {
-  const places = [...document.querySelectorAll("#problem"), ...document.querySelectorAll("[autofocus], h1[tabindex]")];
+  if (document.querySelector("[autofocus]")) return;
+  const places = [...document.querySelectorAll("#problem"), ...document.querySelectorAll("h1[tabindex]")];
   places.find(place => place.offsetParent)?.focus({preventScroll: true});
 }
 
