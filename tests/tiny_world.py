@@ -4,6 +4,7 @@ from functools import cached_property
 
 import torch
 from tiny_chat_models import write_chat_model
+from tiny_language_models import write_language_model
 from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, processors, trainers
 from transformers import (
     BertConfig,
@@ -72,6 +73,12 @@ class TinyWorld:
             write_chat_model(folder, family, self.data.rows("full", "train")["utterance"].to_pylist())
         return str(folder)
 
+    def language_model(self, family="llama"):
+        folder = self.folder / family
+        if not folder.exists():
+            write_language_model(folder, family, self.data.rows("full", "train")["utterance"].to_pylist())
+        return str(folder)
+
     @cached_property
     def index(self):
         """Random weights make all images alike, so only exact copies count as duplicates."""
@@ -102,6 +109,11 @@ class TinyWorld:
                 "grounded": name == "vlm",
             }
             loop = {"epochs": 40, "min_steps": 0, "learning_rate": 1e-2, "warmup_steps": 5, "patience": 100}
+            return base | loop | {"precision": "float32", "trackers": []} | changes
+        if name.startswith("lm"):
+            config = {"language_model": self.language_model(), "candidates": 3, "feature_dropout": 0}
+            base = {"encoder": {"name": self.vit, "grid_size": 2}, "config": config, "grounded": name == "lm"}
+            loop = {"epochs": 25, "min_steps": 0, "learning_rate": 1e-2, "warmup_steps": 5, "patience": 100}
             return base | loop | {"precision": "float32", "trackers": []} | changes
         patches = {"name": self.vit, "grid_size": 2}
         regions = {"name": self.detr, "image_size": 48, "regions": 4}

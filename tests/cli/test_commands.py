@@ -31,7 +31,7 @@ def test_prepare(tiny, cli, tmp_path):
     [
         ("prepare missing.csv --images DATA", "missing.csv"),
         ("train", "artemis_v2"),
-        ("train --model gpt", "Choose one of: m2, nn, patch-m2, sat"),
+        ("train --model gpt", "Choose one of: lm, m2, nn, patch-m2, sat"),
         ("train --recipe best", "default, guided, paper"),
         ("train --dataset DATA --subset all", "combined, artemis"),
         ("train --max-steps 0", "max_steps"),

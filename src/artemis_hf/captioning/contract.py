@@ -73,5 +73,6 @@ KINDS: dict[str, type[Model]] = {
     "patch-m2": models.PatchM2Model,
     "nn": models.NearestNeighbourModel,
     "vlm": VlmModel,
+    "lm": models.LmModel,
 }
 """By the name that `--model` takes, which is also that of its folder of recipes."""

@@ -19,7 +19,7 @@ from artemis_hf.storage import finish_swaps
 def load_speaker(
     source: str | Path, trust_remote_code: bool = False, vlm_dtype: torch.dtype = torch.float32
 ) -> tuple[Model, Processor]:
-    """The model and the processor. Our own models are in float32."""
+    """The model and the processor. Our own models keep their weights in float32."""
     check_source(source)
     with loading_speaker(source) as location:
         if (tuned := VlmConfig.read(source)) is not None:
@@ -31,6 +31,7 @@ def load_speaker(
                 raise ValueError(f"It is a {config.model_type} model, not an artemis-hf speaker or a chat model.")
             return load_chat_model(source, UNTRAINED.model_copy(), vlm_dtype, trust_remote_code)
         model = load_whole(AutoModel, location, trust_remote_code, config=config, dtype=torch.float32)
+        model.fast_dtype = vlm_dtype
         return model, AutoProcessor.from_pretrained(location, trust_remote_code=trust_remote_code)
 
 

@@ -28,7 +28,7 @@ With the real files:
 
 
 def train(
-    model: Annotated[str | None, Option(help="The speaker: sat (the default), m2, patch-m2, nn or vlm.")] = None,
+    model: Annotated[str | None, Option(help="The speaker: sat (the default), lm, m2, patch-m2, nn or vlm.")] = None,
     dataset: Dataset = Path("artemis_v2"),
     subset: Annotated[
         str | None, Option(help="combined, full, artemis or contrastive. By default the dataset's own.")

@@ -12,11 +12,13 @@ from transformers import (
 )
 
 from .configuration_classifier import ImageEmotionConfig
+from .configuration_lm import LmConfig
 from .configuration_m2 import M2Config, PatchM2Config
 from .configuration_neighbour import NearestNeighbourConfig
 from .configuration_sat import SatConfig
 from .configuration_speaker import SpeakerConfig
 from .modeling_classifier import ImageEmotionModel
+from .modeling_lm import LmModel
 from .modeling_m2 import M2Model, PatchM2Model
 from .modeling_neighbour import NearestNeighbourModel
 from .modeling_sat import SatModel
@@ -27,6 +29,8 @@ __all__ = [
     "Decoded",
     "ImageEmotionConfig",
     "ImageEmotionModel",
+    "LmConfig",
+    "LmModel",
     "M2Config",
     "M2Model",
     "NearestNeighbourConfig",
@@ -62,6 +66,7 @@ register_speaker(SatModel)
 register_speaker(M2Model)
 register_speaker(PatchM2Model, PatchM2Processor)
 register_speaker(NearestNeighbourModel)
+register_speaker(LmModel)
 
 AutoConfig.register(ImageEmotionConfig.model_type, ImageEmotionConfig, exist_ok=True)
 AutoModel.register(ImageEmotionConfig, ImageEmotionModel, exist_ok=True)

@@ -71,6 +71,9 @@ class SpeakerModel(PreTrainedModel, GenerationMixin):
     has_attention: ClassVar[bool] = False
     """Whether `decode` says where it looked."""
 
+    fast_dtype: torch.dtype = torch.float32
+    """What a speaker with a large decoder generates in. Below float32, a caption can depend on its batch."""
+
     def __init_subclass__(cls, **kwargs: Any) -> None:
         """A hook can be overridden, and called, under its name in the first release too."""
         super().__init_subclass__(**kwargs)

@@ -88,6 +88,10 @@ class Assembly:
         logger.info(f"The vocabulary has {model.config.vocab_size:,} words.")
         return model, processor
 
+    def lessons(self, model: Any, processor: Any, batches: CaptionBatches) -> CaptionBatches:
+        """The part of the training set that the steps go over, once its features are at hand."""
+        return batches
+
     def new(self, words: Sequence[str], emotions: list[str] | None, region_size: int | None) -> tuple[Any, Any]:
         """With `region_size`, the speaker takes precomputed regions of that size in place of the recipe's detector."""
         recipe, tokenizer = self.recipe, build_tokenizer(words)
@@ -104,7 +108,7 @@ class Assembly:
         model = self.model_class(self.model_class.config_class(**settings, emotions=emotions))
         for stream, encoder in encoders.items():
             model.get_submodule(stream.encoder).load_state_dict(encoder.module.state_dict())
-        model.generation_config = _generation_defaults(tokenizer, recipe.generation)
+        model.generation_config = generation_defaults(tokenizer, recipe.generation)
         image_processors = {stream.image_processor: encoder.image_processor for stream, encoder in encoders.items()}
         return model, self.processor_class(**image_processors, tokenizer=tokenizer, emotions=emotions)
 
@@ -137,7 +141,7 @@ class Assembly:
             model.load_state_dict(weights)
         except RuntimeError as error:
             raise InputError(f"--init-from cannot change the sizes of {source}: {one_line(error)}") from error
-        model.generation_config = _generation_defaults(processor.tokenizer, self.recipe.generation)
+        model.generation_config = generation_defaults(processor.tokenizer, self.recipe.generation)
         return model, processor
 
 
@@ -162,16 +166,16 @@ def _check_generation(settings: dict[str, Any]) -> None:
 
 def _token_settings(tokenizer: Any) -> dict[str, Any]:
     """The fields of a speaker's config that follow from its tokenizer."""
-    return {"vocab_size": len(tokenizer), "and_token_id": tokenizer.get_vocab().get("and"), **_special_ids(tokenizer)}
+    return {"vocab_size": len(tokenizer), "and_token_id": tokenizer.get_vocab().get("and"), **special_ids(tokenizer)}
 
 
-def _generation_defaults(tokenizer: Any, settings: dict[str, Any]) -> GenerationConfig:
+def generation_defaults(tokenizer: Any, settings: dict[str, Any]) -> GenerationConfig:
     never = [tokenizer.pad_token_id, tokenizer.bos_token_id, tokenizer.unk_token_id]
     defaults = {"suppress_tokens": never, "min_new_tokens": 1, "max_new_tokens": 40}
-    return GenerationConfig(**(defaults | _special_ids(tokenizer) | settings))
+    return GenerationConfig(**(defaults | special_ids(tokenizer) | settings))
 
 
-def _special_ids(tokenizer: Any) -> dict[str, int]:
+def special_ids(tokenizer: Any) -> dict[str, int]:
     return {name: getattr(tokenizer, name) for name in ("pad_token_id", "bos_token_id", "eos_token_id")}
 
 

@@ -9,13 +9,14 @@ from artemis_hf.captioning.loading import load_speaker
 from artemis_hf.captioning.records import RECORD, load_record
 from artemis_hf.captioning.vlm.modeling import VlmModel
 from artemis_hf.errors import InputError
-from artemis_hf.models import SpeakerModel
+from artemis_hf.models import LmModel, SpeakerModel
 from artemis_hf.models.modeling_encoder import streams_of
 from artemis_hf.training.assembly import Assembly
+from artemis_hf.training.language_model import LmAssembly
 from artemis_hf.training.lora import LoraAssembly
 from artemis_hf.training.recipe import Recipe, import_class, load_recipe
 
-_ASSEMBLIES: dict[type, type[Assembly]] = {SpeakerModel: Assembly, VlmModel: LoraAssembly}
+_ASSEMBLIES: dict[type, type[Assembly]] = {SpeakerModel: Assembly, LmModel: LmAssembly, VlmModel: LoraAssembly}
 _INHERITED = ("model", "processor", "config", "generation", "grounded", "text", "lora")
 
 

@@ -102,6 +102,7 @@ class SpeakerRun(Run):
         if self.init_from is None:
             self._init_from_data(_TUNED_SAMPLE if tuned else _SAMPLE)
         self._store_training_set()
+        self.train_batches = self.assembly.lessons(model, self.processor, self.train_batches)
         self._try_generating()
         self._warn_of_long_captions()
         self.batches = self.train_batches

@@ -1,0 +1,274 @@
+"""The speaker that writes with a pretrained language model."""
+
+from collections.abc import Iterable
+from contextlib import nullcontext
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import torch
+from tokenizers import Tokenizer
+from torch import Tensor, nn
+from transformers import (
+    AutoConfig,
+    AutoModel,
+    DynamicCache,
+    GenerationConfig,
+    GenerationMixin,
+    LogitsProcessor,
+    LogitsProcessorList,
+)
+from transformers.utils import ModelOutput, can_return_tuple
+
+from .configuration_lm import LmConfig
+from .modeling_planner import Planner, stem
+from .modeling_speaker import Decoded, SpeakerModel, SpeakerOutput
+
+_CONTEXT_GAIN = 16  # times the spread of the embeddings, so that one learning rate suits all weights
+_IDLE_SHARE = 0.2  # of a cache's rows. Dropping them copies the others, so it is not done at every step
+_BATCH_SENTENCES = 192
+_FOR_A_TOKEN, _FOR_A_REPEAT, _FOR_NO_END = 1.0, -4.0, -100.0
+
+
+@dataclass(frozen=True)
+class Prompts:
+    """Not being a tensor, it passes through `generate` unexpanded."""
+
+    ids: Tensor  # [prompts, tokens], padded on the left
+    context: Tensor  # [prompts, 1, size]: the image and the emotion, added to the embedding of every token
+
+
+@dataclass
+class OpenSentences:
+    """The language model's cache, without the sentences that have ended: most end long before the last."""
+
+    keys: DynamicCache
+    mask: Tensor  # [rows, tokens]
+    context: Tensor  # [rows, 1, size]
+    owners: Tensor  # [rows]: the sequence that each one belongs to
+
+    def keep(self, rows: Tensor, owners: Tensor) -> None:
+        self.keys.reorder_cache(rows)
+        self.mask, self.context, self.owners = self.mask[rows], self.context[rows], owners
+
+    def reorder_cache(self, beam_indices: Tensor) -> None:
+        owners, rows = (beam_indices.to(self.owners.device)[:, None] == self.owners).nonzero().T
+        self.keep(rows, owners)
+
+
+@dataclass
+class NoWordTwice(LogitsProcessor):
+    """Bans a content word once it, or one of its stem, has been said: "the sad woman looks sad"."""
+
+    stems: Tensor  # [tokens]
+
+    def __call__(self, input_ids: Any, scores: Any) -> Any:
+        said = torch.zeros_like(scores, dtype=torch.bool).scatter_(1, self.stems[input_ids], True)
+        said[:, 0] = False
+        return scores.masked_fill(said[:, self.stems], -torch.inf)
+
+
+class LmModel(SpeakerModel):
+    """A small pretrained language model, prompted with the emotion and a few words predicted from the image.
+
+    It writes one sentence from each of several such plans, and keeps the one that reads best, fits the painting and
+    gives the emotion away. The checkpoint holds up to four content words of each training caption, but no caption.
+    """
+
+    config: LmConfig
+
+    def __init__(self, config: LmConfig) -> None:
+        super().__init__(config)
+        assert config.encoder is not None and config.stored_language_model is not None
+        settings = AutoConfig.for_model(**config.stored_language_model)
+        self.language_model = AutoModel.from_config(settings, trust_remote_code=False)
+        size = self.get_input_embeddings().embedding_dim
+        self.lm_head = nn.Linear(size, config.vocab_size, bias=False)
+        self.image_context = nn.Linear(config.encoder["size"], size, bias=False)
+        self.emotion_context = nn.Linear(len(config.emotions), size, bias=False) if config.emotions else None
+        self.embedding_spread = nn.Buffer(torch.zeros(()))
+        self.planner = Planner(config, config.encoder["size"])
+        # `generate` must spell its prompts and read its sentences, and is given no processor.
+        self.tokenizer_json = nn.Buffer(torch.zeros(config.stored_tokenizer_bytes, dtype=torch.uint8))
+        self.post_init()
+
+    @cached_property
+    def spelling(self) -> Tokenizer:
+        return Tokenizer.from_buffer(self.tokenizer_json.cpu().numpy().tobytes())
+
+    def get_input_embeddings(self) -> nn.Embedding:
+        return self.language_model.get_input_embeddings()
+
+    def set_input_embeddings(self, value: Any) -> None:
+        self.language_model.set_input_embeddings(value)
+
+    def pretrained_models(self) -> list[str]:
+        return [*super().pretrained_models(), self.config.language_model]
+
+    def why_no_likelihoods(self) -> str:
+        return "This speaker already chooses among its own sentences."
+
+    def image_vectors(self, features: Tensor) -> Tensor:
+        """From standardised features, what the planner and the language model see of each image."""
+        return nn.functional.normalize(self._summary(features))
+
+    @can_return_tuple
+    def forward(  # type: ignore[override]
+        self,
+        input_ids: Tensor,
+        pixel_values: Tensor | None = None,
+        features: Tensor | None = None,
+        emotion_ids: Tensor | None = None,
+        labels: Tensor | None = None,
+        loss_only: bool = False,
+        label_smoothing: float = 0.0,
+        prompts: Prompts | None = None,
+        cache: Any = None,
+        use_cache: bool | None = None,
+        **kwargs: Any,
+    ) -> SpeakerOutput:
+        """As for any speaker, but each caption is prompted with its own plan, which gives some of its words away."""
+        if isinstance(cache, OpenSentences):
+            return SpeakerOutput(logits=self._continue(input_ids, cache), cache=cache)  # type: ignore[arg-type]
+        if prompts is None:
+            prompts = self._own_prompts(input_ids, {"pixel_values": pixel_values, "features": features}, emotion_ids)
+        each, captions = len(input_ids) // len(prompts.ids), input_ids[:, :-1] if loss_only else input_ids
+        prompt_ids, context = prompts.ids.repeat_interleave(each, 0), prompts.context.repeat_interleave(each, 0)
+        mask = torch.cat([prompt_ids != self.config.pad_token_id, torch.ones_like(captions, dtype=torch.bool)], 1)
+        state = OpenSentences(DynamicCache(), mask, context, torch.arange(len(mask), device=mask.device))
+        hidden = self._read(torch.cat([prompt_ids, captions], 1), state, bool(use_cache))[:, prompt_ids.shape[1] :]
+        logits = None if loss_only else self.lm_head(hidden)
+        losses = {} if labels is None else self._losses(Decoded(hidden, ()), logits, labels, label_smoothing)
+        return SpeakerOutput(logits=logits, cache=state if use_cache else None, **losses)  # type: ignore[arg-type]
+
+    @torch.no_grad()
+    def generate(  # type: ignore[override]
+        self,
+        input_ids: Tensor | None = None,
+        generation_config: GenerationConfig | None = None,
+        logits_processor: LogitsProcessorList | None = None,
+        *,
+        emotion_ids: Tensor | None = None,
+        candidates: int | None = None,
+        **kwargs: Any,
+    ) -> Any:
+        """The stock `generate` writes from each of `candidates` plans, and the best sentences are returned.
+
+        With `return_dict_in_generate`, the result holds `sequences` alone.
+        """
+
+        def setting(name: str) -> Any:
+            choices = (kwargs.get(name), getattr(generation_config, name, None), getattr(self.generation_config, name))
+            return next((choice for choice in choices if choice is not None), None)
+
+        if (count := self.config.candidates if candidates is None else candidates) < 1:
+            raise ValueError(f"`candidates` must be at least 1, not {count}.")
+        images = {name: kwargs.pop(name, None) for name in ("pixel_values", "features")}
+        vectors, context, emotions = self._see(images, emotion_ids)
+        if input_ids is None:
+            input_ids = torch.full((len(vectors), 1), self.config.bos_token_id or 0, device=self.device)
+        processors = LogitsProcessorList(logits_processor or [])
+        if self.config.ban_echo:
+            processors.append(NoWordTwice(self._stems.to(self.device)))
+        options = kwargs | {"generation_config": generation_config, "logits_processor": processors}
+
+        best: list[Tensor] = []
+        for rows in torch.arange(len(vectors)).split(max(1, _BATCH_SENTENCES // count)):
+            items = list(zip(self.planner(vectors[rows]), [emotions[row] for row in rows], strict=True))
+            plans = [(item[1], plan) for item in items for plan in self.planner.propose(*item, count)]
+            prompts = Prompts(self._prompt_ids(plans), context[rows].repeat_interleave(count, 0))
+            ids, likelihoods = self._write(input_ids[rows].repeat_interleave(count, 0), prompts, options)
+            for item, own, likely in zip(items, ids.chunk(len(rows)), likelihoods.chunk(len(rows)), strict=True):
+                merit = likely + likely.new_tensor([self._merit(each, *item) for each in own.tolist()])
+                best += own[merit.argsort(descending=True, stable=True)[: setting("num_return_sequences") or 1]]
+        pad = self.config.pad_token_id or 0
+        sequences = nn.utils.rnn.pad_sequence([row[row != pad] for row in best], batch_first=True, padding_value=pad)
+        return ModelOutput(sequences=sequences) if setting("return_dict_in_generate") else sequences
+
+    def _write(self, starts: Tensor, prompts: Prompts, options: dict[str, Any]) -> tuple[Tensor, Tensor]:
+        """The sentences, and the log-likelihood of each."""
+        options = options | {"return_dict_in_generate": True, "output_logits": True, "prompts": prompts}
+        with torch.autocast(self.device.type, self.fast_dtype) if self.fast_dtype != torch.float32 else nullcontext():
+            output = GenerationMixin.generate(self, starts, **options)  # type: ignore[arg-type]
+        steps = self.compute_transition_scores(output.sequences, output.logits, output.get("beam_indices"), True)
+        written = output.sequences[:, starts.shape[1] :][:, : steps.shape[1]]
+        return output.sequences, steps.masked_fill(written == self.config.pad_token_id, 0).sum(1)
+
+    def _merit(self, ids: list[int], expected: Tensor, emotion: int) -> float:
+        """All but the likelihood of what decides among finished sentences."""
+        planner, config = self.planner, self.config
+        content = planner.content(self.spelling.decode(ids))
+        return (
+            config.painting_weight * planner.fit_to_painting(content, expected)
+            + config.emotion_weight * planner.heard(content, emotion)
+            - config.invention_weight * planner.invention(content, expected)
+            + _FOR_A_TOKEN * (len(ids) - ids.count(config.pad_token_id or 0))
+            + _FOR_A_REPEAT * planner.repeats(content)
+            + (0 if config.eos_token_id in ids else _FOR_NO_END)
+        )
+
+    def _see(self, images: dict[str, Any], emotion_ids: Tensor | None) -> tuple[Tensor, Tensor, list[int]]:
+        """Each image's vector, its context, and the planner's number for its emotion."""
+        (features,), emotion = self._look(images, emotion_ids)
+        vectors = self.image_vectors(features)
+        context = self.image_context(vectors)
+        if emotion is not None and self.emotion_context is not None:
+            context = context + 2.5 * self.emotion_context(emotion)
+        emotions = [0] * len(vectors) if emotion is None else emotion.argmax(1).tolist()
+        return vectors, (context * self.embedding_spread * _CONTEXT_GAIN)[:, None], emotions
+
+    def _own_prompts(self, input_ids: Tensor, images: dict[str, Any], emotion_ids: Tensor | None) -> Prompts:
+        _, context, emotions = self._see(images, emotion_ids)
+        each, left_over = divmod(len(input_ids), len(emotions))
+        if left_over:
+            raise ValueError(f"Got {len(input_ids)} sequences for {len(emotions)} images.")
+        plans = [
+            (
+                emotions[row // each],
+                self.planner.outline(self.planner.content(text), emotions[row // each], self.training),
+            )
+            for row, text in enumerate(self.spelling.decode_batch(input_ids.tolist()))
+        ]
+        return Prompts(self._prompt_ids(plans), context.repeat_interleave(each, 0))
+
+    def _prompt_ids(self, plans: list[tuple[int, list[int]]]) -> Tensor:
+        texts = [
+            prompt(self.config.emotions, emotion, map(self.planner.words.__getitem__, plan)) for emotion, plan in plans
+        ]
+        rows = [torch.tensor(row.ids) for row in self.spelling.encode_batch(texts, add_special_tokens=False)]
+        return nn.utils.rnn.pad_sequence(rows, True, self.config.pad_token_id or 0, "left").to(self.device)
+
+    def _read(self, ids: Tensor, state: OpenSentences, use_cache: bool) -> Tensor:
+        return self.language_model(
+            inputs_embeds=self.get_input_embeddings()(ids) + state.context,
+            attention_mask=state.mask,
+            position_ids=(state.mask.cumsum(1) - 1).clamp(min=0)[:, -ids.shape[1] :],
+            cache=state.keys if use_cache else None,
+            use_cache=use_cache,
+        ).last_hidden_state
+
+    def _continue(self, input_ids: Tensor, state: OpenSentences) -> Tensor:
+        """The logits after each sequence's last token. Those of an ended sentence mean nothing."""
+        last = input_ids[state.owners, -1]
+        going = ((last != self.config.eos_token_id) & (last != self.config.pad_token_id)).nonzero()[:, 0]
+        if 0 < len(going) < (1 - _IDLE_SHARE) * len(last):
+            state.keep(going, state.owners[going])
+        state.mask = nn.functional.pad(state.mask, (0, 1), value=True)
+        logits = self.lm_head(self._read(input_ids[state.owners, -1:], state, use_cache=True))
+        return logits.new_zeros(len(input_ids), *logits.shape[1:]).index_copy_(0, state.owners, logits)
+
+    @cached_property
+    def _stems(self) -> Tensor:
+        """For each token that is a whole content word, a number for its stem, and 0 for the others."""
+        numbers: dict[str, int] = {}
+        stems = []
+        for text in self.spelling.decode_batch([[token] for token in range(self.config.vocab_size)]):
+            word = text.strip().lower()
+            whole = word != text and len(word) > 2 and word in self.planner.ids  # after a space, or with a capital
+            stems.append(numbers.setdefault(stem(word), len(numbers) + 1) if whole else 0)
+        return torch.tensor(stems)
+
+
+def prompt(emotions: list[str] | None, emotion: int, words: Iterable[str]) -> str:
+    """Such as "sadness: trees sky lonely"."""
+    return " ".join([f"{emotions[emotion] if emotions else 'caption'}:", *words])
