@@ -2,6 +2,7 @@
 
 import json
 import sqlite3
+import unicodedata
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
@@ -58,7 +59,7 @@ def _add(database: sqlite3.Connection, settings: Settings, row: Mapping[str, str
         expected = captions[:1]
     else:
         expected = list(_expected(settings, row.get("answer", "")))
-    tasks = database.execute(_TASKS, {"painting": row.get("painting", "")}).fetchall()
+    tasks = database.execute(_TASKS, {"painting": unicodedata.normalize("NFC", row.get("painting", ""))}).fetchall()
     if not tasks:
         raise InputError(f"no task shows {row['painting']!r}. Name the painting as the export does.")
     if len(tasks) > 1 and "painting" in row:
