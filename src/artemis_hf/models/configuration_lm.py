@@ -35,7 +35,6 @@ class LmConfig(SpeakerConfig):
     stored_language_model: dict[str, Any] | None = None
     stored_tokenizer_bytes: int = 0
     stored_words: list[str] | None = None
-    stored_plans: int = 0
 
     def __post_init__(self, **kwargs: Any) -> None:
         if self.lessons < 1 or self.candidates < 1:

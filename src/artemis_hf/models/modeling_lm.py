@@ -1,6 +1,6 @@
 """The speaker that writes with a pretrained language model."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cached_property
@@ -22,12 +22,14 @@ from transformers.utils import ModelOutput, can_return_tuple
 
 from .configuration_lm import LmConfig
 from .modeling_planner import Planner, stem
-from .modeling_speaker import Decoded, SpeakerModel, SpeakerOutput
+from .modeling_speaker import IGNORED_LABEL, Decoded, SpeakerModel, SpeakerOutput, TrainingCaptions
 
 _CONTEXT_GAIN = 16  # times the spread of the embeddings, so that one learning rate suits all weights
 _IDLE_SHARE = 0.2  # of a cache's rows. Dropping them copies the others, so it is not done at every step
 _BATCH_SENTENCES = 192
-_FOR_A_TOKEN, _FOR_A_REPEAT, _FOR_NO_END = 1.0, -4.0, -100.0
+_LONGEST_PLAN = 7
+_UNPLANNED_SHARE = 0.15  # of the training captions, so that the model can also judge a sentence with no plan
+_FOR_A_REPEAT, _FOR_NO_END = -4.0, -100.0
 
 
 @dataclass(frozen=True)
@@ -72,7 +74,7 @@ class LmModel(SpeakerModel):
     """A small pretrained language model, prompted with the emotion and a few words predicted from the image.
 
     It writes one sentence from each of several such plans, and keeps the one that reads best, fits the painting and
-    gives the emotion away. The checkpoint holds up to four content words of each training caption, but no caption.
+    gives the emotion away.
     """
 
     config: LmConfig
@@ -87,6 +89,7 @@ class LmModel(SpeakerModel):
         self.image_context = nn.Linear(config.encoder["size"], size, bias=False)
         self.emotion_context = nn.Linear(len(config.emotions), size, bias=False) if config.emotions else None
         self.embedding_spread = nn.Buffer(torch.zeros(()))
+        self.token_surprisal = nn.Buffer(torch.zeros(config.vocab_size))  # out of context, in the training captions
         self.planner = Planner(config, config.encoder["size"])
         # `generate` must spell its prompts and read its sentences, and is given no processor.
         self.tokenizer_json = nn.Buffer(torch.zeros(config.stored_tokenizer_bytes, dtype=torch.uint8))
@@ -108,6 +111,11 @@ class LmModel(SpeakerModel):
     def why_no_likelihoods(self) -> str:
         return "This speaker already chooses among its own sentences."
 
+    def init_from_data(self, features: dict[str, Tensor], captions: TrainingCaptions) -> None:
+        super().init_from_data(features, captions)
+        counts = captions.tokens.bincount(minlength=self.config.vocab_size) + 1
+        self.token_surprisal.copy_((counts.sum() / counts).log())
+
     def image_vectors(self, features: Tensor) -> Tensor:
         """From standardised features, what the planner and the language model see of each image."""
         return nn.functional.normalize(self._summary(features))
@@ -127,7 +135,7 @@ class LmModel(SpeakerModel):
         use_cache: bool | None = None,
         **kwargs: Any,
     ) -> SpeakerOutput:
-        """As for any speaker, but each caption is prompted with its own plan, which gives some of its words away."""
+        """As for any speaker. In training mode most captions are prompted with a plan of their own words."""
         if isinstance(cache, OpenSentences):
             return SpeakerOutput(logits=self._continue(input_ids, cache), cache=cache)  # type: ignore[arg-type]
         if prompts is None:
@@ -170,29 +178,34 @@ class LmModel(SpeakerModel):
         processors = LogitsProcessorList(logits_processor or [])
         if self.config.ban_echo:
             processors.append(NoWordTwice(self._stems.to(self.device)))
-        options = kwargs | {"generation_config": generation_config, "logits_processor": processors}
+        options = kwargs | {"logits_processor": processors, "return_dict_in_generate": False}
 
         best: list[Tensor] = []
         for rows in torch.arange(len(vectors)).split(max(1, _BATCH_SENTENCES // count)):
             items = list(zip(self.planner(vectors[rows]), [emotions[row] for row in rows], strict=True))
             plans = [(item[1], plan) for item in items for plan in self.planner.propose(*item, count)]
-            prompts = Prompts(self._prompt_ids(plans), context[rows].repeat_interleave(count, 0))
-            ids, likelihoods = self._write(input_ids[rows].repeat_interleave(count, 0), prompts, options)
-            for item, own, likely in zip(items, ids.chunk(len(rows)), likelihoods.chunk(len(rows)), strict=True):
-                merit = likely + likely.new_tensor([self._merit(each, *item) for each in own.tolist()])
+            planned = Prompts(self._prompt_ids(plans), context[rows].repeat_interleave(count, 0))
+            unplanned = Prompts(self._prompt_ids([(emotion, None) for _, emotion in items]), context[rows])
+            with (
+                torch.autocast(self.device.type, self.fast_dtype) if self.fast_dtype != torch.float32 else nullcontext()
+            ):
+                starts = input_ids[rows].repeat_interleave(count, 0)
+                ids: Any = GenerationMixin.generate(self, starts, generation_config, prompts=planned, **options)
+                sense = self._sense(ids, unplanned)
+            for item, own, sensible in zip(items, ids.chunk(len(rows)), sense.chunk(len(rows)), strict=True):
+                merit = sensible + sensible.new_tensor([self._merit(each, *item) for each in own.tolist()])
                 best += own[merit.argsort(descending=True, stable=True)[: setting("num_return_sequences") or 1]]
         pad = self.config.pad_token_id or 0
         sequences = nn.utils.rnn.pad_sequence([row[row != pad] for row in best], batch_first=True, padding_value=pad)
         return ModelOutput(sequences=sequences) if setting("return_dict_in_generate") else sequences
 
-    def _write(self, starts: Tensor, prompts: Prompts, options: dict[str, Any]) -> tuple[Tensor, Tensor]:
-        """The sentences, and the log-likelihood of each."""
-        options = options | {"return_dict_in_generate": True, "output_logits": True, "prompts": prompts}
-        with torch.autocast(self.device.type, self.fast_dtype) if self.fast_dtype != torch.float32 else nullcontext():
-            output = GenerationMixin.generate(self, starts, **options)  # type: ignore[arg-type]
-        steps = self.compute_transition_scores(output.sequences, output.logits, output.get("beam_indices"), True)
-        written = output.sequences[:, starts.shape[1] :][:, : steps.shape[1]]
-        return output.sequences, steps.masked_fill(written == self.config.pad_token_id, 0).sum(1)
+    def _sense(self, ids: Tensor, prompts: Prompts) -> Tensor:
+        """How much likelier each sentence is than its tokens are on their own, in nats a token."""
+        words = ids != self.config.pad_token_id
+        losses = self(
+            ids, labels=ids.masked_fill(~words, IGNORED_LABEL), loss_only=True, prompts=prompts
+        ).caption_losses
+        return ((self.token_surprisal[ids] * words)[:, 1:].sum(1) - losses) / words[:, 1:].sum(1)
 
     def _merit(self, ids: list[int], expected: Tensor, emotion: int) -> float:
         """All but the likelihood of what decides among finished sentences."""
@@ -202,7 +215,6 @@ class LmModel(SpeakerModel):
             config.painting_weight * planner.fit_to_painting(content, expected)
             + config.emotion_weight * planner.heard(content, emotion)
             - config.invention_weight * planner.invention(content, expected)
-            + _FOR_A_TOKEN * (len(ids) - ids.count(config.pad_token_id or 0))
             + _FOR_A_REPEAT * planner.repeats(content)
             + (0 if config.eos_token_id in ids else _FOR_NO_END)
         )
@@ -218,22 +230,24 @@ class LmModel(SpeakerModel):
         return vectors, (context * self.embedding_spread * _CONTEXT_GAIN)[:, None], emotions
 
     def _own_prompts(self, input_ids: Tensor, images: dict[str, Any], emotion_ids: Tensor | None) -> Prompts:
-        _, context, emotions = self._see(images, emotion_ids)
+        vectors, context, emotions = self._see(images, emotion_ids)
         each, left_over = divmod(len(input_ids), len(emotions))
         if left_over:
             raise ValueError(f"Got {len(input_ids)} sequences for {len(emotions)} images.")
-        plans = [
-            (
-                emotions[row // each],
-                self.planner.outline(self.planner.content(text), emotions[row // each], self.training),
-            )
-            for row, text in enumerate(self.spelling.decode_batch(input_ids.tolist()))
-        ]
+        if not self.training:
+            return Prompts(self._prompt_ids([(emotion, None) for emotion in emotions]), context)
+        expected, plans = self.planner(vectors.detach()), []
+        for row, text in enumerate(self.spelling.decode_batch(input_ids.tolist())):
+            emotion = emotions[row // each]
+            plan = self.planner.outline(self.planner.content(text), expected[row // each], emotion)
+            plans.append((emotion, None if torch.rand(()) < _UNPLANNED_SHARE else plan[:_LONGEST_PLAN]))
         return Prompts(self._prompt_ids(plans), context.repeat_interleave(each, 0))
 
-    def _prompt_ids(self, plans: list[tuple[int, list[int]]]) -> Tensor:
+    def _prompt_ids(self, plans: Sequence[tuple[int, list[int] | None]]) -> Tensor:
+        words = self.planner.words
         texts = [
-            prompt(self.config.emotions, emotion, map(self.planner.words.__getitem__, plan)) for emotion, plan in plans
+            prompt(self.config.emotions, emotion, None if plan is None else [words[word] for word in plan])
+            for emotion, plan in plans
         ]
         rows = [torch.tensor(row.ids) for row in self.spelling.encode_batch(texts, add_special_tokens=False)]
         return nn.utils.rnn.pad_sequence(rows, True, self.config.pad_token_id or 0, "left").to(self.device)
@@ -269,6 +283,7 @@ class LmModel(SpeakerModel):
         return torch.tensor(stems)
 
 
-def prompt(emotions: list[str] | None, emotion: int, words: Iterable[str]) -> str:
-    """Such as "sadness: trees sky lonely"."""
-    return " ".join([f"{emotions[emotion] if emotions else 'caption'}:", *words])
+def prompt(emotions: list[str] | None, emotion: int, plan: list[str] | None) -> str:
+    """Such as "sadness: trees sky lonely", or with no plan, "sadness"."""
+    name = emotions[emotion] if emotions else "caption"
+    return name if plan is None else " ".join([f"{name}:", *plan])

@@ -1,11 +1,12 @@
 """What a sentence should mention, and which of several finished sentences says it best.
 
-A plan is a few content words in the order of a sentence, such as "trees sky lonely". The planner is counted from the
+A plan is a few content words in any order, such as "trees sky lonely". The planner is counted from the
 training set, not learnt: it knows which words people use for such a painting, which words give away an emotion, and
 which words they put in one sentence.
 """
 
 from collections.abc import Sequence
+from itertools import cycle, islice
 
 import torch
 from torch import Tensor, nn
@@ -13,18 +14,16 @@ from torch import Tensor, nn
 from .configuration_lm import LmConfig
 from .tokenization_words import split_words
 
-PLAN_WORDS = 4
-NO_WORD = -1
 TERMS = 9
+NEVER = -1000.0  # the worth of a word that a plan must not take
 
 # A word's concreteness is how much likelier, in nats, it is for the paintings that it is said of than for others.
-_ALWAYS_PLANNED, _PLANNED, _SOMETIMES_PLANNED = 0.7, 0.5, 0.2
-_TELLING = 0.4  # the evidence for an emotion, in nats, that makes a word its feeling
+_DESCRIPTIVE, _CONCRETE = 0.3, 0.8
+_TELLING = 0.3  # the evidence for an emotion, in nats, that makes a word one of its feelings
+_STOCK_WORDS = 30  # the most widely used, with which a model would pad any sentence
 
-# A plan's worth is the sum over its words of log P(word | image), with these additions.
-_FOR_LIFT, _FOR_EVIDENCE, _FOR_A_WORD, _FOR_THE_SAME_EMOTION = 0.5, 1.2, 2.3, 2.0
-_FOR_EACH_REUSE = -0.3
-_SHORTLIST = 256
+_SHAPES = ((3, 1), (2, 2), (4, 1))  # how many words of successive plans describe, and how many feel
+_FOR_LIFT, _FOR_EVIDENCE, _FOR_FEELING = 0.5, 0.6, 2.0  # a word's worth is log P(word | image), with these additions
 
 
 def stem(word: str) -> str:
@@ -49,8 +48,8 @@ class Planner(nn.Module):
         self.rarity = nn.Buffer(torch.zeros(words))  # inverse document frequency
         self.evidence = nn.Buffer(torch.zeros(emotions, words))  # log P(word | emotion) - log P(word)
         self.log_prior = nn.Buffer(torch.zeros(emotions))
-        self.plans = nn.Buffer(torch.zeros(config.stored_plans, PLAN_WORDS, dtype=torch.long))
-        self.plan_emotions = nn.Buffer(torch.zeros(config.stored_plans, dtype=torch.long))
+        # How much more two words share a caption than a painting, in nats: high for "red dress", low for synonyms.
+        self.affinity = nn.Buffer(torch.zeros(words, words))
 
     def forward(self, vectors: Tensor) -> Tensor:
         """From each image's unit vector, the chance that a caption of it uses each word: [images, words]."""
@@ -77,41 +76,37 @@ class Planner(nn.Module):
         belief = 0.8 * self.evidence[:, list(set(content))].sum(1) + 0.5 * self.log_prior
         return float(belief.log_softmax(0)[emotion])
 
-    def outline(self, content: Sequence[int], emotion: int, vary: bool = False) -> list[int]:
-        """The plan that a finished sentence follows: its most concrete words and its feeling.
+    def outline(self, content: Sequence[int], expected: Tensor, emotion: int) -> list[int]:
+        """A random plan that a training caption follows.
 
-        Training can `vary` it, but shows every concrete word. So the model learns to name nothing that is not planned.
+        It holds every word that describes, so the model learns to describe nothing that is not planned. At times it
+        holds a word that the caption does not use, so the model learns to skip one that does not fit.
         """
-        words = list(dict.fromkeys(content))
-        if not words:
-            return []
-        concrete = dict(zip(words, self.concreteness[words].tolist(), strict=True))
-        evidence = dict(zip(words, self.evidence[emotion, words].tolist(), strict=True))
-        least, most = (_ALWAYS_PLANNED, PLAN_WORDS) if vary else (_PLANNED, PLAN_WORDS - 1)
-        kept = set(sorted((word for word in words if concrete[word] > least), key=concrete.__getitem__)[-most:])
-        if evidence[feeling := max(words, key=evidence.__getitem__)] > _TELLING and not (vary and torch.rand(()) < 0.4):
-            kept.add(feeling)
-        if vary:
-            kept |= {word for word in words if concrete[word] > _SOMETIMES_PLANNED and torch.rand(()) < 0.4}
-        return [word for word in words if word in kept]
+        words = torch.tensor(sorted(set(content)), dtype=torch.long, device=expected.device)
+        chances = torch.where(self.evidence[emotion, words] > _TELLING, 0.7, 0.2)
+        describes = (self.concreteness[words] > _DESCRIPTIVE) | (words < _STOCK_WORDS)
+        plan = words[describes | (torch.rand_like(chances) < chances)]
+        if len(expected) and torch.rand(()) < 0.3:
+            plan = torch.cat([plan, expected.square().multinomial(1)]).unique()
+        return plan[torch.randperm(len(plan))].tolist()
 
     def propose(self, expected: Tensor, emotion: int, count: int) -> list[list[int]]:
-        """Different plans for one image: those of training captions whose words suit it and the emotion best."""
-        if not len(self.plans):
-            return [[] for _ in range(count)]
-        lift = (expected / self.share).log()
-        worth = expected.log() + _FOR_LIFT * lift + _FOR_EVIDENCE * self.evidence[emotion] + _FOR_A_WORD
-        totals = (worth[self.plans] * (self.plans != NO_WORD)).sum(1)
-        totals += _FOR_THE_SAME_EMOTION * (self.plan_emotions == emotion)
-        totals, rows = totals.topk(min(_SHORTLIST, len(totals)))
-        totals, plans, chosen = totals.cpu(), self.plans[rows].cpu(), []
-        for _ in range(count):
-            plan = plans[totals.argmax()]
-            chosen.append(plan := plan[plan != NO_WORD])
-            shared = torch.isin(plans, plan)
-            nothing_new = (shared | (plans == NO_WORD)).all(1)
-            totals = totals + _FOR_EACH_REUSE * shared.sum(1) - 100 * nothing_new
-        return [plan.tolist() for plan in chosen]
+        """Different plans for one image: words that describe it and go together, then words for the feeling."""
+        likely, evidence = expected.log(), self.evidence[emotion]
+        describing = likely + _FOR_LIFT * (likely - self.share.log()) + _FOR_EVIDENCE * evidence
+        describing[self.concreteness < _DESCRIPTIVE] = NEVER
+        feeling = likely + _FOR_FEELING * evidence
+        feeling[(self.concreteness > _CONCRETE) | (evidence < _TELLING)] = NEVER
+        plans: list[list[int]] = []
+        for described, felt in islice(cycle(_SHAPES), count):
+            plan: list[int] = []
+            for worth in [describing] * described + [feeling] * felt:
+                together = worth + self.affinity[plan].sum(0)
+                if len(together) and together.max() > NEVER / 2:
+                    plan.append(word := int(together.argmax()))
+                    worth[word] -= len(plan) / 4  # later plans keep the subject and vary the rest
+            plans.append(plan)
+        return plans
 
     def fit_to_painting(self, content: Sequence[int], expected: Tensor) -> float:
         """The TF-IDF cosine between a sentence and the captions that are expected of the image."""
@@ -123,4 +118,4 @@ class Planner(nn.Module):
         """How far, in nats, the image falls short of those that the sentence's concrete words are said of."""
         words = list(set(content))
         shortfall = self.concreteness[words] - (expected[words] / self.share[words]).log()
-        return float(shortfall.clamp(min=0)[self.concreteness[words] > _ALWAYS_PLANNED].sum())
+        return float(shortfall.clamp(min=0)[self.concreteness[words] > _CONCRETE].sum())

@@ -11,7 +11,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import torch
 from tqdm.auto import tqdm
-from transformers import AutoConfig, AutoModel, AutoModelForCausalLM, AutoTokenizer
+from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, SiglipTextModel
 
 from artemis_hf.captioning.loading import load_speaker
 from artemis_hf.errors import InputError
@@ -157,7 +157,7 @@ class LmAssembly(Assembly):
             return None
         with loading("text tower of", section.name, "Use --set config.zero_shot=false.") as location, quiet_loading():
             config = AutoConfig.from_pretrained(location).get_text_config()
-            tower = load_whole(AutoModel, location, config=config, dtype=model.fast_dtype).to(model.device)
+            tower = load_whole(SiglipTextModel, location, config=config, dtype=model.fast_dtype).to(model.device)
             tokenizer = AutoTokenizer.from_pretrained(location)
         texts = [f"a painting of {word}." for word in model.config.stored_words]
         ids = tokenizer(texts, padding="max_length", max_length=config.max_position_embeddings, truncation=True)

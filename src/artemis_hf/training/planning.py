@@ -7,14 +7,15 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
+from scipy import sparse
 from torch import Tensor
 
 from artemis_hf.languages import is_english
 from artemis_hf.models.configuration_lm import LmConfig
-from artemis_hf.models.modeling_planner import NO_WORD, PLAN_WORDS, TERMS, Planner
+from artemis_hf.models.modeling_planner import NEVER, TERMS, Planner, stem
 from artemis_hf.models.tokenization_words import split_words
 
-_MOST_WORDS, _MOST_PLANS = 6000, 60_000
+_MOST_WORDS = 4000
 _LEAST_PAINTINGS = 5  # for a word to be known; fewer in a small dataset
 _FUNCTION_WORD_SHARE = 0.1  # of the captions, in a language that has no list below
 _RIDGE = 2.0
@@ -35,6 +36,11 @@ _ENGLISH_FUNCTION_WORDS = """
     appear appears art artist bit bring brings create creates evoke evokes feel feeling feelings feels image look
     looking looks painting picture piece remind reminds scene sense show shows think want work
 """
+
+
+_ENGLISH_EXPLAINING = re.compile(
+    r"\b(because|makes?|gives?|reminds?|evokes?|creates?|suggests?|like|as if|as though)\b"
+)
 
 
 def content_words(texts: Sequence[str], paintings: Sequence[str]) -> list[str]:
@@ -67,7 +73,6 @@ def fit_planner(config: LmConfig, data: Annotated, zero_shot: Tensor | None) -> 
 
     `zero_shot` is [words, size]: directions among the images' vectors that another model gives the words.
     """
-    config.stored_plans = 0
     planner = Planner(config, data.vectors.shape[1])
     contents = [planner.content(text) for text in data.texts]
     caption, word = torch.tensor([(row, word) for row, words in enumerate(contents) for word in set(words)]).T
@@ -80,16 +85,7 @@ def fit_planner(config: LmConfig, data: Annotated, zero_shot: Tensor | None) -> 
     weights = 1 / data.paintings.bincount()[painting]
     lifts = _fit_images(planner, data.vectors, painting, word, weights)
     planner.concreteness.copy_(word.bincount(weights * lifts) / word.bincount(weights))
-
-    outlines = {
-        (emotion, *plan, *[NO_WORD] * (PLAN_WORDS - len(plan)))
-        for words, emotion in zip(contents, data.emotions.tolist(), strict=True)
-        if not planner.repeats(words) and len(plan := planner.outline(words, emotion)) >= 2
-    }
-    table = torch.tensor(sorted(outlines), dtype=torch.long).view(-1, 1 + PLAN_WORDS)
-    table = table[torch.randperm(len(table), generator=torch.Generator().manual_seed(0))[:_MOST_PLANS]]
-    planner.plan_emotions, planner.plans = table[:, 0].clone(), table[:, 1:].clone()
-    config.stored_plans = len(table)
+    _count_pairs(planner, data.paintings.numpy(), caption.numpy(), word.numpy())
     return planner, caption.bincount(lifts.clamp(min=0), len(contents))
 
 
@@ -98,6 +94,18 @@ def _count_emotions(planner: Planner, emotions: Tensor, caption: Tensor, word: T
     share = (counts.sum(1, keepdim=True) + 1) / (counts.sum() + len(counts))
     planner.evidence.copy_(((counts / share + _EVEN_COUNTS) / (counts.sum(0) + _EVEN_COUNTS)).log())
     planner.log_prior.copy_(((emotions.bincount(minlength=len(counts)) + 1) / (len(emotions) + len(counts))).log())
+
+
+def _count_pairs(planner: Planner, paintings: np.ndarray, caption: np.ndarray, word: np.ndarray) -> None:
+    """How often two words are in one caption, against how often they are in two captions of one painting."""
+    ones, words = np.ones(len(word), np.float32), len(planner.words)
+    in_caption = sparse.csr_array((ones, (caption, word)), (len(paintings), words))
+    in_painting = sparse.csr_array((ones, (paintings[caption], word)), (paintings.max() + 1, words))
+    weights = 1 / np.maximum(np.bincount(paintings) - 1, 1)[:, None]
+    apart = in_painting.T @ (in_painting * weights) - in_caption.T @ (in_caption * weights[paintings])
+    planner.affinity.copy_(torch.from_numpy(((in_caption.T @ in_caption).toarray() + 2) / (apart.toarray() + 2)).log())
+    stems = torch.from_numpy(np.unique([stem(word) for word in planner.words], return_inverse=True)[1])
+    planner.affinity[stems[:, None] == stems] = NEVER
 
 
 def _fit_images(planner: Planner, vectors: Tensor, painting: Tensor, word: Tensor, weights: Tensor) -> Tensor:
@@ -160,8 +168,8 @@ def rank_captions(planner: Planner, data: Annotated, support: Tensor) -> np.ndar
             any(counts[word] == 1 for word in own),  # mostly misspelt
             text.isupper() or re.search(r"[.!?。].|[:;()\"/&]", text) is not None,
         ]
-        care = [not text[:1].islower(), not text[-1:].isalnum()]
+        care = [not text[:1].islower(), not text[-1:].isalnum(), _ENGLISH_EXPLAINING.search(text) is not None]
         # Less the prior, so that rare emotions are kept.
         clarity = max(planner.heard(content, emotion), -4) - float(planner.log_prior[emotion])
-        merits.append(0.7 * clarity + 0.4 * min(supported, 5) + 0.6 * sum(care) - 5 * sum(flaws))
+        merits.append(0.7 * clarity + 0.4 * min(supported, 5) + 0.7 * sum(care) - 5 * sum(flaws))
     return np.argsort(-np.array(merits), kind="stable")
