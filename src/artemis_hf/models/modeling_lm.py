@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -15,13 +14,13 @@ from transformers import (
     DynamicCache,
     GenerationConfig,
     GenerationMixin,
-    LogitsProcessor,
     LogitsProcessorList,
 )
 from transformers.utils import ModelOutput, can_return_tuple
 
 from .configuration_lm import LmConfig
-from .modeling_planner import Planner, stem
+from .generation_lm import NoWordTwice, OpenSentences, Prompts, prompt, token_stems
+from .modeling_planner import Planner
 from .modeling_speaker import IGNORED_LABEL, Decoded, SpeakerModel, SpeakerOutput, TrainingCaptions
 
 _CONTEXT_GAIN = 16  # times the spread of the embeddings, so that one learning rate suits all weights
@@ -30,44 +29,6 @@ _BATCH_SENTENCES = 192
 _LONGEST_PLAN = 7
 _UNPLANNED_SHARE = 0.15  # of the training captions, so that the model can also judge a sentence with no plan
 _FOR_A_REPEAT, _FOR_NO_END = -4.0, -100.0
-
-
-@dataclass(frozen=True)
-class Prompts:
-    """Not being a tensor, it passes through `generate` unexpanded."""
-
-    ids: Tensor  # [prompts, tokens], padded on the left
-    context: Tensor  # [prompts, 1, size]: the image and the emotion, added to the embedding of every token
-
-
-@dataclass
-class OpenSentences:
-    """The language model's cache, without the sentences that have ended: most end long before the last."""
-
-    keys: DynamicCache
-    mask: Tensor  # [rows, tokens]
-    context: Tensor  # [rows, 1, size]
-    owners: Tensor  # [rows]: the sequence that each one belongs to
-
-    def keep(self, rows: Tensor, owners: Tensor) -> None:
-        self.keys.reorder_cache(rows)
-        self.mask, self.context, self.owners = self.mask[rows], self.context[rows], owners
-
-    def reorder_cache(self, beam_indices: Tensor) -> None:
-        owners, rows = (beam_indices.to(self.owners.device)[:, None] == self.owners).nonzero().T
-        self.keep(rows, owners)
-
-
-@dataclass
-class NoWordTwice(LogitsProcessor):
-    """Bans a content word once it, or one of its stem, has been said: "the sad woman looks sad"."""
-
-    stems: Tensor  # [tokens]
-
-    def __call__(self, input_ids: Any, scores: Any) -> Any:
-        said = torch.zeros_like(scores, dtype=torch.bool).scatter_(1, self.stems[input_ids], True)
-        said[:, 0] = False
-        return scores.masked_fill(said[:, self.stems], -torch.inf)
 
 
 class LmModel(SpeakerModel):
@@ -185,11 +146,13 @@ class LmModel(SpeakerModel):
             items = list(zip(self.planner(vectors[rows]), [emotions[row] for row in rows], strict=True))
             plans = [(item[1], plan) for item in items for plan in self.planner.propose(*item, count)]
             planned = Prompts(self._prompt_ids(plans), context[rows].repeat_interleave(count, 0))
-            unplanned = Prompts(self._prompt_ids([(emotion, None) for _, emotion in items]), context[rows])
+            unplanned = Prompts(self._prompt_ids([(emotion, None) for emotion, _ in plans]), planned.context)
+            starts = input_ids[rows].repeat_interleave(count, 0)
             with (
-                torch.autocast(self.device.type, self.fast_dtype) if self.fast_dtype != torch.float32 else nullcontext()
+                nullcontext()
+                if self.fast_dtype == torch.float32
+                else torch.autocast(starts.device.type, self.fast_dtype)
             ):
-                starts = input_ids[rows].repeat_interleave(count, 0)
                 ids: Any = GenerationMixin.generate(self, starts, generation_config, prompts=planned, **options)
                 sense = self._sense(ids, unplanned)
             for item, own, sensible in zip(items, ids.chunk(len(rows)), sense.chunk(len(rows)), strict=True):
@@ -201,11 +164,15 @@ class LmModel(SpeakerModel):
 
     def _sense(self, ids: Tensor, prompts: Prompts) -> Tensor:
         """How much likelier each sentence is than its tokens are on their own, in nats a token."""
-        words = ids != self.config.pad_token_id
-        losses = self(
-            ids, labels=ids.masked_fill(~words, IGNORED_LABEL), loss_only=True, prompts=prompts
-        ).caption_losses
-        return ((self.token_surprisal[ids] * words)[:, 1:].sum(1) - losses) / words[:, 1:].sum(1)
+        written, sense = ids != self.config.pad_token_id, torch.empty(len(ids), device=ids.device)
+        labels, lengths = ids.masked_fill(~written, IGNORED_LABEL), written.sum(1)
+        for rows in lengths.argsort().split(_BATCH_SENTENCES // 4):  # of like length, since most are short
+            steps, own = int(lengths[rows].max()), rows // (len(ids) // len(prompts.ids))
+            shown = Prompts(prompts.ids[own], prompts.context[own])
+            sense[rows] = -self(
+                ids[rows, :steps], labels=labels[rows, :steps], loss_only=True, prompts=shown
+            ).caption_losses
+        return (sense + (self.token_surprisal[ids] * written)[:, 1:].sum(1)) / (lengths - 1)
 
     def _merit(self, ids: list[int], expected: Tensor, emotion: int) -> float:
         """All but the likelihood of what decides among finished sentences."""
@@ -273,17 +240,4 @@ class LmModel(SpeakerModel):
 
     @cached_property
     def _stems(self) -> Tensor:
-        """For each token that is a whole content word, a number for its stem, and 0 for the others."""
-        numbers: dict[str, int] = {}
-        stems = []
-        for text in self.spelling.decode_batch([[token] for token in range(self.config.vocab_size)]):
-            word = text.strip().lower()
-            whole = word != text and len(word) > 2 and word in self.planner.ids  # after a space, or with a capital
-            stems.append(numbers.setdefault(stem(word), len(numbers) + 1) if whole else 0)
-        return torch.tensor(stems)
-
-
-def prompt(emotions: list[str] | None, emotion: int, plan: list[str] | None) -> str:
-    """Such as "sadness: trees sky lonely", or with no plan, "sadness"."""
-    name = emotions[emotion] if emotions else "caption"
-    return name if plan is None else " ".join([f"{name}:", *plan])
+        return token_stems(self.spelling, self.planner.ids)

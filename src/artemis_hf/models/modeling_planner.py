@@ -20,6 +20,7 @@ NEVER = -1000.0  # the worth of a word that a plan must not take
 # A word's concreteness is how much likelier, in nats, it is for the paintings that it is said of than for others.
 _DESCRIPTIVE, _CONCRETE = 0.3, 0.8
 _TELLING = 0.3  # the evidence for an emotion, in nats, that makes a word one of its feelings
+_CLASH = -0.7  # the affinity below which two words are not planned together
 _STOCK_WORDS = 30  # the most widely used, with which a model would pad any sentence
 
 _SHAPES = ((3, 1), (2, 2), (4, 1))  # how many words of successive plans describe, and how many feel
@@ -94,14 +95,16 @@ class Planner(nn.Module):
         """Different plans for one image: words that describe it and go together, then words for the feeling."""
         likely, evidence = expected.log(), self.evidence[emotion]
         describing = likely + _FOR_LIFT * (likely - self.share.log()) + _FOR_EVIDENCE * evidence
-        describing[self.concreteness < _DESCRIPTIVE] = NEVER
+        describing[(self.concreteness < _DESCRIPTIVE) | (expected < self.share)] = NEVER
         feeling = likely + _FOR_FEELING * evidence
         feeling[(self.concreteness > _CONCRETE) | (evidence < _TELLING)] = NEVER
         plans: list[list[int]] = []
         for described, felt in islice(cycle(_SHAPES), count):
             plan: list[int] = []
             for worth in [describing] * described + [feeling] * felt:
-                together = worth + self.affinity[plan].sum(0)
+                together = (worth + self.affinity[plan].sum(0)).masked_fill(
+                    (self.affinity[plan] < _CLASH).any(0), NEVER
+                )
                 if len(together) and together.max() > NEVER / 2:
                     plan.append(word := int(together.argmax()))
                     worth[word] -= len(plan) / 4  # later plans keep the subject and vary the rest

@@ -19,7 +19,7 @@ from artemis_hf.features.encoders import load_encoder
 from artemis_hf.features.extraction import StoredImage
 from artemis_hf.features.inputs import ImageInputs
 from artemis_hf.languages import is_english
-from artemis_hf.models.modeling_lm import prompt
+from artemis_hf.models.generation_lm import prompt
 from artemis_hf.models.tokenization_words import frequent_words
 from artemis_hf.pretrained import load_whole, loading, quiet_loading
 from artemis_hf.training.assembly import Assembly, generation_defaults, special_ids

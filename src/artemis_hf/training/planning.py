@@ -52,7 +52,8 @@ def content_words(texts: Sequence[str], paintings: Sequence[str]) -> list[str]:
     if is_english(texts) and in_captions["the"]:
         empty = set(_ENGLISH_FUNCTION_WORDS.split())
     else:
-        empty = {word for word, count in in_captions.most_common(30) if count > _FUNCTION_WORD_SHARE * len(texts)}
+        often = max(_FUNCTION_WORD_SHARE * len(texts), 20)
+        empty = {word for word, count in in_captions.most_common(30) if count > often}
     seen = Counter(word for _, word in used if word not in empty and not re.search(r"^[a-z]$|[\d']", word))
     least = min(_LEAST_PAINTINGS, 1 + len(set(paintings)) // 100)
     return sorted((word for word in seen if seen[word] >= least), key=lambda word: (-seen[word], word))[:_MOST_WORDS]

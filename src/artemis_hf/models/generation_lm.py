@@ -1,0 +1,67 @@
+"""What the stock `generate` needs to run the `lm` speaker."""
+
+from collections.abc import Container
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from tokenizers import Tokenizer
+from torch import Tensor
+from transformers import DynamicCache, LogitsProcessor
+
+from .modeling_planner import stem
+
+
+@dataclass(frozen=True)
+class Prompts:
+    """Not being a tensor, it passes through `generate` unexpanded."""
+
+    ids: Tensor  # [prompts, tokens], padded on the left
+    context: Tensor  # [prompts, 1, size]: the image and the emotion, added to the embedding of every token
+
+
+@dataclass
+class OpenSentences:
+    """The language model's cache, without the sentences that have ended: most end long before the last."""
+
+    keys: DynamicCache
+    mask: Tensor  # [rows, tokens]
+    context: Tensor  # [rows, 1, size]
+    owners: Tensor  # [rows]: the sequence that each one belongs to
+
+    def keep(self, rows: Tensor, owners: Tensor) -> None:
+        self.keys.reorder_cache(rows)
+        self.mask, self.context, self.owners = self.mask[rows], self.context[rows], owners
+
+    def reorder_cache(self, beam_indices: Tensor) -> None:
+        owners, rows = (beam_indices.to(self.owners.device)[:, None] == self.owners).nonzero().T
+        self.keep(rows, owners)
+
+
+@dataclass
+class NoWordTwice(LogitsProcessor):
+    """Bans a content word once it, or one of its stem, has been said: "the sad woman looks sad"."""
+
+    stems: Tensor  # [tokens]
+
+    def __call__(self, input_ids: Any, scores: Any) -> Any:
+        said = torch.zeros_like(scores, dtype=torch.bool).scatter_(1, self.stems[input_ids], True)
+        said[:, 0] = False
+        return scores.masked_fill(said[:, self.stems], -torch.inf)
+
+
+def token_stems(spelling: Tokenizer, content_words: Container[str]) -> Tensor:
+    """For each token that is a whole content word, a number for its stem, and 0 for the others."""
+    numbers: dict[str, int] = {}
+    stems = []
+    for text in spelling.decode_batch([[token] for token in range(spelling.get_vocab_size())]):
+        word = text.strip().lower()
+        whole = word != text and len(word) > 2 and word in content_words  # after a space, or with a capital
+        stems.append(numbers.setdefault(stem(word), len(numbers) + 1) if whole else 0)
+    return torch.tensor(stems)
+
+
+def prompt(emotions: list[str] | None, emotion: int, plan: list[str] | None) -> str:
+    """Such as "sadness: trees sky lonely", or with no plan, "sadness"."""
+    name = emotions[emotion] if emotions else "caption"
+    return name if plan is None else " ".join([f"{name}:", *plan])
