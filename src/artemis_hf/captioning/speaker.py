@@ -68,8 +68,8 @@ class Speaker:
     ) -> "Speaker":
         """A trained speaker or any chat model that reads images, from a folder or the Hub, onto a GPU if there is one.
 
-        In float32 a caption does not depend on its batch. Our own models always use it; a vision-language model uses
-        bf16 where the hardware has it, unless `float32` is set.
+        In float32 a caption does not depend on its batch. The paper's speakers always use it; `lm` and a
+        vision-language model use bf16 where the hardware has it, unless `float32` is set.
         """
         place = torch.device(device) if device else process_state().device
         model, processor = load_speaker(source, trust_remote_code, torch.float32 if float32 else fast_dtype(place))

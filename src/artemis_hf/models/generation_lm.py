@@ -30,7 +30,7 @@ class OpenSentences:
     owners: Tensor  # [rows]: the sequence that each one belongs to
 
     def keep(self, rows: Tensor, owners: Tensor) -> None:
-        self.keys.reorder_cache(rows)
+        self.keys.batch_select_indices(rows)
         self.mask, self.context, self.owners = self.mask[rows], self.context[rows], owners
 
     def reorder_cache(self, beam_indices: Tensor) -> None:

@@ -82,7 +82,7 @@ class LmModel(SpeakerModel):
         return nn.functional.normalize(self._summary(features))
 
     @can_return_tuple
-    def forward(  # type: ignore[override]
+    def forward(
         self,
         input_ids: Tensor,
         pixel_values: Tensor | None = None,
@@ -103,7 +103,7 @@ class LmModel(SpeakerModel):
             prompts = self._own_prompts(input_ids, {"pixel_values": pixel_values, "features": features}, emotion_ids)
         each, captions = len(input_ids) // len(prompts.ids), input_ids[:, :-1] if loss_only else input_ids
         prompt_ids, context = prompts.ids.repeat_interleave(each, 0), prompts.context.repeat_interleave(each, 0)
-        mask = torch.cat([prompt_ids != self.config.pad_token_id, torch.ones_like(captions, dtype=torch.bool)], 1)
+        mask = torch.cat([prompt_ids != self._pad, torch.ones_like(captions, dtype=torch.bool)], 1)
         state = OpenSentences(DynamicCache(), mask, context, torch.arange(len(mask), device=mask.device))
         hidden = self._read(torch.cat([prompt_ids, captions], 1), state, bool(use_cache))[:, prompt_ids.shape[1] :]
         logits = None if loss_only else self.lm_head(hidden)
@@ -111,7 +111,7 @@ class LmModel(SpeakerModel):
         return SpeakerOutput(logits=logits, cache=state if use_cache else None, **losses)  # type: ignore[arg-type]
 
     @torch.no_grad()
-    def generate(  # type: ignore[override]
+    def generate(
         self,
         input_ids: Tensor | None = None,
         generation_config: GenerationConfig | None = None,
@@ -158,13 +158,12 @@ class LmModel(SpeakerModel):
             for item, own, sensible in zip(items, ids.chunk(len(rows)), sense.chunk(len(rows)), strict=True):
                 merit = sensible + sensible.new_tensor([self._merit(each, *item) for each in own.tolist()])
                 best += own[merit.argsort(descending=True, stable=True)[: setting("num_return_sequences") or 1]]
-        pad = self.config.pad_token_id or 0
-        sequences = nn.utils.rnn.pad_sequence([row[row != pad] for row in best], batch_first=True, padding_value=pad)
+        sequences = nn.utils.rnn.pad_sequence([row[row != self._pad] for row in best], True, self._pad)
         return ModelOutput(sequences=sequences) if setting("return_dict_in_generate") else sequences
 
     def _sense(self, ids: Tensor, prompts: Prompts) -> Tensor:
         """How much likelier each sentence is than its tokens are on their own, in nats a token."""
-        written, sense = ids != self.config.pad_token_id, torch.empty(len(ids), device=ids.device)
+        written, sense = ids != self._pad, torch.empty(len(ids), device=ids.device)
         labels, lengths = ids.masked_fill(~written, IGNORED_LABEL), written.sum(1)
         for rows in lengths.argsort().split(_BATCH_SENTENCES // 4):  # of like length, since most are short
             steps, own = int(lengths[rows].max()), rows // (len(ids) // len(prompts.ids))
@@ -217,7 +216,7 @@ class LmModel(SpeakerModel):
             for emotion, plan in plans
         ]
         rows = [torch.tensor(row.ids) for row in self.spelling.encode_batch(texts, add_special_tokens=False)]
-        return nn.utils.rnn.pad_sequence(rows, True, self.config.pad_token_id or 0, "left").to(self.device)
+        return nn.utils.rnn.pad_sequence(rows, True, self._pad, "left").to(self.device)
 
     def _read(self, ids: Tensor, state: OpenSentences, use_cache: bool) -> Tensor:
         return self.language_model(
@@ -231,12 +230,16 @@ class LmModel(SpeakerModel):
     def _continue(self, input_ids: Tensor, state: OpenSentences) -> Tensor:
         """The logits after each sequence's last token. Those of an ended sentence mean nothing."""
         last = input_ids[state.owners, -1]
-        going = ((last != self.config.eos_token_id) & (last != self.config.pad_token_id)).nonzero()[:, 0]
+        going = ((last != (self.config.eos_token_id or 0)) & (last != self._pad)).nonzero()[:, 0]
         if 0 < len(going) < (1 - _IDLE_SHARE) * len(last):
             state.keep(going, state.owners[going])
         state.mask = nn.functional.pad(state.mask, (0, 1), value=True)
         logits = self.lm_head(self._read(input_ids[state.owners, -1:], state, use_cache=True))
         return logits.new_zeros(len(input_ids), *logits.shape[1:]).index_copy_(0, state.owners, logits)
+
+    @property
+    def _pad(self) -> int:
+        return self.config.pad_token_id or 0
 
     @cached_property
     def _stems(self) -> Tensor:

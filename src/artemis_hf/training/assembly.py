@@ -118,6 +118,7 @@ class Assembly:
         With other `emotions` than it had, the weights that are about emotions start anew.
         """
         trained: Any
+        processor: Any
         trained, processor = load_speaker(source)
         processor.tokenizer = extend_tokenizer(processor.tokenizer, words)
         config = trained.config

@@ -45,7 +45,7 @@ _ENGLISH_EXPLAINING = re.compile(
 
 def content_words(texts: Sequence[str], paintings: Sequence[str]) -> list[str]:
     """The words that a planner should know, from the most widely used."""
-    in_captions, used = Counter[str](), set()
+    in_captions, used = Counter[str](), set[tuple[str, str]]()
     for text, painting in zip(texts, paintings, strict=True):
         in_captions.update(words := set(split_words(text)))
         used.update((painting, word) for word in words)
