@@ -147,7 +147,7 @@ def test_indexing_again_keeps_the_users_files_and_spares_a_newer_index(tiny, tmp
     (out / "images" / "mine.jpg").write_text("mine")
     build_index(tiny.dataset, out, encoder=tiny.vit, float32=True)
     assert (out / "images" / "mine.jpg").read_text() == "mine"
-    (out / "artemis-index.json").write_text('{"format_version": 2}')
+    (out / "artemis-index.json").write_text('{"format_version": 99}')
     with pytest.raises(InputError, match="newer artemis-hf"):
         build_index(tiny.dataset, out, encoder=tiny.vit)
 

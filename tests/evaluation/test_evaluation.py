@@ -160,9 +160,9 @@ def test_a_judge_that_cannot_be_had_is_said_or_refused(tiny):
 def test_specificity_uses_visual_neighbours_and_leaves_the_annotators_caption_out(tiny, monkeypatch):
     exam = build_exam(tiny.data, PROTOCOLS["default"], None, "train")
     monkeypatch.setattr(judges, "IMAGE_ENCODER", tiny.vit)
-    monkeypatch.setattr(judges, "NEIGHBOURS", 3)
+    monkeypatch.setattr(judges, "RIVALS", 3)
     monkeypatch.setattr(judges, "load_sentence_encoder", lambda name: None)
-    judge = judges.SpecificityJudge.of(tiny.data, exam)
+    judge = judges.SpecificityJudge(tiny.data, exam)
     encoder, names = load_encoder(tiny.vit, grid_size=0), list(exam.annotations)
     vectors = encoder.module(encoder.image_processor(tiny.images(99), return_tensors="pt").pixel_values)
     order = torch.cosine_similarity(vectors, vectors.transpose(0, 1), dim=2).argsort(descending=True)

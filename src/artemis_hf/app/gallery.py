@@ -19,7 +19,6 @@ from artemis_hf.contrast.sources import seeded_order
 from artemis_hf.data import PreparedDataset, find_images, prepare, write_gallery
 from artemis_hf.data.image_store import IMAGE_FOLDER
 from artemis_hf.data.prepared import MANIFEST
-from artemis_hf.emotions import EmotionSet
 from artemis_hf.errors import InputError
 from artemis_hf.storage import cache_dir
 
@@ -56,7 +55,7 @@ class DemoGallery:
             assert given is not None
             self.folder, self.synthetic = given.folder.resolve(), given.synthetic
             self.predicted_by, paintings, rows = given.predicted_by, given.paintings, _index_rows(given)
-            self.emotions = EmotionSet.of(None)
+            self.emotions = given.emotions
         else:
             data = PreparedDataset(source)
             self.folder, self.synthetic, paintings, rows = source, data.synthetic, data.paintings(), _dataset_rows(data)

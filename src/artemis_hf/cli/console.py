@@ -8,7 +8,15 @@ import sys
 from collections.abc import Mapping
 from typing import Any
 
-from artemis_hf.evaluation.columns import HEADLINE, LABELS, format_score, present
+from artemis_hf.evaluation.columns import (
+    HEADLINE,
+    JUDGED,
+    LABELS,
+    NOT_COUNTED,
+    OVERLAP,
+    present,
+    score_lines,
+)
 
 
 def configure_output() -> None:
@@ -39,11 +47,15 @@ def print_evaluation(summary: Mapping[str, Any]) -> None:
     keys = present(HEADLINE, rows)
     source = "the synthetic gallery" if summary["synthetic"] else summary["dataset"]
     print(f"Protocol {summary['protocol']} on {source}, {summary['split']}: {summary['paintings']:,} paintings")
-    cells = [[row["name"], *(format_score(key, row["scores"].get(key)) for key in keys)] for row in rows]
-    print_table([["", *(LABELS[key] for key in keys)], *cells])
+    for group in filter(None, (present(OVERLAP, rows), present(JUDGED, rows))):
+        print_table(score_lines(summary, group))
+        print()
+    if any(row["not_counted"] for row in rows):
+        print(f"† {NOT_COUNTED}")
     for pair in summary["comparisons"]:
         tested = [f"{LABELS[key]} {pair['p_values'][key]:.3f}" for key in keys if key in pair["p_values"]]
-        print(f"p-values, {pair['first']} against {pair['second']}: {', '.join(tested)}")
+        if tested:
+            print(f"p-values, {pair['first']} against {pair['second']}: {', '.join(tested)}")
 
 
 def print_table(rows: list[list[str]]) -> None:

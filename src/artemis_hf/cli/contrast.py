@@ -28,6 +28,9 @@ def index(
         Option(help="Only the first N images (of a Hub dataset, 1,000 by default); of a prepared one, a sample."),
     ] = None,
     classifier: Classifier = None,
+    emotions: Annotated[
+        str | None, Option(help="The labels to predict, as for `prepare`. By default the classifier's.")
+    ] = None,
     duplicate_similarity: Annotated[float, Option(help="From this cosine up, two images count as copies.")] = 0.97,
     float32: Annotated[bool, Option("--float32", help="Never use bf16: slower, and alike on any machine.")] = False,
 ) -> None:
@@ -42,6 +45,7 @@ def index(
         split=split,
         limit=limit,
         classifier=classifier,
+        emotions=emotions,
         duplicate_similarity=duplicate_similarity,
         float32=float32,
     )
@@ -88,12 +92,21 @@ def analyze(
     classifier: Annotated[str | None, Option(help="A GoEmotions classifier. By default runs/goemotions.")] = None,
     tagger: Annotated[str | None, Option(help="A spaCy pipeline or its folder. By default en_core_web_sm.")] = None,
     max_captions: Annotated[int, Option(help="The text models read a sample of a larger subset.")] = 30_000,
+    language: Annotated[str | None, Option(help="Use only this language of the dataset.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Measure the emotional bias of each subset, and write a report."""
     from artemis_hf.contrast import analyze
 
-    summary = analyze(dataset, out, encoder=encoder, classifier=classifier, tagger=tagger, max_captions=max_captions)
+    summary = analyze(
+        dataset,
+        out,
+        encoder=encoder,
+        classifier=classifier,
+        tagger=tagger,
+        max_captions=max_captions,
+        language=language,
+    )
     if as_json:
         print_json(summary)
     else:

@@ -1,49 +1,76 @@
 """The `evaluate` and `score` commands."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
 from artemis_hf.cli.console import is_first_process, note, print_evaluation, print_json, print_table
 from artemis_hf.cli.options import CONTRAST, AsJson, Dataset, RegionIds, Regions, TrustRemoteCode
+from artemis_hf.errors import InputError
 from artemis_hf.evaluation.columns import LABELS, format_score
 
 _PROTOCOLS = "default, paper-sat, paper-m2, paper-nn, table3-per-caption or table3-per-emotion."
 _METRICS = "Some of bleu, meteor, rouge_l, cider, diversity"
+_JUDGED = "specificity, emotional_alignment, emotion_control, fluency, image_match, pair_accuracy"
+Tokenizer = Annotated[
+    str | None, Option(help="ptb, or sacrebleu's: zh, intl, char... By default one that suits the text.")
+]
 
 
 def evaluate(
-    models: Annotated[list[str], Argument(metavar="MODEL...", help="Speakers' folders or Hub ids.")],
+    models: Annotated[
+        list[str] | None,
+        Argument(
+            metavar="MODEL|CAPTIONS...",
+            help="Speakers' folders or Hub ids, and files of captions. NAME=... names one; seeds share a name.",
+        ),
+    ] = None,
     dataset: Dataset = Path("artemis_v2"),
     subset: Annotated[str | None, Option(help="The rows that give the items. By default the protocol's: full.")] = None,
     split: Annotated[str | None, Option(help="By default the protocol's: test, or c40 for Table 3.")] = None,
     protocol: Annotated[str, Option(help=_PROTOCOLS)] = "default",
-    metrics: Annotated[str | None, Option(help=f"{_METRICS}, specificity, emotional_alignment, with commas.")] = None,
+    metrics: Annotated[str | None, Option(help=f"{_METRICS}, {_JUDGED}, with commas.")] = None,
     classifier: Annotated[
-        str | None, Option(help="A text classifier of the nine emotions, to judge alignment.")
+        str | None, Option(help="A text classifier of the dataset's emotions, as their judge.")
     ] = None,
+    judge: Annotated[
+        list[str] | None,
+        Option(metavar="METRIC=MODEL", help="Another judge of fluency, image_match or specificity; `none` for none."),
+    ] = None,
+    language: Annotated[str | None, Option(help="Use only this language of the dataset, or name its language.")] = None,
+    tokenizer: Tokenizer = None,
     contrast: Annotated[list[float] | None, Option(help=f"{CONTRAST} Repeat it to compare.")] = None,
     paintings: Annotated[int | None, Option(help="Score only this many of the split's paintings, seeded.")] = None,
     regions: Regions = None,
     region_ids: RegionIds = None,
+    items: Annotated[Path | None, Option(help="Write what must be captioned to this .jsonl or .csv file.")] = None,
+    no_cache: Annotated[bool, Option("--no-cache", help="Caption anew what was captioned before.")] = False,
     out: Annotated[Path, Option(help="The folder for the scores, captions and report.")] = Path("runs/evaluation"),
     as_json: AsJson = False,
     trust_remote_code: TrustRemoteCode = False,
 ) -> None:
-    """Score speakers on a split, beside controls, and write a report."""
+    """Score speakers and files of captions on a split, beside controls, and write a report."""
     from artemis_hf import evaluation
 
+    exam: dict[str, Any] = {"subset": subset, "split": split, "protocol": protocol, "language": language}
+    exam |= {"paintings": paintings, "metrics": None if metrics is None else metrics.split(",")}
+    if items is not None:
+        count = evaluation.write_items(items, dataset, **exam)
+        note(f"Wrote {count:,} items to {items}. Add a `caption` to each, and give the file to `evaluate`.")
+        if not models:
+            if as_json:
+                print_json({"file": str(items), "items": count})
+            return
     summary = evaluation.evaluate(
-        models,
+        models or [],
         dataset,
-        subset=subset,
-        split=split,
-        protocol=protocol,
-        metrics=None if metrics is None else metrics.split(","),
+        **exam,
         classifier=classifier,
+        judges=dict(map(_judge, judge or ())),
+        tokenizer=tokenizer,
         contrast=contrast or 0,
-        paintings=paintings,
+        cache=False if no_cache else None,
         regions=regions,
         region_ids=region_ids,
         out=out,
@@ -57,13 +84,18 @@ def evaluate(
     note(f"Report: {out / 'report.html'}")
 
 
+def _judge(assignment: str) -> tuple[str, str | None]:
+    metric, _, model = assignment.partition("=")
+    if not model:
+        raise InputError(f"--judge {assignment} names no model. Write it like --judge fluency=openai-community/gpt2.")
+    return metric.replace("-", "_"), None if model.lower() == "none" else model
+
+
 def score(
     file: Annotated[Path, Argument(help="Captions, as JSON Lines, a COCO results file or CSV.")],
     references: Annotated[Path | None, Option(help="The references, if FILE has none: COCO annotations, say.")] = None,
     metrics: Annotated[str | None, Option(help=f"{_METRICS}, with commas.")] = None,
-    tokenizer: Annotated[
-        str | None, Option(help="ptb, or sacrebleu's: zh, intl, char... By default one that suits the text.")
-    ] = None,
+    tokenizer: Tokenizer = None,
     language: Annotated[str | None, Option(help="Score only this language, or name the files' language.")] = None,
     emotions: Annotated[str | None, Option(help="Your own labels, as for `prepare`.")] = None,
     as_json: AsJson = False,

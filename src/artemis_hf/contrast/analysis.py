@@ -12,7 +12,7 @@ import torch
 
 from artemis_hf.captioning.records import trained_classifier
 from artemis_hf.contrast.bias import FineEmotions, Tagger, neighbourhood_statistics, vote_statistics
-from artemis_hf.contrast.charts import analysis_charts
+from artemis_hf.contrast.charts import PDFS, analysis_charts
 from artemis_hf.data import PreparedDataset
 from artemis_hf.data.contents import count_votes
 from artemis_hf.errors import InputError
@@ -21,6 +21,7 @@ from artemis_hf.evaluation.pages import render_page
 from artemis_hf.features.encoders import load_encoder
 from artemis_hf.features.extraction import stored_images
 from artemis_hf.features.search import embed_images
+from artemis_hf.languages import is_english
 from artemis_hf.pretrained import short_name
 from artemis_hf.storage import atomic_folder, require_own_folder, write_json
 
@@ -39,22 +40,23 @@ def analyze(
     classifier: str | None = None,
     tagger: str | None = None,
     max_captions: int = 30_000,
+    language: str | None = None,
 ) -> dict[str, Any]:
     """Compare the subsets, over all their splits. `out` gets the returned figures as JSON, and an HTML report.
 
     `encoder` finds the look-alikes, `classifier` gives the GoEmotions labels, and `tagger` is a spaCy pipeline. A part
     whose default model is missing is left out with a note; a model that is named must load. The two text models read
-    a seeded sample of `max_captions` from any subset that has more.
+    a seeded sample of `max_captions` from any subset that has more. `language` keeps only the rows in it.
     """
     if max_captions < 1:
         raise InputError(f"At least 1 caption must be read, not {max_captions}.")
     if out is not None:
         require_own_folder(Path(out), RESULTS, "an analysis", key="subsets")
-    data = PreparedDataset(dataset)
-    present = [name for name in _ORDER if name in data.subsets]
+    data = PreparedDataset(dataset, language)
+    present = [name for name in _ORDER if name in data.subsets and data.splits(name)]
     tables = {name: pa.concat_tables(data.rows(name, split) for split in data.splits(name)) for name in present}
-    votes = {name: count_votes(rows) for name, rows in tables.items()}
-    subsets = {name: vote_statistics(counts) for name, (_, counts) in votes.items()}
+    votes = {name: count_votes(rows, data.emotions) for name, rows in tables.items()}
+    subsets = {name: vote_statistics(counts, data.emotions) for name, (_, counts) in votes.items()}
     notes = ["The dataset is the synthetic gallery: these figures say nothing about people."] if data.synthetic else []
 
     trained = None if classifier else trained_classifier("goemotions")
@@ -64,8 +66,15 @@ def analyze(
         "goemotions": ("The GoEmotions figures", classifier, trained, FineEmotions),
         "neighbourhoods": ("Neighbourhoods", encoder, IMAGE_ENCODER, partial(load_encoder, grid_size=grid)),
     }
+    texts = tables["full"]["utterance"].to_pylist()
+    english = all(is_english(texts, each) for each in data.languages or [data.language])
     models, names = {}, {}
     for part, (title, named, default, load) in parts.items():  # all before any runs, so that a wrong name costs no time
+        if not (english or named or part == "neighbourhoods"):
+            notes.append(
+                f"{title} are left out. Their default model reads only English: name another, or a --language."
+            )
+            continue
         try:
             models[part], names[part] = load(named or default), named or default
         except InputError as error:
@@ -92,8 +101,10 @@ def analyze(
         "notes": notes,
     }
     if out is not None:
-        page = render_page(__package__, "analysis.html.jinja", summary=summary, charts=analysis_charts(summary))
-        with atomic_folder(Path(out), (RESULTS, _REPORT)) as draft:
+        with atomic_folder(Path(out), (RESULTS, _REPORT, *PDFS)) as draft:
+            page = render_page(
+                __package__, "analysis.html.jinja", summary=summary, charts=analysis_charts(summary, draft)
+            )
             write_json(draft / RESULTS, summary)
             (draft / _REPORT).write_text(page, encoding="utf-8")
     return summary
@@ -104,7 +115,7 @@ def _neighbourhoods(encoder: Any, data: PreparedDataset, votes: Mapping[str, Any
     vectors = embed_images(encoder, list(images.values()), torch.float32)
     rows = {name: row for row, name in enumerate(images)}
     return {
-        subset: neighbourhood_statistics(counts, vectors[[rows[name] for name in paintings]])
+        subset: neighbourhood_statistics(counts, vectors[[rows[name] for name in paintings]], data.emotions)
         for subset, (paintings, counts) in votes.items()
     }
 

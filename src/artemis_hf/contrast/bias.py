@@ -9,7 +9,7 @@ from scipy.stats import entropy
 from tqdm.auto import tqdm
 from transformers import AutoModelForSequenceClassification, AutoTokenizer, pipeline
 
-from artemis_hf.emotions import BIAS_THRESHOLD, EMOTIONS, NEGATIVE, POSITIVE, SENTIMENTS, emotional_score, sentiment_of
+from artemis_hf.emotions import ARTEMIS_EMOTIONS, BIAS_THRESHOLD, SENTIMENTS, EmotionSet
 from artemis_hf.errors import InputError
 from artemis_hf.features.devices import process_state
 from artemis_hf.features.search import Search
@@ -26,18 +26,18 @@ PARTS = {
 _BATCH, _MAX_TOKENS = 64, 128
 
 
-def vote_statistics(votes: np.ndarray) -> dict[str, Any]:
-    """From [paintings, 9] counts: the paper's Figure 4, and its biased and single-sentiment paintings."""
-    counts = dict(zip(EMOTIONS, votes.sum(0).tolist(), strict=True))
+def vote_statistics(votes: np.ndarray, emotions: EmotionSet = ARTEMIS_EMOTIONS) -> dict[str, Any]:
+    """From [paintings, emotions] counts: the paper's Figure 4, and its biased and single-sentiment paintings."""
+    counts = dict(zip(emotions, votes.sum(0).tolist(), strict=True))
     total = sum(counts.values())
-    scores, sides = np.array([emotional_score(row) for row in votes.tolist()]), _single_sentiment(votes)
+    scores, sides = np.array([emotions.score(row) for row in votes.tolist()]), _single_sentiment(votes, emotions)
     return {
         "rows": total,
         "paintings": len(votes),
         "emotion_counts": counts,
         "emotions": {name: count / total for name, count in counts.items()},
         "sentiments": {
-            side: sum(count for name, count in counts.items() if sentiment_of(name) == side) / total
+            side: sum(count for name, count in counts.items() if emotions.sentiment(name) == side) / total
             for side in SENTIMENTS
         },
         "biased_paintings": _both(scores > BIAS_THRESHOLD, scores < -BIAS_THRESHOLD),
@@ -45,18 +45,20 @@ def vote_statistics(votes: np.ndarray) -> dict[str, Any]:
     }
 
 
-def neighbourhood_statistics(votes: np.ndarray, vectors: np.ndarray) -> dict[str, Any]:
+def neighbourhood_statistics(
+    votes: np.ndarray, vectors: np.ndarray, emotions: EmotionSet = ARTEMIS_EMOTIONS
+) -> dict[str, Any]:
     """Each figure is there only for the K that the set has enough paintings for.
 
     `same_sentiment` is, over single-sentiment paintings, the share of their K nearest that have that same single
-    sentiment, and `chance` is what randomly drawn neighbours would give. `entropy` is that of the nine emotions in the
-    pooled votes of a painting's K nearest, over ln 9, averaged over all paintings.
+    sentiment, and `chance` is what randomly drawn neighbours would give. `entropy` is that of the emotions in the
+    pooled votes of a painting's K nearest, over its maximum, averaged over all paintings.
     """
     rows = Search(vectors).around(np.arange(len(votes)), min(ENTROPY_K, len(votes) - 1)).rows
-    sides = _single_sentiment(votes)
+    sides = _single_sentiment(votes, emotions)
     same = (sides[rows] == sides[:, None])[sides != 0]
     peers = np.array([(sides == side).sum() for side in (1, -1)])
-    pooled = entropy(votes[rows].sum(1), axis=1, base=len(EMOTIONS)) if rows.shape[1] == ENTROPY_K else None
+    pooled = entropy(votes[rows].sum(1), axis=1, base=max(2, len(emotions))) if rows.shape[1] == ENTROPY_K else None
     return {
         "same_sentiment": {str(k): float(same[:, :k].mean()) for k in SHARE_KS if k <= rows.shape[1] and len(same)},
         "chance": float(peers @ (peers - 1) / peers.sum() / (len(votes) - 1)) if same.size else None,
@@ -64,9 +66,9 @@ def neighbourhood_statistics(votes: np.ndarray, vectors: np.ndarray) -> dict[str
     }
 
 
-def _single_sentiment(votes: np.ndarray) -> np.ndarray:
+def _single_sentiment(votes: np.ndarray, emotions: EmotionSet) -> np.ndarray:
     """1 or -1 for a painting with votes on one side only; "something else" is on neither."""
-    positive, negative = (votes[:, [EMOTIONS.index(name) for name in side]].any(1) for side in (POSITIVE, NEGATIVE))
+    positive, negative = (votes[:, np.array(emotions.sentiments) == side].any(1) for side in ("positive", "negative"))
     return positive.astype(int) - negative
 
 

@@ -1,33 +1,35 @@
 """The charts of a bias analysis, after the paper's Figures 4 and 5."""
 
 from collections.abc import Callable, Mapping
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from artemis_hf.evaluation.charts import COLOURS, as_svg, drawing, grouped_bars, tidy
-from artemis_hf.evaluation.pages import embedded
+from artemis_hf.evaluation.charts import COLOURS, grouped_bars, publish, tidy
 
+PDFS = ("distribution.pdf", "neighbours.pdf", "histogram.pdf", "correlation.pdf")
 Subsets = Mapping[str, Mapping[str, Any]]
 
 
-def analysis_charts(summary: Mapping[str, Any]) -> dict[str, str]:
-    """Those that the analysis has figures for, as data URLs."""
+def analysis_charts(summary: Mapping[str, Any], folder: Path) -> dict[str, str]:
+    """Those that the analysis has figures for, as data URLs. Each is also written into `folder` as a PDF."""
     painters: dict[str, Callable[[Subsets], Figure]] = {"distribution": _distribution}
     if any(row.get("neighbourhoods", {}).get("same_sentiment") for row in summary["subsets"].values()):
         painters["neighbours"] = _neighbours
     if "goemotions" in summary["models"]:
         painters |= {"histogram": _histogram, "correlation": _correlation}
-    charts = {}
-    with drawing():
-        for name, paint in painters.items():
-            figure = paint(summary["subsets"])
-            if summary["synthetic"]:
-                figure.supxlabel("Synthetic gallery")
-            charts[name] = embedded(as_svg(figure), "image/svg+xml")
-    return charts
+
+    def labelled(name: str) -> Figure:
+        figure = painters[name](summary["subsets"])
+        if summary["synthetic"]:
+            figure.supxlabel("Synthetic gallery")
+        return figure
+
+    return {name: publish(partial(labelled, name), folder / f"{name}.pdf") for name in painters}
 
 
 def _distribution(subsets: Subsets) -> Figure:
@@ -63,9 +65,9 @@ def _histogram(subsets: Subsets) -> Figure:
 
 
 def _correlation(subsets: Subsets) -> Figure:
-    figure = Figure(figsize=(10.5, 4.9 * len(subsets) // 2), layout="constrained")
-    grid = figure.subplots(len(subsets) // 2, 2, squeeze=False)  # a dataset has two subsets or four
-    for (name, row), axes in zip(subsets.items(), grid.flat, strict=True):
+    figure = Figure(figsize=(10.5, 4.9 * (lines := (len(subsets) + 1) // 2)), layout="constrained")
+    grid = figure.subplots(lines, 2, squeeze=False)
+    for (name, row), axes in zip(subsets.items(), grid.flat, strict=False):
         labels, values = list(row["goemotions"]["histogram"]), np.array(row["goemotions"]["correlation"], dtype=float)
         picture = axes.imshow(values, vmin=-1, vmax=1, cmap="RdBu_r", interpolation="none")
         axes.set_xticks(range(len(labels)), labels, rotation=90, fontsize=7)

@@ -22,7 +22,7 @@ from transformers import ViTImageProcessor
 from artemis_hf.captioning.classifier import ImageClassifier
 from artemis_hf.contrast.sources import read_source
 from artemis_hf.data.image_store import IMAGE_FOLDER, STORED_NAME, carry_over, is_stored_name, plain_jpeg
-from artemis_hf.emotions import typical_emotion
+from artemis_hf.emotions import ARTEMIS_EMOTIONS, Emotions, EmotionSet
 from artemis_hf.errors import InputError, one_line
 from artemis_hf.features.devices import fast_dtype, process_state
 from artemis_hf.features.encoders import load_encoder
@@ -36,7 +36,7 @@ logger = logging.getLogger(__name__)
 
 MANIFEST, _PAINTINGS, _ENCODER = "artemis-index.json", "paintings.parquet", "encoder.safetensors"
 _VECTORS, _SKETCHES = "vectors.npy", "sketches.npy"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # only an index of other emotions than ArtEmis's needs it
 OUR_FILES = (MANIFEST, _VECTORS, _SKETCHES, _PAINTINGS, _ENCODER, IMAGE_FOLDER)
 DUPLICATE_SIMILARITY = 0.97
 _EXACT_COPY = {torch.float32: 1 - 1e-5, torch.bfloat16: 1 - 1e-3}  # rounding must not let one through
@@ -48,6 +48,7 @@ class Index:
     Attributes:
         paintings: One row for each vector: `painting_id`, `art_style`, `painting`, `file_name`, `image_sha256`,
             `score` and `emotion`, and where people gave the labels, `emotion_counts` and an `explanation`.
+        emotions: The set that the labels are from.
         scores: The `score` column.
         predicted_by: The classifier behind the scores and emotions, or `None` if they are people's.
         synthetic: Whether the paintings are the synthetic gallery's.
@@ -72,6 +73,7 @@ class Index:
                 raise ValueError("It names an image outside its folder.")
             self.scores: np.ndarray = self.paintings["score"].to_numpy()
             self.predicted_by: str | None = manifest["predicted_by"]
+            self.emotions: EmotionSet = EmotionSet.of(manifest.get("emotions"))
             self.synthetic: bool = manifest["synthetic"]
             self.search = Search(vectors, manifest["distance"], manifest["duplicate_similarity"], sketches)
             self._dtype = torch.float32 if manifest["float32"] else fast_dtype(torch.device("cpu"))
@@ -125,14 +127,15 @@ def build_index(
     split: str | None = None,
     limit: int | None = None,
     classifier: str | Path | None = None,
+    emotions: Emotions | None = None,
     duplicate_similarity: float = DUPLICATE_SIMILARITY,
     float32: bool = False,
 ) -> Index:
     """Index a prepared dataset, a folder of images, or the first `limit` images of any `datasets` dataset.
 
     `encoder` is `default` (SigLIP2 by cosine), `paper` (VGG16's fc7 by Euclidean distance), or a vision model's name.
-    Images without labels get those of `classifier`, by default as in `ImageClassifier.load`. The encoder runs in
-    bf16 where the hardware has it, as in training, unless `float32` is set.
+    Images without labels get those of `classifier`, by default as in `ImageClassifier.load`, from its own set or from
+    `emotions`. The encoder runs in bf16 where the hardware has it, as in training, unless `float32` is set.
     """
     out = Path(out).expanduser()
     require_own_folder(out, MANIFEST, "an index")
@@ -150,10 +153,11 @@ def build_index(
 
     with atomic_folder(out, OUR_FILES) as draft:
         found = read_source(source, draft, subset, split, limit)
-        if found.labelled and classifier is not None:
-            raise InputError(f"{source} has labels, so it needs no classifier. Leave --classifier out.")
+        if found.emotions and (classifier or emotions):
+            raise InputError(f"{source} has labels, so it needs no classifier. Leave --classifier and --emotions out.")
         loaded = load_encoder(**recipe.encoder.loading)
-        judge = None if found.labelled else ImageClassifier.load(classifier)
+        judge = None if found.emotions else ImageClassifier.load(classifier, emotions=emotions)
+        known = judge.emotions if judge else EmotionSet.of(found.emotions)
         images = listed_images(found.paintings, draft)
         paintings = found.paintings if judge is None else _with_predictions(found.paintings, images, judge, dtype)
         pq.write_table(paintings, draft / _PAINTINGS)
@@ -161,7 +165,8 @@ def build_index(
         np.save(draft / _SKETCHES, sketch_stored([image.path for image in images]))
         save_model(loaded.module, str(draft / _ENCODER))
         manifest = {
-            "format_version": FORMAT_VERSION,
+            "format_version": 1 if known == ARTEMIS_EMOTIONS else FORMAT_VERSION,
+            "emotions": known.as_dict(),
             "distance": recipe.config["distance"],
             "duplicate_similarity": min(duplicate_similarity, _EXACT_COPY[dtype]),
             "float32": dtype == torch.float32,
@@ -181,5 +186,5 @@ def _with_predictions(
     logger.info(f"The images have no labels, so {judge.name} predicts them.")
     probabilities = judge.predict_stored(images, dtype)
     scores = judge.scores(probabilities).tolist()
-    emotions = [typical_emotion(*pair) for pair in zip(probabilities.tolist(), scores, strict=True)]
+    emotions = [judge.emotions.typical(*pair) for pair in zip(probabilities.tolist(), scores, strict=True)]
     return paintings.append_column("score", pa.array(scores)).append_column("emotion", pa.array(emotions))

@@ -4,13 +4,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
 
 from artemis_hf.captioning.classifier import ImageClassifier
 from artemis_hf.contrast.index import Index
 from artemis_hf.data.images import Picture, as_rgb
-from artemis_hf.data.names import Name, match_key, readable
-from artemis_hf.emotions import BIAS_THRESHOLD, OPPOSITE, leaning, require_threshold, typical_emotion
+from artemis_hf.data.matching import Matcher
+from artemis_hf.data.names import Name
+from artemis_hf.emotions import BIAS_THRESHOLD, OPPOSITE, leaning, require_threshold
 from artemis_hf.errors import InputError
 from artemis_hf.features.search import Search, sketch
 
@@ -75,11 +75,11 @@ def find_opposites(
         score = emotion = judge = None
     elif row is None:
         if not isinstance(classifier, ImageClassifier):
-            classifier = ImageClassifier.load(classifier)
+            classifier = ImageClassifier.load(classifier, emotions=None if classifier else index.emotions)
         same_encoder = classifier.encoder_fingerprint == index.encoder_fingerprint
         probabilities = classifier.predict_vector(vector) if same_encoder else classifier.predict(image)
         score, judge = float(classifier.scores(probabilities)[0]), classifier.name
-        emotion = typical_emotion(probabilities[0].tolist(), score)
+        emotion = classifier.emotions.typical(probabilities[0].tolist(), score)
     sentiment = sentiment or leaning(score or 0, 0 if judge else threshold)
 
     results, message = [], None
@@ -106,25 +106,20 @@ def find_opposites(
 
 
 def _find_row(index: Index, query: Picture) -> int | None:
-    if isinstance(query, Image.Image):
+    if not isinstance(query, str | Path):
         return None
     if Path(query).is_file():
         return index.row_of(Path(query))
-    ids, wanted = index.paintings["painting_id"].to_pylist(), readable(str(query))
-    if wanted in ids:
-        return ids.index(wanted)
-    key = match_key(wanted)
-    names = zip(ids, index.paintings["painting"].to_pylist(), strict=True)
-    rows = [
-        row
-        for row, (id_, name) in enumerate(names)
-        if key in (match_key(id_), match_key(name), match_key(Name("", id_).without_extension().id))
-    ]
-    if len(rows) > 1:
-        raise InputError(f"Both {ids[rows[0]]} and {ids[rows[1]]} fit {wanted!r}. Give the whole id.")
-    if not rows:
-        raise InputError(f"{wanted} is neither an image file nor a painting of {index.folder}, such as {ids[0]}.")
-    return rows[0]
+    ids, name = index.paintings["painting_id"].to_pylist(), Name.of("", str(query))
+    if name.id in ids:
+        return ids.index(name.id)
+    matches = Matcher(ids).match([name])
+    if name not in matches.found:
+        raise InputError(
+            f"{name.id} is neither an image file nor one painting of {index.folder}, such as {ids[0]}. "
+            f"{matches.problems[name]}"
+        )
+    return ids.index(matches.found[name])
 
 
 def _match(index: Index, row: int, similarity: float) -> Match:

@@ -18,7 +18,7 @@ from artemis_hf.data.contents import count_votes
 from artemis_hf.data.image_store import PICTURE_COLUMNS, share_images, store_folder, store_named, users_files
 from artemis_hf.data.images import EXTENSIONS
 from artemis_hf.data.prepared import MANIFEST
-from artemis_hf.emotions import EMOTIONS, emotional_score, typical_emotion
+from artemis_hf.emotions import EmotionSet
 from artemis_hf.errors import InputError, one_line
 
 logger = logging.getLogger(__name__)
@@ -29,10 +29,10 @@ _DATASET_FILES = (".parquet", ".arrow", ".tar")
 
 @dataclass(frozen=True)
 class Source:
-    """`paintings` has the `PICTURE_COLUMNS`, and if it is `labelled`, also the index's labels."""
+    """`paintings` has the `PICTURE_COLUMNS`, and if people gave labels from some `emotions`, also those."""
 
     paintings: pa.Table
-    labelled: bool = False
+    emotions: EmotionSet | None = None
     synthetic: bool = False
 
 
@@ -65,22 +65,22 @@ def _holds_packed_images(folder: Path) -> bool:
 
 def _prepared(dataset: PreparedDataset, store: Path, subset: str, split: str | None, limit: int | None) -> Source:
     rows = pa.concat_tables(dataset.rows(subset, each) for each in ([split] if split else dataset.splits(subset)))
-    names, votes = count_votes(rows)
+    names, votes = count_votes(rows, known := dataset.emotions)
     kept = sorted(seeded_order(names)[:limit])  # they are sorted by style, so the first ones would all be alike
     names, votes = [names[row] for row in kept], votes[kept]
     paintings = dataset.paintings().select(PICTURE_COLUMNS)
     paintings = paintings.take(pc.index_in(pa.array(names), paintings["painting_id"]))
     share_images(paintings["file_name"].to_pylist(), dataset.folder, store)
 
-    scores = [emotional_score(counts) for counts in votes.tolist()]
-    emotions = [typical_emotion(*pair) for pair in zip(votes.tolist(), scores, strict=True)]
+    scores = [known.score(counts) for counts in votes.tolist()]
+    emotions = [known.typical(*pair) for pair in zip(votes.tolist(), scores, strict=True)]
     columns = (rows[name].to_pylist() for name in ("painting_id", "emotion", "utterance"))
-    said = {(name, EMOTIONS[emotion]): text for name, emotion, text in zip(*columns, strict=True)}
+    said = {(name, known.names[emotion]): text for name, emotion, text in zip(*columns, strict=True)}
     explanations = [said[pair] for pair in zip(names, emotions, strict=True)]
     labels = {"score": scores, "emotion": emotions, "emotion_counts": votes.tolist(), "explanation": explanations}
     for name, values in labels.items():
         paintings = paintings.append_column(name, pa.array(values))
-    return Source(paintings, labelled=True, synthetic=dataset.synthetic)
+    return Source(paintings, known, dataset.synthetic)
 
 
 def _stream(name: str, subset: str | None, split: str | None, limit: int, into: Path) -> Iterator[tuple[str, Path]]:

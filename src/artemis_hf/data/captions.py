@@ -33,6 +33,7 @@ _OTHERS = {
     "language": ("language", "lang"),
     "art_style": ("art_style", "style"),
     **{name: (name,) for name in ("anchor_art_style", "anchor_painting", "utterance_spelled", "split", "version")},
+    **{name: (name,) for name in ("finished", "every_emotion", "pretrained_models")},  # as `evaluate` writes them
     "reference_emotions": ("reference_emotions",),
 }
 _SAMPLED_NAMES = 2000

@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from artemis_hf.evaluation.file_scores import score_file
-    from artemis_hf.evaluation.run import evaluate
+    from artemis_hf.evaluation.run import evaluate, write_items
 
-__all__ = ["evaluate", "score_file"]
+__all__ = ["evaluate", "score_file", "write_items"]
 
 # Imported on first use: evaluating needs torch, and scoring a file should not wait for it.
-_MODULES = {"evaluate": "run", "score_file": "file_scores"}
+_MODULES = {"evaluate": "run", "score_file": "file_scores", "write_items": "run"}
 
 
 def __getattr__(name: str) -> Any:

@@ -11,38 +11,53 @@ from artemis_hf import metrics
 from artemis_hf.data import PreparedDataset
 from artemis_hf.emotions import FEELINGS
 from artemis_hf.evaluation.panel import Panel
-from artemis_hf.evaluation.protocols import PROTOCOLS, Exam, Item, build_exam
+from artemis_hf.evaluation.protocols import PROTOCOLS, Exam, Item, Key, build_exam
 from artemis_hf.evaluation.scoring import Result
+from artemis_hf.evaluation.systems import Entry
+from artemis_hf.metrics.tokenizer import Tokenizer
 
+CONTROLS = ("fixed sentence", "nine emotion sentences", "emotion sentences", "one annotator")
+_FIXED, _NINE, _EMOTIONS, _ANNOTATOR = CONTROLS
 _MAX_CANDIDATES, _MAX_ITEMS, _SHORTLIST = 50_000, 2_000, 40
 
 
-def score_controls(data: PreparedDataset, exam: Exam, panel: Panel, notes: list[str]) -> list[Result]:
-    controls = []
+def score_controls(data: PreparedDataset, exam: Exam, panel: Panel, notes: list[str]) -> list[tuple[Entry, Result]]:
+    def scored(name: str, captions: dict[Key, str], emotion_source: str, own: Exam = exam) -> tuple[Entry, Result]:
+        entry = Entry(name, name, captions)
+        probes = entry.of(own.probes) if own is exam else []
+        return entry, panel.score(name, own, entry.of(own.items), emotion_source, probes)
+
+    controls, keys = [], [item.key for item in exam.items + exam.probes]
     if {"train", "validation"} <= set(data.splits("full")):
         validation = build_exam(data, PROTOCOLS["default"], None, "validation")
-        sentence = best_fixed_sentence(data.rows("full", "train")["utterance"].to_pylist(), validation.items)
-        controls.append(panel.score("fixed sentence", exam, [sentence] * len(exam.items), "none"))
+        candidates = data.rows("full", "train")["utterance"].to_pylist()
+        sentence = best_fixed_sentence(candidates, validation.items, validation.tokenizer)
+        controls.append(scored(_FIXED, dict.fromkeys(keys, sentence), "none"))
     else:
         notes.append("There is no fixed-sentence control: it needs a train and a validation split.")
-    if "emotional_alignment" in panel.judges:  # shows how little it takes to have an emotion heard
-        sentences = [f"This makes me feel {FEELINGS[item.emotion]}." for item in exam.items]
-        controls.append(panel.score("nine emotion sentences", exam, sentences, exam.protocol.emotion_source))
-    annotator_exam, captions = exam.by_annotator()
+    if "emotional_alignment" in panel.judges and exam.english:  # shows how little it takes to have an emotion heard
+        sentences = {key: f"This makes me feel {FEELINGS.get(key[1], key[1])}." for key in keys}
+        controls.append(
+            scored(_NINE if len(exam.emotions) == 9 else _EMOTIONS, sentences, exam.protocol.emotion_source)
+        )
+    own, captions = exam.by_annotator()
     if captions:
-        controls.append(panel.score("one annotator", annotator_exam, captions, "annotated"))
+        said = {item.key: caption for item, caption in zip(own.items, captions, strict=True)}
+        controls.append(scored(_ANNOTATOR, said, "annotated", own))
     else:
         notes.append("There is no annotator control: it needs paintings with several captions.")
     return controls
 
 
-def best_fixed_sentence(candidates: Sequence[str], items: Sequence[Item]) -> str:
+def best_fixed_sentence(candidates: Sequence[str], items: Sequence[Item], tokenizer: Tokenizer = "ptb") -> str:
     """The candidate with the highest CIDEr when given for all `items`, from a shortlist by a rough CIDEr."""
     rng = random.Random(0)
     distinct = sorted(set(candidates))
     pool = rng.sample(distinct, min(len(distinct), _MAX_CANDIDATES))
-    references = [metrics.tokenize(item.references) for item in rng.sample(items, min(len(items), _MAX_ITEMS))]
-    tokens = metrics.tokenize(pool)
+    references = [
+        metrics.tokenize(item.references, tokenizer) for item in rng.sample(items, min(len(items), _MAX_ITEMS))
+    ]
+    tokens = metrics.tokenize(pool, tokenizer)
 
     def cider(index: int) -> float:
         statistics = metrics.ngram_statistics(

@@ -1,14 +1,15 @@
-"""The metrics that need a model: specificity among look-alike paintings, and the emotion heard in a caption."""
+"""The metrics that need a model, each set up once for an exam."""
 
 import hashlib
 import logging
 import random
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 import torch
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
@@ -21,88 +22,167 @@ from artemis_hf.errors import InputError
 from artemis_hf.evaluation.protocols import Exam
 from artemis_hf.evaluation.scoring import Measurement
 from artemis_hf.features.encoders import load_encoder
-from artemis_hf.features.extraction import stored_images
+from artemis_hf.features.extraction import StoredImage, stored_images
+from artemis_hf.features.judges import ImageTextModel, TextModel
 from artemis_hf.features.search import Search, embed_images
-from artemis_hf.metrics.specificity import SENTENCE_ENCODER, load_sentence_encoder
+from artemis_hf.metrics.fluency import CALIBRATION_CAPTIONS, LANGUAGE_MODEL, FluencyProbe
+from artemis_hf.metrics.image_match import RIVALS
+from artemis_hf.metrics.specificity import MULTILINGUAL_ENCODER, SENTENCE_ENCODER, load_sentence_encoder
 
 logger = logging.getLogger(__name__)
 
 IMAGE_ENCODER = "timm/resnet18.a1_in1k"
-NEIGHBOURS = 24
 _MAX_JUDGE_CAPTIONS = 50_000
 
 
-@dataclass(frozen=True)
-class SpecificityJudge:
+class Judge(ABC):
+    """`name` goes into the signature, and `source` is the pretrained model that gives the verdicts, if one does."""
+
+    name: str
+    source: str | None = None
+
+    @abstractmethod
+    def __call__(self, exam: Exam, captions: Sequence[str]) -> Measurement | None:
+        """None if the exam has no item that this judge can score."""
+
+
+class SpecificityJudge(Judge):
     """Each painting's first caption is left out of its references, since it is the annotator control's."""
 
-    references: dict[Any, Sequence[str]]
-    neighbours: dict[Any, Sequence[str]]
-    sentence_encoder: Any
-
-    @classmethod
-    def of(cls, dataset: PreparedDataset, exam: Exam) -> "SpecificityJudge":
-        references: dict[Any, Sequence[str]] = {
+    def __init__(self, data: PreparedDataset, exam: Exam, model: str | None = None) -> None:
+        self.references: dict[Any, Sequence[str]] = {
             painting: notes.raw[1:] for painting, notes in exam.annotations.items() if len(notes.raw) > 1
         }
-        if len(references) < 2:
+        if len(paintings := list(self.references)) < 2:
             raise InputError("Specificity needs two or more paintings that have two or more captions each.")
-        sentence_encoder = load_sentence_encoder(SENTENCE_ENCODER)
-        stored = stored_images(dataset)
-        images = [stored[painting] for painting in references]
+        self.source = model or (SENTENCE_ENCODER if exam.english else MULTILINGUAL_ENCODER)
+        self.encoder = load_sentence_encoder(self.source)
+        stored, rivals = stored_images(data), min(RIVALS, len(paintings) - 1)
+        images = [stored[painting] for painting in paintings]
         vectors = embed_images(load_encoder(IMAGE_ENCODER, grid_size=0), images, torch.float32)
-        paintings = list(references)
-        nearest = Search(vectors).around(np.arange(len(images)), min(NEIGHBOURS, len(images) - 1)).rows.tolist()
-        neighbours: Any = {
+        nearest = Search(vectors).around(np.arange(len(images)), rivals).rows.tolist()
+        self.neighbours = {
             name: [paintings[other] for other in row] for name, row in zip(paintings, nearest, strict=True)
         }
-        return cls(references, neighbours, sentence_encoder)
+        self.name = f"{_model_name(self.source).rpartition('/')[2]}+{Path(IMAGE_ENCODER).name}@{rivals}"
 
-    @property
-    def name(self) -> str:
-        rivals = len(next(iter(self.neighbours.values())))
-        return f"{Path(SENTENCE_ENCODER).name}+{Path(IMAGE_ENCODER).name}@{rivals}"
-
-    def __call__(self, exam: Exam, captions: Sequence[str]) -> Measurement:
-        pairs = [(item.painting, text) for item, text in zip(exam.items, captions, strict=True)]
-        paintings, texts = zip(*(pair for pair in pairs if pair[0] in self.references), strict=True)
+    def __call__(self, exam: Exam, captions: Sequence[str]) -> Measurement | None:
+        pairs = [pair for pair in zip(exam.items, captions, strict=True) if pair[0].painting in self.references]
+        items, texts = zip(*pairs, strict=True)
+        paintings = [item.painting for item in items]
         statistics = metrics.specificity_statistics(
-            texts, paintings, self.references, self.neighbours, model=self.sentence_encoder
+            texts, paintings, self.references, self.neighbours, model=self.encoder
         )
-        return Measurement(statistics, paintings)
+        return Measurement(statistics, items)
 
 
-@dataclass(frozen=True)
-class EmotionJudge:
-    name: str
-    classifier: Any
+class EmotionJudge(Judge):
+    """The named text classifier, else this dataset's `runs/text-emotion`, else a TF-IDF logistic regression."""
 
-    @classmethod
-    def of(cls, dataset: PreparedDataset, classifier: str | None) -> "EmotionJudge":
-        """The named text classifier, else this dataset's `runs/text-emotion`, else a TF-IDF logistic regression."""
-        classifier = classifier or trained_classifier("text-emotion", dataset)
-        if classifier is not None:
-            judge = cls(_model_name(classifier), classifier)
-            metrics.alignment_statistics(["A trial, to fail early."], ["awe"], classifier=classifier)
-            return judge
-        logger.info("Emotions are judged by TF-IDF. `artemis-hf train-classifier text-emotion` makes a better judge.")
-        table = dataset.rows("full", "train")
-        table = table.take(sorted(random.Random(0).sample(range(len(table)), min(len(table), _MAX_JUDGE_CAPTIONS))))
-        model = make_pipeline(TfidfVectorizer(sublinear_tf=True), LogisticRegression(C=2, max_iter=300, tol=1e-3))
-        try:
-            model.fit(table["utterance"].to_pylist(), table["emotion"].to_numpy())
-        except ValueError as error:
-            raise InputError("The training captions have too few words or emotions to fit a judge.") from error
-        return cls(f"tfidf-logistic@{dataset.fingerprint[:8]}", model.predict)
+    def __init__(self, data: PreparedDataset, exam: Exam, classifier: str | None = None) -> None:
+        self.source = classifier or trained_classifier("text-emotion", data)
+        self.classifier: Any = self.source or _tfidf_classifier(data, exam)
+        self.name = _model_name(self.source) if self.source else f"tfidf-logistic@{data.fingerprint[:8]}"
+        metrics.alignment_statistics(
+            ["A trial, to fail early."], [0], classifier=self.classifier, emotion_set=exam.emotions
+        )
 
     def __call__(self, exam: Exam, captions: Sequence[str]) -> Measurement:
         emotions = [item.emotion for item in exam.items]
         # v1's majority rule is about one caption for each painting.
         votes = [exam.annotations[item.painting].emotions for item in exam.items]
         statistics = metrics.alignment_statistics(
-            captions, emotions, votes if exam.protocol.item == "painting" else None, classifier=self.classifier
+            captions,
+            emotions,
+            votes if exam.protocol.item == "painting" else None,
+            classifier=self.classifier,
+            emotion_set=exam.emotions,
         )
-        return Measurement(statistics, [item.painting for item in exam.items])
+        return Measurement(statistics, exam.items)
+
+
+class EmotionControlJudge(Judge):
+    """It is given the captions of the exam's `probes`."""
+
+    def __init__(self, exam: Exam, listener: EmotionJudge) -> None:
+        self.classifier, self.source = listener.classifier, listener.source
+        self.name = f"{listener.name}@{len(exam.probes) // len(exam.emotions)}x{len(exam.emotions)}"
+
+    def __call__(self, exam: Exam, captions: Sequence[str]) -> Measurement | None:
+        if not captions:
+            return None
+        paintings, emotions = zip(*(item.key for item in exam.probes), strict=True)
+        statistics = metrics.emotion_control_statistics(
+            captions, emotions, paintings, classifier=self.classifier, emotion_set=exam.emotions
+        )
+        return Measurement(statistics, exam.probes)
+
+
+class FluencyJudge(Judge):
+    """Calibrated on annotators' captions of the training split."""
+
+    def __init__(self, data: PreparedDataset, exam: Exam, model: str | None = None) -> None:
+        if model is None and not exam.english:
+            raise InputError(
+                "Its judge reads only English. Name another, such as --judge fluency=FacebookAI/xlm-roberta-base."
+            )
+        self.source = model or LANGUAGE_MODEL
+        captions = _training_rows(data, CALIBRATION_CAPTIONS)["utterance"].to_pylist()
+        reader = TextModel(self.source)
+        self.probe, self.name = FluencyProbe(reader, captions), f"{reader.name}@{data.fingerprint[:8]}"
+
+    def __call__(self, exam: Exam, captions: Sequence[str]) -> Measurement:
+        return Measurement(self.probe.statistics(captions), exam.items)
+
+
+class ImageMatchJudge(Judge):
+    def __init__(self, data: PreparedDataset, exam: Exam, model: ImageTextModel) -> None:
+        stored = stored_images(data)
+        self.images = {painting: stored[painting] for painting in exam.annotations}
+        if (different := len({image.sha256 for image in self.images.values()})) < 2:
+            raise InputError("It needs two or more paintings.")
+        self.model, self.source, self.name = model, model.source, f"{model.name}@{min(RIVALS + 1, different)}"
+
+    def __call__(self, exam: Exam, captions: Sequence[str]) -> Measurement:
+        images, others = [self.images[item.painting] for item in exam.items], list(self.images.values())
+        return Measurement(metrics.image_match_statistics(captions, images, others, model=self.model), exam.items)
+
+
+class PairJudge(Judge):
+    """An item counts once for each anchor against which people gave its painting its emotion."""
+
+    def __init__(self, data: PreparedDataset, exam: Exam, model: ImageTextModel) -> None:
+        self.images = stored_images(data)
+        self.anchors = {}
+        for file in {file for files in exam.anchors.values() for file in files}:  # an anchor need not be annotated
+            path = data.folder / file
+            self.anchors[file] = StoredImage(file, path, hashlib.sha256(path.read_bytes()).hexdigest())
+        self.model, self.source, self.name = model, model.source, model.name
+
+    def __call__(self, exam: Exam, captions: Sequence[str]) -> Measurement | None:
+        pairs = zip(exam.items, captions, strict=True)
+        if not (rows := [(item, text, anchor) for item, text in pairs for anchor in exam.anchors.get(item.key, ())]):
+            return None
+        items, texts, files = zip(*rows, strict=True)
+        images, anchors = [self.images[item.painting] for item in items], [self.anchors[file] for file in files]
+        return Measurement(metrics.pair_statistics(texts, images, anchors, model=self.model), items)
+
+
+def _training_rows(data: PreparedDataset, most: int) -> pa.Table:
+    table = data.rows("full", "train")
+    return table.take(sorted(random.Random(0).sample(range(len(table)), min(len(table), most))))
+
+
+def _tfidf_classifier(data: PreparedDataset, exam: Exam) -> Any:
+    logger.info("Emotions are judged by TF-IDF. `artemis-hf train-classifier text-emotion` makes a better judge.")
+    table = _training_rows(data, _MAX_JUDGE_CAPTIONS)
+    # Runs of characters need no knowledge of where a language's words end.
+    units = {} if exam.english else {"analyzer": "char_wb", "ngram_range": (1, 4), "max_features": 100_000}
+    model = make_pipeline(TfidfVectorizer(sublinear_tf=True, **units), LogisticRegression(C=2, max_iter=300, tol=1e-3))
+    try:
+        return model.fit(table["utterance"].to_pylist(), table["emotion"].to_numpy()).predict
+    except ValueError as error:
+        raise InputError("The training captions have too few words or emotions to fit a judge.") from error
 
 
 def _model_name(source: str) -> str:

@@ -1,64 +1,141 @@
-"""The metrics of one evaluation, set up once and applied alike to every speaker and control."""
+"""The metrics of one evaluation, set up once and applied alike to every system and control."""
 
 import warnings
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache
+from pathlib import PurePath
 
 from artemis_hf import metrics
 from artemis_hf.data import PreparedDataset
 from artemis_hf.errors import InputError
-from artemis_hf.evaluation.judges import EmotionJudge, SpecificityJudge
+from artemis_hf.evaluation import judges
 from artemis_hf.evaluation.metric_names import choose_metrics
 from artemis_hf.evaluation.protocols import Exam
-from artemis_hf.evaluation.scoring import Result, ngram_measurement, per_emotion
+from artemis_hf.evaluation.scoring import Result, by_emotion, ngram_measurement, per_emotion
+from artemis_hf.features.judges import ImageTextModel
+from artemis_hf.metrics.image_match import IMAGE_TEXT_MODEL
 
-METRICS = (*metrics.NGRAM_METRICS, "diversity", "specificity", "emotional_alignment")
+# Each metric that needs a model, and the role of that model. Two metrics can share one.
+_ROLES = {
+    "specificity": "specificity",
+    "emotional_alignment": "classifier",
+    "emotion_control": "classifier",
+    "fluency": "fluency",
+    "image_match": "image_match",
+    "pair_accuracy": "image_match",
+}
+_NAMEABLE = ("fluency", "image_match", "specificity")
+_IN_JUDGE_FIELD = ("specificity", "emotional_alignment")  # of the signature; each other judge has its own field
+METRICS = (*metrics.NGRAM_METRICS, "diversity", *_ROLES)
 
 
 class Panel:
-    """With no `names`, every metric that can run here does, and `notes` says why any other did not."""
+    """With no `names`, every metric that can run here does, and `notes` says why any other did not.
+
+    `models` names other judges than the default ones. A metric whose judge is `None` there is left out.
+    """
 
     def __init__(
-        self, dataset: PreparedDataset, exam: Exam, names: Sequence[str] | None, classifier: str | None = None
+        self,
+        data: PreparedDataset,
+        exam: Exam,
+        names: Sequence[str] | None,
+        classifier: str | None = None,
+        models: Mapping[str, str | None] | None = None,
     ) -> None:
-        self.names, self.notes = choose_metrics(names, METRICS)
-        self.judges: dict[str, Any] = {}
-        builders: dict[str, Callable[[], Any]] = {
-            "specificity": lambda: SpecificityJudge.of(dataset, exam),
-            "emotional_alignment": lambda: EmotionJudge.of(dataset, classifier),
-        }
-        for name in (name for name in builders if name in self.names):
+        if unknown := set(models or ()) - set(_NAMEABLE):
+            raise InputError(f"There is no judge of {min(unknown)!r} to name. Choose from: {', '.join(_NAMEABLE)}.")
+        named = {role: model and str(model) for role, model in (models or {}).items()}
+        named |= {"classifier": classifier} if classifier else {}
+        self.names, self.notes = choose_metrics(names, METRICS, exam.english)
+        self.judges: dict[str, judges.Judge] = {}
+        for name, build in _builders(data, exam, named).items():
+            role = _ROLES[name]
+            if name not in self.names or (role in named and named[role] is None):
+                continue
+            if name == "pair_accuracy" and not exam.anchors:
+                self.notes.append(f"{name} is left out. These paintings have no contrastive rows with an anchor.")
+                continue
             try:
-                self.judges[name] = builders[name]()
+                self.judges[name] = build()
             except InputError as error:
-                if names is not None or (classifier is not None and name == "emotional_alignment"):
+                if names is not None or role in named:
                     raise
                 self.notes.append(f"{name} is left out. {error}")
         self.training_captions = None
-        if "diversity" in self.names and "train" in dataset.splits("full"):
-            self.training_captions = dataset.rows("full", "train")["utterance"].to_pylist()
-        self.data = ("synthetic-" if dataset.synthetic else "") + dataset.fingerprint[:8]
+        if "diversity" in self.names and "train" in data.splits("full"):
+            self.training_captions = data.rows("full", "train")["utterance"].to_pylist()
+        self.data = ("synthetic-" if data.synthetic else "") + data.fingerprint[:8]
 
-    def score(self, name: str, exam: Exam, captions: list[str], emotion_source: str) -> Result:
-        result = Result(name, exam, captions, self._signature(exam, emotion_source), [])
-        if ngram_names := [name for name in self.names if name in metrics.NGRAM_METRICS]:
-            with warnings.catch_warnings(record=True, category=metrics.DegenerateCiderWarning, action="always") as seen:
-                result.measurements.append(ngram_measurement(exam, captions, ngram_names))
-            said = [str(item.message) for item in seen]
-            if said and exam.protocol.references == "same-emotion":
-                said = ["CIDEr is degenerate for some emotions, which have too few paintings in this split."]
-            self.notes += [note for note in dict.fromkeys(said) if note not in self.notes]
-            result.per_emotion = per_emotion(exam, captions, ngram_names)
-        result.measurements += [judge(exam, captions) for judge in self.judges.values()]
+    def score(
+        self,
+        name: str,
+        exam: Exam,
+        captions: list[str],
+        emotion_source: str,
+        probes: Sequence[str] = (),
+        built_on: Sequence[str] = (),
+    ) -> Result:
+        """`probes` are the captions of the exam's probes, and `built_on` the pretrained models in the system."""
+        result = Result(name, exam, captions, self._signature(exam, emotion_source))
+        if ngram_names := [each for each in self.names if each in metrics.NGRAM_METRICS]:
+            self._count_ngrams(result, ngram_names)
+        for metric, judge in self.judges.items():
+            if (measurement := judge(exam, probes if metric == "emotion_control" else captions)) is None:
+                continue
+            result.measurements[metric] = measurement
+            if judge.source and _short(judge.source) in map(_short, built_on):
+                result.not_counted.append(metric)
+        for source in dict.fromkeys(self.judges[metric].source or "" for metric in result.not_counted):
+            shared = " and ".join(metric for metric in result.not_counted if self.judges[metric].source == source)
+            self.notes.append(
+                f"{name} is built on {_short(source)}, which judges {shared}: that does not count for it."
+            )
         if "diversity" in self.names:
-            result.diversity = metrics.diversity(captions, self.training_captions)
+            result.diversity = metrics.diversity(captions, self.training_captions, tokenizer=exam.word_tokenizer)
+            if not exam.english:
+                del result.diversity["similes"]
         return result
 
+    def _count_ngrams(self, result: Result, names: list[str]) -> None:
+        exam = result.exam
+        with warnings.catch_warnings(record=True, category=metrics.DegenerateCiderWarning, action="always") as seen:
+            result.measurements["ngrams"] = ngram_measurement(exam, result.captions, names)
+            said = [str(each.message) for each in seen if each.category is metrics.DegenerateCiderWarning]
+            # Small emotions get no note: the report has their counts and intervals.
+            result.per_emotion = per_emotion(exam, by_emotion(exam, result.captions, names))
+        if said and exam.protocol.references == "same-emotion":
+            said = ["CIDEr is degenerate for some emotions, which have too few paintings in this split."]
+        self.notes += [note for note in dict.fromkeys(said) if note not in self.notes]
+
     def _signature(self, exam: Exam, emotion_source: str) -> str:
+        names = {metric: judge.name for metric, judge in self.judges.items()}
         return metrics.signature(
             protocol=f"{exam.protocol.name}-approximate" if exam.approximate else exam.protocol.name,
             data=f"{self.data}/{exam.name}",
-            tokenizer=exam.protocol.tokenizer,
+            tokenizer=exam.tokenizer,
+            **({"language": exam.language} if exam.language else {}),
             emotion=emotion_source,
-            judge=",".join(judge.name for judge in self.judges.values()) or "none",
+            judge=",".join(name for metric, name in names.items() if metric in _IN_JUDGE_FIELD) or "none",
+            **{metric: name for metric, name in names.items() if metric not in _IN_JUDGE_FIELD},
         )
+
+
+def _builders(
+    data: PreparedDataset, exam: Exam, named: Mapping[str, str | None]
+) -> dict[str, Callable[[], judges.Judge]]:
+    listener = cache(lambda: judges.EmotionJudge(data, exam, named.get("classifier")))
+    image_text = cache(lambda: ImageTextModel(named.get("image_match") or IMAGE_TEXT_MODEL))
+    return {
+        "specificity": lambda: judges.SpecificityJudge(data, exam, named.get("specificity")),
+        "emotional_alignment": listener,
+        "emotion_control": lambda: judges.EmotionControlJudge(exam, listener()),
+        "fluency": lambda: judges.FluencyJudge(data, exam, named.get("fluency")),
+        "image_match": lambda: judges.ImageMatchJudge(data, exam, image_text()),
+        "pair_accuracy": lambda: judges.PairJudge(data, exam, image_text()),
+    }
+
+
+def _short(model: str) -> str:
+    """The same for a Hub id and for a folder that it was saved to under its name."""
+    return PurePath(model).name.lower()

@@ -3,14 +3,21 @@
 import random
 from collections import Counter
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Literal
 
 from artemis_hf.data import PreparedDataset
-from artemis_hf.emotions import EMOTIONS
+from artemis_hf.emotions import EmotionSet
 from artemis_hf.errors import InputError
+from artemis_hf.languages import is_english
+from artemis_hf.metrics.tokenizer import Tokenizer, choose_tokenizer
 from artemis_hf.models.tokenization_words import split_words
 
 _REFERENCE_SEED = 1234  # the authors'
+_PROBED_PAINTINGS = 50
+
+Key = tuple[str, str]
+"""A painting and an emotion."""
 
 
 @dataclass(frozen=True)
@@ -24,10 +31,6 @@ class Protocol:
     subset: str | None = None
     split: str = "test"
     all_captions: bool = False
-
-    @property
-    def tokenizer(self) -> Literal["ptb", "whitespace"]:
-        return "whitespace" if self.spelled else "ptb"
 
     @property
     def meteor_average(self) -> Literal["corpus", "sentence"]:
@@ -71,31 +74,60 @@ class Annotations:
 class Item:
     painting: str
     emotion: str
-    references: tuple[str, ...]
-    reference_emotions: tuple[str, ...]
+    references: tuple[str, ...] = ()
+    reference_emotions: tuple[str, ...] = ()
+
+    @property
+    def key(self) -> Key:
+        return self.painting, self.emotion
 
 
 @dataclass(frozen=True)
 class Exam:
-    """A protocol applied to a split. It is `approximate` where the protocol wants spell-checked text and has none."""
+    """A protocol applied to a split. It is `approximate` where the protocol wants spell-checked text and has none.
+
+    `anchors` has, for the items that come from contrastive rows, the files of the paintings that they were set against.
+    `notes` say what a reader of its scores must know.
+    """
 
     protocol: Protocol
     subset: str
     split: str
     items: list[Item]
     annotations: dict[str, Annotations]
+    anchors: dict[Key, list[str]]
     approximate: bool
-    name: str
-    """The subset and the split, and the size of a sample, for the signature."""
+    emotions: EmotionSet
+    language: str | None
+    english: bool
+    tokenizer: Tokenizer
+    word_tokenizer: Tokenizer
+    """For the diversity scores, on which a protocol's case and punctuation should have no effect."""
+    notes: list[str]
+    sampled: bool = False
+
+    @property
+    def name(self) -> str:
+        return f"{self.subset}/{self.split}" + (f"@{len(self.annotations)}" if self.sampled else "")
+
+    @cached_property
+    def probes(self) -> list[Item]:
+        """Every emotion of some seeded paintings, whatever people felt."""
+        drawn = random.Random(1).sample(sorted(self.annotations), min(_PROBED_PAINTINGS, len(self.annotations)))
+        return [Item(painting, emotion) for painting in sorted(drawn) for emotion in self.emotions]
 
     def sample(self, paintings: int) -> "Exam":
         """The items of a seeded choice of the paintings."""
         if paintings < 1:
             raise InputError(f"An evaluation needs at least 1 painting, not {paintings}.")
         kept = set(random.Random(0).sample(sorted(self.annotations), min(paintings, len(self.annotations))))
-        annotations = {name: notes for name, notes in self.annotations.items() if name in kept}
-        items = [item for item in self.items if item.painting in kept]
-        return replace(self, items=items, annotations=annotations, name=f"{self.name}@{len(kept)}")
+        return replace(
+            self,
+            items=[item for item in self.items if item.painting in kept],
+            annotations={name: notes for name, notes in self.annotations.items() if name in kept},
+            anchors={key: files for key, files in self.anchors.items() if key[0] in kept},
+            sampled=True,
+        )
 
     def by_annotator(self) -> tuple["Exam", list[str]]:
         """One caption of each painting, to be scored against the painting's others."""
@@ -114,20 +146,58 @@ def find_protocol(name: str) -> Protocol:
     return PROTOCOLS[name]
 
 
-def build_exam(dataset: PreparedDataset, protocol: Protocol, subset: str | None, split: str | None) -> Exam:
+def build_exam(
+    dataset: PreparedDataset, protocol: Protocol, subset: str | None, split: str | None, tokenizer: str | None = None
+) -> Exam:
     subset, split = subset or protocol.subset or dataset.default_subset, split or protocol.split
     asked, approximate = _annotations(dataset, protocol, subset, split)
     known = _annotations(dataset, protocol, "full", split)[0] if protocol.all_captions else asked
     rng, items = random.Random(_REFERENCE_SEED), []
     for painting, notes in asked.items():
-        emotions = sorted(notes.emotions, key=EMOTIONS.index)
+        emotions = sorted(notes.emotions, key=dataset.emotions.index)
         if protocol.item == "emotion":
             emotions = list(dict.fromkeys(emotions))
         elif protocol.item == "painting":
             emotions = [Counter(emotions).most_common(1)[0][0]]
         items += [_item(protocol, painting, emotion, known[painting], rng) for emotion in emotions]
     annotations = {painting: known[painting] for painting in asked}
-    return Exam(protocol, subset, split, items, annotations, approximate, f"{subset}/{split}")
+    texts = [text for notes in annotations.values() for text in notes.raw]
+    english, (words, said) = is_english(texts, dataset.language), choose_tokenizer(texts, dataset.language)
+    chosen: Tokenizer = "whitespace" if protocol.spelled and english else words
+    if tokenizer is not None:
+        chosen, said = choose_tokenizer(texts, dataset.language, tokenizer)
+    if dataset.synthetic:
+        said.insert(0, "The dataset is the synthetic gallery: these scores show that things work, not how well.")
+    if approximate:
+        said.append(
+            f"Approximate: {protocol.name} scores against spell-checked references, which this dataset lacks. "
+            "Prepare it from the authors' preprocessed CSV to have them."
+        )
+    return Exam(
+        protocol,
+        subset,
+        split,
+        items,
+        annotations,
+        anchors=_anchors(dataset, subset, split, items),
+        approximate=approximate,
+        emotions=dataset.emotions,
+        language=dataset.language,
+        english=english,
+        tokenizer=chosen,
+        word_tokenizer=words,
+        notes=said,
+    )
+
+
+def _anchors(dataset: PreparedDataset, subset: str, split: str, items: list[Item]) -> dict[Key, list[str]]:
+    table, wanted = dataset.rows(subset, split), {item.key for item in items}
+    anchors: dict[Key, list[str]] = {}
+    for row in table.select(["painting_id", "emotion", "anchor_image_file_name"]).drop_null().to_pylist():
+        key, file = (row["painting_id"], dataset.emotions.names[row["emotion"]]), row["anchor_image_file_name"]
+        if key in wanted and file not in anchors.setdefault(key, []):
+            anchors[key].append(file)
+    return anchors
 
 
 def _item(protocol: Protocol, painting: str, emotion: str, notes: Annotations, rng: random.Random) -> Item:
@@ -146,7 +216,7 @@ def _annotations(
     spellings = table["utterance_spelled"].to_pylist() if checked else [None] * len(table)
     rows: dict[str, list[tuple[str, str, str]]] = {}
     for painting, emotion, raw, spelled in zip(*columns, spellings, strict=True):
-        rows.setdefault(painting, []).append((raw, spelled or protocol.written(raw), EMOTIONS[emotion]))
+        rows.setdefault(painting, []).append((raw, spelled or protocol.written(raw), dataset.emotions.names[emotion]))
     for painting, captions in rows.items():
         # Rows come sorted by emotion, and the first caption stands for an annotator: it must be any of them.
         random.Random(painting).shuffle(captions)

@@ -1,105 +1,114 @@
 """Scores one system's captions on an exam, with intervals, and tests two systems against each other."""
 
-import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from artemis_hf import metrics
-from artemis_hf.emotions import EMOTIONS
 from artemis_hf.evaluation.protocols import Exam, Item
 from artemis_hf.metrics import Statistics
+from artemis_hf.metrics.per_emotion import summarise_emotions
 
 
 @dataclass(frozen=True)
 class Measurement:
-    """Statistics of some items, and each item's painting: the unit of resampling."""
+    """Statistics, and the item of each of their rows."""
 
     statistics: Statistics
-    paintings: Sequence[str]
+    items: Sequence[Item]
+
+    @property
+    def paintings(self) -> list[str]:
+        """The unit of resampling."""
+        return [item.painting for item in self.items]
+
+    def intervals(self) -> dict[str, list[float]]:
+        return {key: list(pair) for key, pair in metrics.bootstrap_intervals(self.statistics, self.paintings).items()}
 
 
 @dataclass
 class Result:
+    """`not_counted` are the metrics whose judge is a model that the system is built on."""
+
     name: str
     exam: Exam
     captions: list[str]
-    signature: str
-    measurements: list[Measurement]
+    signature: str = ""
+    measurements: dict[str, Measurement] = field(default_factory=dict)
     per_emotion: dict[str, Any] = field(default_factory=dict)
     diversity: dict[str, float] = field(default_factory=dict)
+    not_counted: list[str] = field(default_factory=list)
 
     def summary(self) -> dict[str, Any]:
-        scores: dict[str, float] = {}
-        intervals: dict[str, Any] = {}
-        for part in self.measurements:
-            scores |= part.statistics.scores()
-            intervals |= metrics.bootstrap_intervals(part.statistics, part.paintings)
+        parts = self.measurements.values()
         return {
             "name": self.name,
             "items": len(self.captions),
-            "scores": scores | self.diversity,
-            "intervals": {key: list(bounds) for key, bounds in intervals.items()},
+            "scores": {key: score for part in parts for key, score in part.statistics.scores().items()}
+            | self.diversity,
+            "intervals": {key: bounds for part in parts for key, bounds in part.intervals().items()},
             "per_emotion": self.per_emotion,
+            "not_counted": [key for name in self.not_counted for key in self.measurements[name].statistics.scores()],
             "signature": self.signature,
         }
 
 
 def compare(first: Result, second: Result) -> dict[str, Any]:
-    """The paired test's p-value for each metric."""
+    """The paired test's p-value for each metric that counts for both."""
     p_values: dict[str, float] = {}
-    for a, b in zip(first.measurements, second.measurements, strict=True):
-        p_values |= metrics.paired_test(a.statistics, b.statistics, a.paintings)
+    for name, ours in first.measurements.items():
+        if name in second.measurements and name not in first.not_counted + second.not_counted:
+            p_values |= metrics.paired_test(ours.statistics, second.measurements[name].statistics, ours.paintings)
     return {"first": first.name, "second": second.name, "p_values": p_values}
 
 
 def ngram_measurement(exam: Exam, captions: Sequence[str], names: Sequence[str]) -> Measurement:
-    texts = [exam.protocol.written(caption) for caption in captions]
-    if exam.protocol.references != "same-emotion":
-        statistics = _statistics(exam, texts, [item.references for item in exam.items], names)
-        return Measurement(statistics, [item.painting for item in exam.items])
-    groups = [[index for index, item in enumerate(exam.items) if item.emotion == name] for name in EMOTIONS]
-    parts = [
-        _statistics(
-            exam, [texts[index] for index in group], [_same_emotion(exam.items[index]) for index in group], names
-        )
-        for group in groups
-        if group
-    ]
-    return Measurement(_mean_of_corpora(parts), [exam.items[index].painting for group in groups for index in group])
+    if exam.protocol.references == "same-emotion":
+        return _mean_of_corpora(list(by_emotion(exam, captions, names).values()))
+    return Measurement(_statistics(exam, captions, [item.references for item in exam.items], names), exam.items)
 
 
-def per_emotion(exam: Exam, captions: Sequence[str], names: Sequence[str]) -> dict[str, Any]:
-    """The paper's breakdown, over the items that have a reference with their emotion."""
-    pairs = [pair for pair in zip(exam.items, captions, strict=True) if pair[0].emotion in pair[0].reference_emotions]
-    if not pairs:
+def by_emotion(exam: Exam, captions: Sequence[str], names: Sequence[str]) -> dict[str, Measurement]:
+    """The paper's breakdown: each emotion is a corpus, of the items that have a reference with that emotion."""
+    parts = {}
+    for emotion in exam.emotions:
+        rows = [row for row, item in enumerate(exam.items) if item.emotion == emotion in item.reference_emotions]
+        if items := [exam.items[row] for row in rows]:
+            references = [
+                metrics.same_emotion_references(
+                    item.references, item.reference_emotions, emotion, emotion_set=exam.emotions
+                )
+                for item in items
+            ]
+            parts[emotion] = Measurement(_statistics(exam, [captions[row] for row in rows], references, names), items)
+    return parts
+
+
+def per_emotion(exam: Exam, parts: Mapping[str, Measurement]) -> dict[str, Any]:
+    """As `metrics.per_emotion_scores` gives them, with `intervals` by emotion and a `mean_interval`."""
+    if not parts:
         return {}
-    with warnings.catch_warnings(action="ignore", category=metrics.DegenerateCiderWarning):  # the report has the counts
-        return metrics.per_emotion_scores(
-            [exam.protocol.written(caption) for _, caption in pairs],
-            [item.references for item, _ in pairs],
-            [item.emotion for item, _ in pairs],
-            [item.reference_emotions for item, _ in pairs],
-            names,
-            tokenizer=exam.protocol.tokenizer,
-            meteor_average=exam.protocol.meteor_average,
-        )
+    scores = {emotion: part.statistics.scores() for emotion, part in parts.items()}
+    intervals = {emotion: part.intervals() for emotion, part in parts.items()}
+    return {
+        key: summarise_emotions({name: scores.get(name, {}).get(key) for name in exam.emotions}, exam.emotions)
+        | {"intervals": {emotion: intervals[emotion][key] for emotion in parts}, "mean_interval": bounds}
+        for key, bounds in _mean_of_corpora(list(parts.values())).intervals().items()
+    }
 
 
-def _statistics(exam: Exam, texts: list[str], references: Sequence[Sequence[str]], names: Sequence[str]) -> Statistics:
-    options: Any = {"tokenizer": exam.protocol.tokenizer, "meteor_average": exam.protocol.meteor_average}
-    return metrics.ngram_statistics(texts, references, names, **options)
+def _statistics(exam: Exam, captions: Sequence[str], references: list[Any], names: Sequence[str]) -> Statistics:
+    texts, average = list(map(exam.protocol.written, captions)), exam.protocol.meteor_average
+    return metrics.ngram_statistics(texts, references, names, tokenizer=exam.tokenizer, meteor_average=average)
 
 
-def _same_emotion(item: Item) -> list[str]:
-    return metrics.same_emotion_references(item.references, item.reference_emotions, item.emotion)
-
-
-def _mean_of_corpora(parts: Sequence[Statistics]) -> Statistics:
+def _mean_of_corpora(measurements: Sequence[Measurement]) -> Measurement:
     """Statistics that score each part as a corpus and average the scores; a resample may leave a part empty."""
     from scipy.linalg import block_diag
+
+    parts = [each.statistics for each in measurements]
 
     def formula(sums: np.ndarray) -> dict[str, np.ndarray]:
         blocks = np.split(sums, len(parts), axis=1)
@@ -108,4 +117,5 @@ def _mean_of_corpora(parts: Sequence[Statistics]) -> Statistics:
             scores = [part.score_sums(block[:, 1:]) for part, block in zip(parts, blocks, strict=True)]
         return {key: np.mean([each[key] for each in scores], axis=0, where=present) for key in scores[0]}
 
-    return Statistics.of(block_diag(*(np.column_stack([np.ones(len(part)), part.values]) for part in parts)), formula)
+    values = block_diag(*(np.column_stack([np.ones(len(part)), part.values]) for part in parts))
+    return Measurement(Statistics.of(values, formula), [item for each in measurements for item in each.items])

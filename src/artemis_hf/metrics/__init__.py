@@ -2,6 +2,9 @@
 
 from artemis_hf.metrics.alignment import alignment_statistics
 from artemis_hf.metrics.cider import DegenerateCiderWarning, DocumentFrequencies
+from artemis_hf.metrics.emotion_control import emotion_control_statistics
+from artemis_hf.metrics.fluency import LANGUAGE_MODEL, fluency_statistics
+from artemis_hf.metrics.image_match import IMAGE_TEXT_MODEL, image_match_statistics, pair_statistics
 from artemis_hf.metrics.meteor import meteor_available
 from artemis_hf.metrics.modules import load, path
 from artemis_hf.metrics.per_emotion import per_emotion_scores, same_emotion_references
@@ -12,6 +15,8 @@ from artemis_hf.metrics.tokenizer import MangledTextWarning, tokenize
 from artemis_hf.metrics.variety import diversity
 
 __all__ = [
+    "IMAGE_TEXT_MODEL",
+    "LANGUAGE_MODEL",
     "NGRAM_METRICS",
     "DegenerateCiderWarning",
     "DocumentFrequencies",
@@ -20,9 +25,13 @@ __all__ = [
     "alignment_statistics",
     "bootstrap_intervals",
     "diversity",
+    "emotion_control_statistics",
+    "fluency_statistics",
+    "image_match_statistics",
     "load",
     "meteor_available",
     "ngram_statistics",
+    "pair_statistics",
     "paired_test",
     "path",
     "per_emotion_scores",

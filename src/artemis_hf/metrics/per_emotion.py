@@ -80,7 +80,7 @@ def per_emotion_scores(
             )
             for key, score in statistics.scores().items():
                 by_key.setdefault(key, dict.fromkeys(known))[emotion] = score
-    return {key: _summarise(scores, known) for key, scores in by_key.items()}
+    return {key: summarise_emotions(scores, known) for key, scores in by_key.items()}
 
 
 def _draw(index: int, references: list[str], labels: list[str], emotion: str, known: EmotionSet) -> list[str]:
@@ -96,7 +96,7 @@ def _draw(index: int, references: list[str], labels: list[str], emotion: str, kn
     return drawn
 
 
-def _summarise(scores: dict[str, float | None], known: EmotionSet) -> dict[str, Any]:
+def summarise_emotions(scores: dict[str, float | None], known: EmotionSet) -> dict[str, Any]:
     sentiments = {
         sentiment: mean_of_present(scores[name] for name in known.with_sentiment(sentiment)) for sentiment in SENTIMENTS
     }

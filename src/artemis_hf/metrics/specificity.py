@@ -14,6 +14,7 @@ from artemis_hf.metrics.validation import as_list, as_predictions, as_strings, c
 from artemis_hf.pretrained import loading
 
 SENTENCE_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
+MULTILINGUAL_ENCODER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 
 
 class SentenceEncoder(Protocol):

@@ -159,6 +159,7 @@ class Plan:
             split=scoring.split,
             protocol=scoring.protocol,
             metrics=None if scoring.protocol == "default" else choose_metrics(None, NGRAM_METRICS)[0],
+            judges={"image_match": None},  # no table has it, and it would take longer than all the rest
             paintings=most,
             out=folder,
             **self.regions,

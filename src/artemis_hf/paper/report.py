@@ -4,15 +4,17 @@ import json
 import random
 from collections import defaultdict
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from artemis_hf.captioning.records import RECORD
 from artemis_hf.contrast.analysis import RESULTS
 from artemis_hf.contrast.charts import analysis_charts
-from artemis_hf.evaluation.charts import per_emotion_chart
-from artemis_hf.evaluation.pages import embedded, render_page, thumbnail
+from artemis_hf.evaluation.charts import per_emotion_chart, publish
+from artemis_hf.evaluation.pages import render_page, thumbnail
 from artemis_hf.evaluation.report import SCORES, captions_file
+from artemis_hf.evaluation.tables import write_csv, write_table
 from artemis_hf.features.extraction import StoredImage, stored_images
 from artemis_hf.paper.design import TRAININGS
 from artemis_hf.paper.plan import Plan, read_result
@@ -54,20 +56,34 @@ def write_reproduction(plan: Plan, numbers: list[int]) -> dict[str, Any]:
         "figure_7": figure,
         "notes": list(dict.fromkeys(notes)),
     }
-    page = _page(summary, analysis, _examples(plan.scores_folder("combined", numbers[0]), stored_images(plan.data)))
+    page = _publish(
+        plan.out, summary, analysis, _examples(plan.scores_folder("combined", numbers[0]), stored_images(plan.data))
+    )
     write_json(plan.out / "results.json", summary)
     with atomic_file(plan.out / "report.html") as draft:
         draft.write_text(page, encoding="utf-8")
     return summary
 
 
-def _page(summary: Mapping[str, Any], analysis: Mapping[str, Any], examples: list[dict[str, Any]]) -> str:
-    charts = analysis_charts(analysis)
+def _publish(
+    folder: Path, summary: Mapping[str, Any], analysis: Mapping[str, Any], examples: list[dict[str, Any]]
+) -> str:
+    """Write the tables and figures, and return the page."""
+    charts = analysis_charts(analysis, folder)
     if (figure := summary["figure_7"]) is not None:
         keys = [key for key in ("cider", "meteor") if key in figure["models"][0]["per_emotion"]]
-        drawn = per_emotion_chart(figure | {"controls": [], "synthetic": summary["synthetic"]}, keys)
-        charts["per_emotion"] = embedded(drawn, "image/svg+xml")
+        paint = partial(per_emotion_chart, figure | {"controls": [], "synthetic": summary["synthetic"]}, keys)
+        charts["per_emotion"] = publish(paint, folder / "per-emotion.pdf")
     tables = {name: table_text(name, rows) for name, rows in summary["tables"].items()}
+    for name, lines in tables.items():
+        write_table(folder / name, TITLES[name] + (" (synthetic gallery)" if summary["synthetic"] else ""), lines)
+    figures = (
+        [table, row["name"], row["source"], key, cell["mean"], cell["spread"]]
+        for table, rows in summary["tables"].items()
+        for row in rows
+        for key, cell in row["cells"].items()
+    )
+    write_csv(folder / "results.csv", [["table", "name", "source", "metric", "mean", "spread"], *figures], summary)
     values = {"summary": summary, "titles": TITLES, "tables": tables, "charts": charts, "examples": examples}
     return render_page(__package__, "reproduction.html.jinja", **values)
 

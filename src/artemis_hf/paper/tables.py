@@ -16,7 +16,7 @@ Scores = Mapping[str, float | None]
 Row = dict[str, Any]
 
 _PUBLISHED, _THEIRS, _SAME, _OURS = "published", "authors", "paper-m2", "default"
-_BEYOND = ("distinct", "specificity", "emotion_heard")
+_BEYOND = ("distinct", "specificity", "emotion_heard", "fluency")
 TITLES = {
     "table_2": "Table 2: speakers trained and tested on Combined",
     "lead": "SAT's lead over the nearest neighbour",

@@ -41,7 +41,9 @@ def start_contrast(
         )
     paintings = found.paintings.to_pylist()
     votes = np.sum([painting["emotion_counts"] for painting in paintings], axis=0).tolist()
-    settings = Settings("contrast", per_task, min_words, synthetic=found.synthetic, earlier_votes=votes)
+    settings = Settings(
+        "contrast", per_task, min_words, synthetic=found.synthetic, earlier_votes=votes, emotions=found.emotions
+    )
     with new_study(out) as draft:
         candidates = choose_candidates(
             found.search, found.scores, threshold=threshold, pool=pool, nearest=nearest, strongest=strongest

@@ -7,8 +7,11 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 import evaluate
-from datasets import Features, List, Value
+import PIL.Image
+from datasets import Features, Image, List, Value
 
+from artemis_hf.data.images import as_rgb
+from artemis_hf.emotions import Emotions, EmotionSet
 from artemis_hf.errors import InputError
 from artemis_hf.metrics import DocumentFrequencies, ngram_statistics
 from artemis_hf.metrics.alignment import DEFAULT_CLASSIFIER, Classifier
@@ -18,8 +21,6 @@ from artemis_hf.metrics.specificity import SENTENCE_ENCODER, SentenceEncoder
 from artemis_hf.metrics.statistics import Statistics
 from artemis_hf.metrics.tokenizer import Tokenizer
 from artemis_hf.metrics.validation import (
-    as_emotion_lists,
-    as_emotions,
     as_list,
     as_string_lists,
     as_strings,
@@ -32,6 +33,7 @@ __all__ = [
     "SENTENCE_ENCODER",
     "CaptionMetric",
     "Classifier",
+    "Emotions",
     "MeteorAverage",
     "NgramMetric",
     "SentenceEncoder",
@@ -48,17 +50,41 @@ def _as_ids(values: Any, name: str, length: int | None) -> list[str]:
     return list(map(str, as_list(values, name, length)))
 
 
-_COLUMNS: dict[str, tuple[Value | List, Callable[[Any, str, int | None], list[Any]]]] = {
+def _as_labels(values: Any, name: str, length: int | None) -> list[str]:
+    """Names and ids alike are kept as text until `compute` says which emotions there are."""
+    labels = [label.item() if hasattr(label, "item") else label for label in as_list(values, name, length)]
+    return as_strings([str(label) if type(label) is int else label for label in labels], name)
+
+
+def _as_label_lists(values: Any, name: str, length: int | None) -> list[list[str]]:
+    rows = [[row] if isinstance(row, str | int) else row for row in as_list(values, name, length)]
+    return as_string_lists([_as_labels(row, name, None) for row in rows], name)
+
+
+def _as_images(values: Any, name: str, length: int | None) -> list[Any]:
+    """A file is stored as its path, once it is known to open."""
+    if isinstance(values, str | Path | PIL.Image.Image):
+        raise InputError(f"`{name}` must be a list, with one image for each caption. Wrap it in [ ].")
+    images = [each if isinstance(each, str | Path) else as_rgb(each) for each in as_list(list(values), name, length)]
+    for file in {each for each in images if isinstance(each, str | Path)}:
+        as_rgb(file)
+    return [str(each) if isinstance(each, Path) else each for each in images]
+
+
+_COLUMNS: dict[str, tuple[Value | List | Image, Callable[[Any, str, int | None], list[Any]]]] = {
     "predictions": (_TEXT, as_strings),
     "references": (List(_TEXT), as_string_lists),
-    "emotions": (_TEXT, as_emotions),
-    "reference_emotions": (List(_TEXT), as_emotion_lists),
+    "emotions": (_TEXT, _as_labels),
+    "reference_emotions": (List(_TEXT), _as_label_lists),
     "paintings": (_TEXT, _as_ids),
+    "images": (Image(decode=False), _as_images),
+    "anchor_images": (Image(decode=False), _as_images),
 }
 # `evaluate.combine` hands every module all the arguments, so each must let the others' pass.
 _OPTIONS = (
     *("tokenizer", "per_item", "meteor_average", "document_frequencies", "metrics"),
-    *("training_captions", "classifier", "neighbours", "model"),
+    *("training_captions", "classifier", "neighbours", "model", "emotion_set"),
+    *("language_model", "calibration_captions", "image_text_model"),
 )
 
 
@@ -136,6 +162,13 @@ class CaptionMetric(evaluate.Metric, ABC):
                 columns[name] = None
             elif not all(columns[name]):
                 raise InputError(f"Only some items came with `{name}`. Pass it with every batch, or with none.")
+        known = EmotionSet.of(arguments.get("emotion_set"))
+        if columns.get("emotions"):
+            columns["emotions"] = list(map(known.parse_cell, columns["emotions"]))
+        if columns.get("reference_emotions"):
+            columns["reference_emotions"] = [list(map(known.parse_cell, row)) for row in columns["reference_emotions"]]
+        for name in columns.keys() & {"images", "anchor_images"}:
+            columns[name] = [image["bytes"] or image["path"] for image in columns[name]]
         return self._score(*columns.values(), **arguments)
 
 

@@ -3,7 +3,7 @@
 from typing import Any
 
 from artemis_hf.metrics import alignment_statistics
-from artemis_hf.metrics.modules.base import DEFAULT_CLASSIFIER, CaptionMetric, Classifier, report
+from artemis_hf.metrics.modules.base import DEFAULT_CLASSIFIER, CaptionMetric, Classifier, Emotions, report
 
 
 class EmotionalAlignment(CaptionMetric):
@@ -18,6 +18,10 @@ class EmotionalAlignment(CaptionMetric):
         reference_emotions: list[list[str]] | None,
         *,
         classifier: str | Classifier = DEFAULT_CLASSIFIER,
+        emotion_set: Emotions | None = None,
         per_item: bool = False,
     ) -> dict[str, Any]:
-        return report(alignment_statistics(predictions, emotions, reference_emotions, classifier=classifier), per_item)
+        statistics = alignment_statistics(
+            predictions, emotions, reference_emotions, classifier=classifier, emotion_set=emotion_set
+        )
+        return report(statistics, per_item)

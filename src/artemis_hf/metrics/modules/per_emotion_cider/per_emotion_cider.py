@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from artemis_hf.metrics import per_emotion_scores
-from artemis_hf.metrics.modules.base import CaptionMetric, MeteorAverage, Tokenizer
+from artemis_hf.metrics.modules.base import CaptionMetric, Emotions, MeteorAverage, Tokenizer
 
 
 class PerEmotionCider(CaptionMetric):
@@ -22,8 +22,9 @@ class PerEmotionCider(CaptionMetric):
         metrics: Sequence[str] = ("cider",),
         tokenizer: Tokenizer = "ptb",
         meteor_average: MeteorAverage = "corpus",
+        emotion_set: Emotions | None = None,
     ) -> dict[str, Any]:
-        options: Any = {"tokenizer": tokenizer, "meteor_average": meteor_average}
+        options: Any = {"tokenizer": tokenizer, "meteor_average": meteor_average, "emotion_set": emotion_set}
         breakdowns = per_emotion_scores(predictions, references, emotions, reference_emotions, metrics, **options)
         scores = {}
         for key, breakdown in breakdowns.items():

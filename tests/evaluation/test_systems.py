@@ -1,0 +1,315 @@
+"""Any captioner gets the same evaluation."""
+
+import csv
+import json
+import re
+import shutil
+import statistics
+from pathlib import Path
+
+import pytest
+from tiny_judges import write_image_text_model
+from transformers import pipeline
+
+from artemis_hf.captioning import Speaker
+from artemis_hf.data import PreparedDataset, prepare
+from artemis_hf.errors import InputError
+from artemis_hf.evaluation import evaluate, write_items
+from artemis_hf.evaluation.tables import write_table
+from artemis_hf.features import extraction, judges
+
+QUICK = {"metrics": ["bleu", "cider", "diversity", "emotional_alignment", "emotion_control"], "split": "validation"}
+NGRAMS = {"metrics": ["bleu", "cider"], "split": "validation"}
+
+
+def lines(path):
+    return [json.loads(line) for line in path.read_text(encoding="utf-8").splitlines()]
+
+
+def write(path, rows):
+    path.write_text("".join(json.dumps(row) + "\n" for row in rows), encoding="utf-8")
+    return path
+
+
+def feelings(images, emotions):
+    return [f"The sky gives me {emotion}." for emotion in emotions]
+
+
+@pytest.fixture
+def rows(tiny):
+    """A caption for each item of the validation split."""
+    table = tiny.data.rows("full", "validation").to_pylist()
+    keys = dict.fromkeys((row["painting_id"], tiny.data.emotions.names[row["emotion"]]) for row in table)
+    return [
+        {"painting_id": name, "emotion": emotion, "caption": f"The sky gives me {emotion}."} for name, emotion in keys
+    ]
+
+
+@pytest.fixture(scope="module")
+def image_text(tiny, tmp_path_factory):
+    texts, folder = tiny.data.rows("full", "train")["utterance"].to_pylist(), tmp_path_factory.mktemp("judges")
+    return {family: write_image_text_model(folder / family, family, texts) for family in ("siglip", "clip")}
+
+
+def test_a_speaker_scores_the_same_however_it_is_given(tiny, cli, tmp_path):
+    folder, speaker = tiny.speaker("sat"), Speaker.load(tiny.speaker("sat"))
+    evaluate(folder, tiny.dataset, **QUICK, out=tmp_path / "out")
+    assert (
+        cli("caption", *tiny.files("validation"), "--model", folder, "--emotion", "all", "--out", tmp_path / "all.csv")[
+            0
+        ]
+        == 0
+    )
+    systems = {
+        "folder": folder,
+        "loaded": speaker,
+        "function": lambda images, emotions: [speaker.caption(*pair)[0] for pair in zip(images, emotions, strict=True)],
+        "pipeline": pipeline("image-text-to-text", model=str(folder)),
+        "evaluated": tmp_path / "out" / "captions" / "sat.jsonl",
+        "captioned": tmp_path / "all.csv",
+    }
+    summary = evaluate(systems, tiny.dataset, **QUICK)
+    first, *others = summary["models"]
+    assert [row["name"] for row in summary["models"]] == list(systems) and "emotion_recall" in first["scores"]
+    for row in others:
+        assert [row[key] for key in ("scores", "intervals", "signature")] == [
+            first[key] for key in ("scores", "intervals", "signature")
+        ]
+    assert all(set(pair["p_values"].values()) == {1} for pair in summary["comparisons"])
+
+
+@pytest.mark.parametrize("name", ["items.csv", "items.jsonl"])
+def test_the_items_file_is_all_that_must_be_captioned(tiny, cli, tmp_path, name):
+    path, options = tmp_path / name, ["--dataset", tiny.dataset, "--split", "train", "--paintings", "3"]
+    assert cli("evaluate", "--items", path, *options)[0] == 0
+    asked = lines(path) if name.endswith("l") else list(csv.DictReader(path.read_text("utf-8-sig").splitlines()))
+    assert len(asked) == 3 * 9 and all(Path(row["image"]).is_file() for row in asked)
+    filled = write(path.with_suffix(".jsonl"), [row | {"caption": row["emotion"]} for row in asked])
+    status, out, _ = cli(
+        "evaluate", filled, *options, "--metrics", "emotion_control", "--out", tmp_path / "out", "--json"
+    )
+    assert status == 0 and json.loads(out)["models"][0]["scores"]["captions_per_painting"] == pytest.approx(9)
+    with pytest.raises(InputError, match="holds something else"):
+        write_items(filled, tiny.dataset)
+    assert "caption" in lines(filled)[0]
+
+
+def test_extra_and_repeated_items_are_named_and_change_no_score(tiny, rows, tmp_path):
+    extra = [rows[0], rows[0] | {"painting_id": "nowhere/else"}]
+    summary = evaluate([feelings, write(tmp_path / "more.jsonl", rows + extra)], tiny.dataset, **QUICK)
+    whole, partial = (row["scores"] for row in summary["models"])
+    assert partial == {key: whole[key] for key in whole if key not in ("captions_per_painting", "emotion_recall")}
+    notes = " ".join(summary["notes"])
+    assert "1 extra captions, which are not scored: nowhere/else" in notes
+    assert f"repeats 1 items, which are scored once: {rows[0]['painting_id']}" in notes
+    assert "emotion_control is left out for more.jsonl" in notes
+    sampled = evaluate(write(tmp_path / "all.jsonl", rows), tiny.dataset, **NGRAMS, paintings=1)
+    assert not any("extra" in note for note in sampled["notes"])
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda rows: rows[1:], "lacks 1 of the items of validation: {painting_id} ({emotion})"),
+        (lambda rows: [*rows, rows[0] | {"caption": "Another."}], "different captions for {painting_id} ({emotion})"),
+        (lambda rows: [rows[0] | {"emotion": "glee"}, *rows], "line 1: Unknown emotion 'glee'"),
+        (lambda rows: [row | {"painting_id": "x" + row["painting_id"] + "x"} for row in rows], "fit no painting"),
+    ],
+)
+def test_a_file_that_cannot_be_scored_whole_is_refused(tiny, rows, tmp_path, change, message):
+    with pytest.raises(InputError, match=re.escape(message.format(**rows[0]))):
+        evaluate(write(tmp_path / "bad.jsonl", change(rows)), tiny.dataset, **NGRAMS)
+
+
+def test_a_file_without_emotions_is_a_plain_captioners(tiny, rows, tmp_path):
+    plain = [{"image": f"wikiart/{name}.jpg", "text": "A sky."} for name in {row["painting_id"] for row in rows}]
+    (row,) = evaluate(write(tmp_path / "plain.jsonl", plain), tiny.dataset, **QUICK)["models"]
+    assert "emotion:none" in row["signature"] and row["items"] == len(rows)
+    assert (row["scores"]["captions_per_painting"], row["scores"]["emotion_recall"]) == pytest.approx((1, 1 / 9))
+
+
+@pytest.mark.parametrize(
+    ("system", "message"),
+    [
+        (lambda images, emotions: "A sky.", "must return a list"),
+        (lambda images, emotions: [None] * len(images), "must return a list"),
+        (3, "Cannot evaluate 3"),
+        ("absent.jsonl", "absent.jsonl"),
+        ({"one annotator": feelings}, "A control is named"),
+    ],
+)
+def test_what_gives_no_captions_is_refused(tiny, system, message):
+    with pytest.raises(InputError, match=message):
+        evaluate(system, tiny.dataset, **NGRAMS)
+
+
+def test_a_function_resumes_and_is_asked_anew_once_it_has_finished(tiny):
+    asked = []
+
+    def slow(images, emotions):
+        asked.append(len(images))
+        if len(asked) == 2:
+            raise KeyboardInterrupt
+        return feelings(images, emotions)
+
+    def captions(**options):
+        before = sum(asked)
+        summary = evaluate(slow, tiny.dataset, metrics=["bleu"], split="train", **options)
+        return sum(asked) - before, summary
+
+    with pytest.raises(KeyboardInterrupt):
+        captions()
+    (rest, resumed), (whole, fresh) = captions(), captions(cache=True)
+    assert whole - rest == asked[0] and resumed["models"] == fresh["models"]
+    assert any("from an earlier call" in note for note in resumed["notes"])
+    assert (captions(cache=True)[0], captions(cache=False)[0]) == (0, whole)
+
+
+def test_a_speakers_captions_are_kept_until_it_changes(tiny, monkeypatch, tmp_path):
+    speaker, calls = Speaker.load(tiny.speaker("sat")), []
+    caption_features = speaker.caption_features
+    monkeypatch.setattr(speaker, "caption_features", lambda *a, **k: calls.append(1) or caption_features(*a, **k))
+    first = evaluate(speaker, tiny.dataset, **NGRAMS, cache=False)
+    assert evaluate(speaker, tiny.dataset, **NGRAMS) == first and len(calls) == 1
+    speaker.model.generation_config.max_new_tokens = 2
+    short = evaluate(speaker, tiny.dataset, **NGRAMS, out=tmp_path / "out")["models"][0]
+    assert short["unfinished"] == short["items"] > first["models"][0]["unfinished"]
+    assert "<mark>unfinished</mark>" in (tmp_path / "out" / "report.html").read_text(encoding="utf-8")
+    again = evaluate(tmp_path / "out" / short["captions"], tiny.dataset, **NGRAMS)["models"][0]
+    assert again["unfinished"] == short["items"]
+    list(speaker.model.parameters())[-1].data += 1
+    evaluate(speaker, tiny.dataset, **NGRAMS)
+    assert len(calls) == 3
+
+
+@pytest.mark.parametrize("family", ["siglip", "clip"])
+def test_images_are_read_once_and_a_shared_judge_does_not_count(tiny, image_text, family, monkeypatch, tmp_path):
+    def insider(images, emotions):
+        return ["A moon."] * len(images)
+
+    insider.pretrained_models = [f"someone/{family}"]
+    options = {"metrics": ["bleu", "image_match", "pair_accuracy"], "judges": {"image_match": image_text[family]}}
+    (first,) = evaluate(feelings, tiny.dataset, split="train", **options)["models"]
+    for module, reader in ((extraction, "open_image"), (judges, "as_rgb")):
+        monkeypatch.setattr(module, reader, lambda *_: pytest.fail("An image was encoded again."))
+    summary = evaluate([feelings, insider], tiny.dataset, split="train", **options, out=tmp_path / "out")
+    assert summary["models"][0]["scores"] == first["scores"] and first["not_counted"] == []
+    assert f"|image_match:{family}@" in first["signature"] and {"image_match", "pair_accuracy"} < set(
+        first["intervals"]
+    )
+    assert summary["models"][1]["not_counted"] == ["image_match", "pair_accuracy"]
+    assert "image_match" not in summary["comparisons"][0]["p_values"]
+    assert any(note.startswith(f"insider is built on {family}") for note in summary["notes"])
+    assert r"$^\dagger$" in (tmp_path / "out" / "judges.tex").read_text(encoding="utf-8")
+    (from_file,) = evaluate(tmp_path / "out" / "captions" / "insider.jsonl", tiny.dataset, split="train", **options)[
+        "models"
+    ]
+    assert from_file["not_counted"] == ["image_match", "pair_accuracy"]
+
+
+def test_a_missing_judge_leaves_a_note_and_no_score_unless_it_was_named(tiny):
+    summary = evaluate(feelings, tiny.dataset, split="train")
+    for metric in ("fluency", "image_match", "pair_accuracy"):
+        assert metric not in summary["models"][0]["scores"] and metric not in summary["models"][0]["signature"]
+        assert any(note.startswith(f"{metric} is left out. Cannot load") for note in summary["notes"])
+    for named, message in [
+        ({"fluency": "nobody/nothing"}, "Cannot load the language model"),
+        ({"image_match": tiny.bert}, "does not embed both"),
+        ({"bleu": tiny.bert}, "no judge of 'bleu'"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            evaluate(feelings, tiny.dataset, judges=named)
+
+
+def test_fluency_is_a_column_with_an_interval(tiny):
+    def cut_off(images, emotions):
+        return ["The dark sky and the"] * len(images)
+
+    summary = evaluate(cut_off, tiny.dataset, split="train", metrics=["fluency"], judges={"fluency": tiny.bert})
+    (row,), annotator = summary["models"], summary["controls"][-1]
+    assert row["intervals"] == {"fluency": [0, 0]} and "|fluency:bert@" in row["signature"]
+    assert annotator["scores"]["fluency"] > 0.7
+
+
+def test_seeds_tables_and_figures(tiny, cli, rows, tmp_path):
+    files = [
+        write(tmp_path / f"{n}.jsonl", [row | {"caption": text} for row in rows])
+        for n, text in enumerate(["The sky.", "The dark sea."])
+    ]
+    options = ["--dataset", tiny.dataset, "--split", "validation", "--metrics", "bleu,cider", "--out", tmp_path / "out"]
+    status, out, _ = cli("evaluate", *(f"R&D_1={file}" for file in files), *options)
+    summary = json.loads((tmp_path / "out" / "scores.json").read_text())
+    scores, (group,) = [row["scores"]["bleu_1"] for row in summary["models"]], summary["seeds"]
+    mean, spread = sum(scores) / 2, statistics.stdev(scores)
+    assert status == 0 and spread > 0 and f"{mean:.3f} ± {spread:.3f}" in out
+    assert (group["models"], group["mean"]["bleu_1"]) == (["R&D_1 #1", "R&D_1 #2"], pytest.approx(mean))
+    assert rf"R\&D\_1 & {mean:.3f} $\pm$ {spread:.3f} &" in (tmp_path / "out" / "overlap.tex").read_text()
+    table = list(csv.DictReader((tmp_path / "out" / "scores.csv").read_text("utf-8-sig").splitlines()))
+    assert [float(row["bleu_1"]) for row in table[:2]] == scores and table[0]["dataset"] == "synthetic gallery"
+    cider = summary["models"][1]["per_emotion"]["cider"]
+    assert set(cider["intervals"]) == set(summary["items_by_emotion"])
+    assert all(low <= cider["emotions"][name] + 1e-9 <= high + 2e-9 for name, (low, high) in cider["intervals"].items())
+    assert all((tmp_path / "out" / name).read_bytes().startswith(b"%PDF") for name in ("scores.pdf", "per-emotion.pdf"))
+
+
+def test_a_name_stays_text_in_latex_and_markdown(tmp_path):
+    write_table(tmp_path / "t", "50%", [["", "A"], [r"[a]|\b~<i>_{$}", "1"], ["c", "2"]], rule=2)
+    latex = (tmp_path / "t.tex").read_text().splitlines()
+    assert r"\caption{50\%}" in latex and latex.count(r"\midrule") == 2
+    assert r"{[}a]\textbar{}\textbackslash{}b\textasciitilde{}\textless{}i\textgreater{}\_\{\$\} & 1 \\" in latex
+    assert r"| \[a\]\|\\b\~\<i\>\_{\$} | 1 |" in (tmp_path / "t.md").read_text()
+
+
+def test_the_users_file_in_the_output_folder_is_not_replaced(tiny, rows, tmp_path):
+    evaluate(feelings, tiny.dataset, **NGRAMS, out=tmp_path)
+    mine = write(tmp_path / "captions" / "mine.jsonl", rows)
+    for _ in range(2):
+        evaluate(mine, tiny.dataset, **NGRAMS, out=tmp_path)
+    assert lines(mine) == rows and {path.name for path in mine.parent.glob("mine*")} == {
+        "mine.jsonl",
+        "mine-scored.jsonl",
+    }
+
+
+def test_a_language_is_scored_against_its_own_references_as_sacrebleu_does(tiny, tmp_path):
+    from sacrebleu import corpus_bleu
+
+    said = {
+        "zh": ["天空很蓝，让我感到平静。", "海面很暗，让我感到不安。"],
+        "en": ["The sky is blue.", "The sea is dark."],
+    }
+    table = [("painting", "emotion", "utterance", "language", "split")]
+    (tmp_path / "images").mkdir()
+    for number, file in enumerate(tiny.files()[:4]):
+        shutil.copy(file, tmp_path / "images" / f"p{number}.jpg")
+        for language, texts in said.items():
+            split = "test" if number < 2 else "train"
+            table += [(f"p{number}", *pair, language, split) for pair in zip(("calm", "unease"), texts, strict=True)]
+    with (tmp_path / "rows.csv").open("w", newline="", encoding="utf-8") as file:
+        csv.writer(file).writerows(table)
+    prepare(
+        [tmp_path / "rows.csv"],
+        tmp_path / "images",
+        data := tmp_path / "data",
+        emotions="calm:positive,unease:negative",
+    )
+    assert PreparedDataset(data).emotions.names == ("calm", "unease")
+
+    def chinese(images, emotions):
+        return ["天空很暗，让我感到平静。"] * len(images)
+
+    with pytest.raises(InputError, match="Choose one with --language"):
+        evaluate(chinese, data)
+    summary = evaluate(chinese, data, language="Chinese", tokenizer="zh", out=tmp_path / "out")
+    (row,) = summary["models"]
+    expected = corpus_bleu(chinese([0] * 4, []), [[text] * 4 for text in said["zh"]], tokenize="zh").score / 100
+    assert (
+        row["scores"]["bleu_4"] == pytest.approx(expected, abs=1e-6) and "tokenizer:zh|language:zh|" in row["signature"]
+    )
+    assert not {"meteor", "similes", "fluency"} & set(row["scores"]) and "reads only English" in " ".join(
+        summary["notes"]
+    )
+    assert list(row["per_emotion"]["cider"]["emotions"]) == ["calm", "unease"]
+    assert row["scores"]["emotion_recall"] == 0.5
+    with pytest.raises(InputError, match="does not know the dataset's emotion 'calm'"):
+        evaluate(tiny.speaker("sat"), data, language="en", metrics=["bleu"])
