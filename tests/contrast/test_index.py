@@ -10,8 +10,8 @@ import torch
 from PIL import Image
 
 from artemis_hf.classification import ImageClassifier
-from artemis_hf.contrast import Index, build_index, find_opposites
-from artemis_hf.data import find_images
+from artemis_hf.contrast import Index, analyze, build_index, find_opposites
+from artemis_hf.data import find_images, prepare
 from artemis_hf.emotions import EMOTIONS, sentiment_of
 from artemis_hf.errors import InputError
 from artemis_hf.features.encoders import load_encoder
@@ -166,3 +166,20 @@ def test_a_place_that_cannot_be_written_is_found_before_anything_is_read(cli, tm
     source = [] if command == "reproduce" else ["absent"]
     status, _, message = cli(command, *source, "--out", tmp_path / "file" / "out")
     assert status == 1 and str(tmp_path / "file") in message and "absent" not in message
+
+
+def test_the_index_and_the_analysis_follow_the_datasets_emotions(tiny, tmp_path):
+    labels = ["wonder", "unease", "boredom", "wonder"]
+    rows = [f"{file.name},{label},It makes me feel so." for file, label in zip(tiny.files(), labels, strict=False)]
+    (tmp_path / "rows.csv").write_text("\n".join(["image,emotion,caption", *rows]))
+    emotions = "unease:negative,boredom,wonder:positive"
+    prepare([tmp_path / "rows.csv"], tiny.dataset / "images", data := tmp_path / "data", emotions=emotions)
+    build_index(data, tmp_path / "index", encoder=tiny.vit, duplicate_similarity=1, float32=True)
+    index = Index(tmp_path / "index")
+    found = find_opposites(index, tiny.files()[0])
+    assert index.emotions.names == ("unease", "boredom", "wonder")
+    assert (found.emotion, [(match.emotion, match.score) for match in found.results]) == ("wonder", [("unease", -1)])
+    full = analyze(data, tmp_path / "analysis", encoder=tiny.vit)["subsets"]["full"]
+    assert full["emotion_counts"] == {"unease": 1, "boredom": 1, "wonder": 2}
+    assert full["sentiments"] == {"positive": 0.5, "negative": 0.25, "neither": 0.25}
+    assert (tmp_path / "analysis" / "distribution.pdf").read_bytes().startswith(b"%PDF")

@@ -2,6 +2,8 @@
 
 import itertools
 import random
+import re
+from pathlib import Path
 
 import evaluate
 import numpy as np
@@ -149,3 +151,14 @@ def test_emotion_control_counts_captions_by_painting_and_recall_by_emotion():
     assert scores == {"captions_per_painting": 1.5, "emotion_recall": 0.75}
     with pytest.raises(InputError, match="Painting '1' has 2 captions for calm"):
         module.compute(**columns | {"emotions": [0, 0, 0, 1]}, classifier=heard, emotion_set="calm,fear")
+
+
+@pytest.mark.parametrize("name", ["fluency", "image_match", "pair_accuracy", "emotion_control"])
+def test_the_example_on_the_card_runs_and_its_keys_are_documented(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for file, colour in (("storm.jpg", "red"), ("letter.jpg", "lime"), ("harbour.jpg", "blue")):
+        square(colour).save(file)
+    card = Path(metrics.path(name), "README.md").read_text(encoding="utf-8")
+    names = {"offline": {"image_text_model": Colours(), "language_model": Bigrams(), "calibration_captions": SENTENCES}}
+    exec(re.search(r"```python\n(.*?)```", card, re.DOTALL)[1].replace(".compute(", ".compute(**offline,"), names)
+    assert names["scores"] and all(f"`{key}`" in card for key in names["scores"])

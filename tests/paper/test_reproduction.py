@@ -68,6 +68,7 @@ def test_the_report_has_every_part_or_says_why_not(finished):
     for text in ("Table 2", "Table 3", "Figure 4", "Figure 6", "Figure 7", "0.628", " ± ", "Synthetic gallery"):
         assert text in page
     assert "The GoEmotions figures are left out" in page and "Do not expect the published figures" in page
+    assert "sat & published & 0.628 &" in (folder / "table_2.tex").read_text() and (folder / "per-emotion.pdf").exists()
     assert json.loads((folder / "results.json").read_text()) == summary
     assert table_text("lead", summary["tables"]["lead"])[1][:4] == ["artemis", "published", "28%", "29%"]
 
