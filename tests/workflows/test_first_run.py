@@ -46,6 +46,7 @@ def test_the_readmes_python_runs_in_a_fresh_process(started):
     checks = """
 assert dataset["train"].features["emotion"].names[6] == "fear" and pairs["train"][0]["anchor_image"].size == image.size
 assert caption and piped[0]["generated_text"].strip() == caption == speaker.caption(image, "fear")[0].text
+assert summary["models"][0]["name"] == "my_captioner" and summary["models"][0]["scores"]["captions_per_painting"] > 8.99
 """
     assert len(snippets) >= 3
     run(started[0], "-c", "\n".join([*snippets, checks]))
