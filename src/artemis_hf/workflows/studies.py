@@ -12,7 +12,7 @@ from artemis_hf.contrast import Index, choose_candidates
 from artemis_hf.data import PreparedDataset
 from artemis_hf.data.contents import count_votes
 from artemis_hf.data.image_store import share_images
-from artemis_hf.emotions import BIAS_THRESHOLD, leaning
+from artemis_hf.emotions import BIAS_THRESHOLD, OPPOSITE, leaning
 from artemis_hf.errors import InputError
 from artemis_hf.studies import Study
 from artemis_hf.studies.creation import new_study
@@ -38,6 +38,11 @@ def start_contrast(
         raise InputError(
             f"The labels in {index} are predicted, and this round needs people's. Run `artemis-hf collect label` on "
             "the images, prepare its export, and index that dataset."
+        )
+    if missing := [side for side in OPPOSITE if not found.emotions.with_sentiment(side)]:
+        raise InputError(
+            f"{index} has no {missing[0]} emotion, so nothing can be opposite. "
+            "Give `prepare --emotions` both sentiments."
         )
     paintings = found.paintings.to_pylist()
     votes = np.sum([painting["emotion_counts"] for painting in paintings], axis=0).tolist()

@@ -1,9 +1,13 @@
 import re
 
+import pytest
 from small_studies import answer, make_study, sentence
 
+from artemis_hf.contrast import build_index
 from artemis_hf.data import PreparedDataset, prepare
+from artemis_hf.errors import InputError
 from artemis_hf.studies import Study, export_study, study_status
+from artemis_hf.workflows import start_contrast
 
 EMOTIONS = "wonder:positive,calm:positive,unease:negative,boredom"
 
@@ -26,3 +30,23 @@ def test_a_study_offers_counts_and_exports_its_own_emotions(serve, client, cli, 
     export_study(study, tmp_path / "v1.csv", unreviewed=True)
     prepare([tmp_path / "v1.csv"], tmp_path / "pictures", tmp_path / "data", emotions=EMOTIONS, strict=True)
     assert PreparedDataset(tmp_path / "data").emotions == study.settings.emotions
+
+
+def test_a_contrastive_round_follows_its_datasets_emotions(tiny, tmp_path):
+    def second_round(emotions):
+        prepare([tmp_path / "v1.csv"], tmp_path / "pictures", tmp_path / "data", emotions=emotions)
+        build_index(tmp_path / "data", tmp_path / "index", encoder=tiny.vit, duplicate_similarity=1, float32=True)
+        return start_contrast(tmp_path / "index", tmp_path / "second")
+
+    (tmp_path / "pictures").mkdir()
+    for number, image in enumerate(tiny.images(8)):
+        image.save(tmp_path / "pictures" / f"{number}.png")
+    rows = [f"{number}.png,{'unease' if number < 2 else 'calm'},{sentence()}" for number in range(8)]
+    (tmp_path / "v1.csv").write_text("\n".join(["painting,emotion,utterance", *rows]))
+    with pytest.raises(InputError, match="no negative emotion"):
+        second_round("calm:positive,unease")
+    study = second_round(EMOTIONS)
+    offered = {(*task.votes, task.emotions) for task in (answer(study, "ann") for _ in range(8))}
+    assert offered == {("calm", ("unease",)), ("unease", ("wonder", "calm"))}
+    balance = study_status(study)["balance"]
+    assert (balance[0]["positive"], balance[-1]["positive"]) == (6 / 8, 8 / 16)
