@@ -24,7 +24,7 @@ CALIBRATION_CAPTIONS = 5000
 
 # docs/metrics.md says how these were chosen.
 _FEWEST_CAPTIONS, _LEARNT_CAPTIONS, _BROKEN_COPIES = 30, 700, 1500
-_PASSING_SHARE, _HIGHEST_BAR = 0.87, 0.0
+_PASSING_SHARE, _HIGHEST_BAR = 0.84, 0.0
 _SHORTEST, _LONGEST_LEARNT = 3, 30
 
 _UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
