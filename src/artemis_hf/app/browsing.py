@@ -1,6 +1,7 @@
 """Filters, searches and pages the gallery's rows."""
 
 import hashlib
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,7 +12,8 @@ import pyarrow.compute as pc
 from artemis_hf.app.lazy import Lazy, Report
 from artemis_hf.emotions import ARTEMIS_EMOTIONS, EmotionSet
 from artemis_hf.errors import InputError
-from artemis_hf.metrics.specificity import SENTENCE_ENCODER, load_sentence_encoder
+from artemis_hf.languages import is_english
+from artemis_hf.metrics.specificity import MULTILINGUAL_ENCODER, SENTENCE_ENCODER, load_sentence_encoder
 from artemis_hf.storage import atomic_file, cache_dir
 
 PAGE_ROWS, SEARCHED_ROWS, MAX_QUERY = 12, 30_000, 500
@@ -29,8 +31,8 @@ class Page:
 
 
 class Browser:
-    def __init__(self, rows: pa.Table, emotions: EmotionSet = ARTEMIS_EMOTIONS) -> None:
-        self.rows, self.emotions = rows, emotions
+    def __init__(self, rows: pa.Table, emotions: EmotionSet = ARTEMIS_EMOTIONS, languages: Sequence[str] = ()) -> None:
+        self.rows, self.emotions, self.languages = rows, emotions, languages
         self.styles = sorted(pc.unique(rows["art_style"]).drop_null().to_pylist())
         self.paired = pc.is_valid(rows["anchor_id"]).to_numpy()
         self.searchable = rows["utterance"].null_count < len(rows)
@@ -80,9 +82,11 @@ class Browser:
         return rows[np.argsort(-similarities[rows], kind="stable")]
 
     def _embed(self) -> tuple[Any, np.ndarray]:
-        encoder: Any = load_sentence_encoder(SENTENCE_ENCODER)
         texts = self.rows["utterance"][:SEARCHED_ROWS].to_pylist()
-        file = cache_dir("demo") / f"{hashlib.sha256(repr([SENTENCE_ENCODER, texts]).encode()).hexdigest()[:16]}.npy"
+        english = all(is_english(texts, language) for language in [*self.languages] or [""])
+        name = SENTENCE_ENCODER if english else MULTILINGUAL_ENCODER
+        encoder: Any = load_sentence_encoder(name)
+        file = cache_dir("demo") / f"{hashlib.sha256(repr([name, texts]).encode()).hexdigest()[:16]}.npy"
         try:
             return encoder, np.load(file)
         except (OSError, ValueError, EOFError):

@@ -19,7 +19,7 @@ _IMAGES = {"file_name": "image", "anchor_image_file_name": "anchor_image"}
 
 class ExplorePage:
     def __init__(self, gallery: DemoGallery) -> None:
-        self.gallery, self.browser = gallery, Browser(gallery.rows, gallery.emotions)
+        self.gallery, self.browser = gallery, Browser(gallery.rows, gallery.emotions, gallery.languages)
         with gr.Row():
             query = gr.Textbox(
                 "",

@@ -51,6 +51,7 @@ class DemoGallery:
             weights = [path.stat().st_mtime_ns for path in sorted(Path(judge).glob("*.safetensors"))]
             given, source = _index(source, _cached(_listing(source), judge, weights), None, judge), None
         self.predicted_by, self.partly_indexed = None, False
+        self.languages: tuple[str, ...] = ()
         if source is None:
             assert given is not None
             self.folder, self.synthetic = given.folder.resolve(), given.synthetic
@@ -59,7 +60,7 @@ class DemoGallery:
         else:
             data = PreparedDataset(source)
             self.folder, self.synthetic, paintings, rows = source, data.synthetic, data.paintings(), _dataset_rows(data)
-            self.emotions = data.emotions
+            self.emotions, self.languages = data.emotions, data.languages
         self.rows = rows.take(np.random.default_rng(0).permutation(len(rows))).combine_chunks()
         self._examples = paintings["file_name"].take(seeded_order(paintings["painting_id"].to_pylist()))
         self._hashes = set(paintings["image_sha256"].to_pylist())
