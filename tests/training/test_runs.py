@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 import signal
 import subprocess
@@ -59,6 +60,12 @@ def test_the_folder_has_the_best_epoch_its_card_and_its_paintings(tiny):
     )
     assert yaml.safe_load(card.text.split("```yaml")[1].split("```")[0]) == run["recipe"]
     assert "synthetic gallery" in card.text
+
+
+def test_the_shortest_caption_follows_the_training_captions(tiny):
+    speaker, texts = Speaker.load(tiny.speaker("sat")), tiny.data.rows("full", "train")["utterance"].to_pylist()
+    lengths = sorted(len(re.findall(r"'s|[\w']+?(?='s)|[\w']+", text)) for text in texts)
+    assert speaker.model.generation_config.min_new_tokens == lengths[(len(lengths) - 1) // 5] > 1
 
 
 def test_early_stopping_keeps_the_best_weights(tiny, tmp_path):

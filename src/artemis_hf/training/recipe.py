@@ -50,6 +50,7 @@ class TextRecipe(_Section):
     min_words: PositiveInt = 1
     max_percentile: float = Field(default=100, gt=0, le=100)
     truncate: PositiveInt = 50
+    shortest_percentile: float = Field(default=0, ge=0, le=50)
     spelled: bool = False
 
 

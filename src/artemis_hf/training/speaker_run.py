@@ -103,6 +103,7 @@ class SpeakerRun(Run):
             self._init_from_data(_TUNED_SAMPLE if tuned else _SAMPLE)
         self._store_training_set()
         self.train_batches = self.assembly.lessons(model, self.processor, self.train_batches)
+        self._set_shortest_caption()
         self._try_generating()
         self._warn_of_long_captions()
         self.batches = self.train_batches
@@ -208,6 +209,13 @@ class SpeakerRun(Run):
                 f"{share:.0%} of the training captions are over {limit} tokens, where this speaker stops. "
                 "Raise text.truncate and generation.max_new_tokens with --set."
             )
+
+    def _set_shortest_caption(self) -> None:
+        """A search for the likeliest caption stops early. How early is too early depends on the data."""
+        percentile, generation = self.recipe.text.shortest_percentile, self.model.generation_config
+        if percentile and "min_new_tokens" not in self.recipe.generation:
+            shortest = int(np.percentile(np.diff(self.train_batches.starts) - 2, percentile))
+            generation.min_new_tokens = max(1, min(shortest, (generation.max_new_tokens or 0) // 2))
 
     def _try_generating(self) -> None:
         """Most `generation` settings are checked only in use, which would be after hours of training."""

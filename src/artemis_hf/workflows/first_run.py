@@ -49,7 +49,8 @@ def quickstart(
         gallery = write_gallery(Path(folder), **({} if paintings is None else {"paintings": paintings}))
         logger.info(prepare(gallery.csvs, gallery.images, dataset, synthetic=True).summary())
     train("sat", dataset, subset="full", recipe="quickstart", settings=settings, out=model)
-    scores = evaluate(model, dataset, out=model / "evaluation")
+    unjudged = dict.fromkeys(("fluency", "image_match"))  # their models are 2 GB, and say nothing of a toy gallery
+    scores = evaluate(model, dataset, judges=unjudged, out=model / "evaluation")
     return Quickstart(dataset, model, model / "evaluation", scores, _samples(PreparedDataset(dataset), model))
 
 

@@ -5,6 +5,8 @@ config:
   emotion_scale: 1
   image_scale: 1
   beam_temperature: 1.0
+text:
+  shortest_percentile: 0
 generation:
   num_beams: 4
   length_penalty: 0.0

@@ -24,7 +24,7 @@ config:
   output_bias: true
   emotion_dropout: 0.1
   image_dropout: 0.1
-  emotion_scale: 2
+  emotion_scale: 1.5
   image_scale: 1.3
   beam_temperature: 0.3
 generation:

@@ -17,10 +17,13 @@ config:
   direct_emotion: true
   emotion_dropout: 0.1
   image_dropout: 0.1
-  emotion_scale: 2
-  image_scale: 1.3
+  emotion_scale: 1.25
+  image_scale: 1.4
   beam_temperature: 0.3
+text:
+  shortest_percentile: 20
 generation:
+  num_beams: 3
   no_repeat_ngram_size: 2
 epochs: 6
 min_steps: 300

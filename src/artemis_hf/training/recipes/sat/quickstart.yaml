@@ -11,6 +11,9 @@ config:
   word_dropout: 0
 text:
   min_count: 1
+  shortest_percentile: 0
+generation:
+  num_beams: 1
 epochs: 12
 min_steps: 0
 learning_rate: 4.0e-3
