@@ -1,4 +1,5 @@
 import os
+import re
 import shutil
 import socket
 import subprocess
@@ -80,6 +81,9 @@ def test_an_exported_index_classifier_and_metric_load(tiny, tmp_path):
 def test_the_exported_space_runs_on_its_own_copy_of_the_package(tiny, tmp_path):
     out = export("space", tmp_path / "space")
     assert files(ROOT / "spaces") == {name: content for name, content in files(out).items() if "/" not in name}
+    assert {"gradio", "argon2-cffi", "limits"} <= set(
+        re.findall(r"^[\w-]+", (out / "requirements.txt").read_text(), re.M)
+    )
     card = SpaceCard.load(out / "README.md").data
     assert (card.sdk, card.python_version, card.app_file) == ("gradio", "3.11", "app.py")
     with socket.socket() as probe:

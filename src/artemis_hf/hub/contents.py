@@ -129,10 +129,10 @@ def _space() -> Contents:
 
 
 def _requirements() -> str:
-    """The package's own, and of the extras only what the pages use."""
+    """The package's own and the `demo` extra's, without those that only scoring and analysis use."""
     wanted = set()
     for line in metadata.requires("artemis-hf") or ():
         requirement, _, extra = line.partition(";")
-        if not extra or requirement.startswith(("gradio", "sentence-transformers")):
+        if (not extra or "demo" in extra) and not requirement.startswith(("artemis", "pycocoevalcap", "spacy")):
             wanted.add(requirement.strip())
     return "\n".join(sorted(wanted)) + "\n"
