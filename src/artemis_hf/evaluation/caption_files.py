@@ -4,8 +4,9 @@ import json
 import logging
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
+from itertools import product
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from artemis_hf.data import PreparedDataset
 from artemis_hf.data.captions import MAX_CAPTION_CHARACTERS, CaptionTable, read_captions
@@ -22,6 +23,17 @@ from artemis_hf.storage import atomic_file
 logger = logging.getLogger(__name__)
 
 _NAMED = 3
+
+
+class _Row(NamedTuple):
+    place: str
+    image: str
+    paintings: list[str]
+    text: str
+    emotion: str | None
+    language: str | None
+    finished: str | None
+    every_emotion: list[str]
 
 
 def write_requests(path: Path, keys: list[Key], images: Mapping[str, StoredImage]) -> None:
@@ -67,41 +79,12 @@ def write_captions(path: Path, exam: Exam, entry: Entry) -> None:
 def read_entry(name: str, path: Path, data: PreparedDataset, exam: Exam, notes: list[str]) -> Entry:
     """Missing items and conflicting ones are refused. Extra and repeated ones are left out, and `notes` names them."""
     table = read_captions(path, predicted=True, required=["image"])
-    emotions, lines = table.column("emotion"), table.column("line")
-    entry = Entry(name, name, {}, set() if any(table.column("finished")) else None, grounded=any(emotions))
-    entry.built_on = [
-        model for cell in table.column("pretrained_models") if cell for model in cell_list(cell) or [cell]
-    ]
-    wanted, places = {item.key for item in exam.items + exam.probes}, dict[Key, int]()
-    extra, repeated, foreign, embedded = [], [], 0, dict[Key, str]()
-    paintings, problems = _paintings(table, data, notes)
-    cells = map(table.column, ("text", "language", "finished", "every_emotion"))
-    for line, (label, found), emotion, text, language, finished, every in zip(
-        lines, paintings, emotions, *cells, strict=True
-    ):
-        if language and exam.language and not same_language(language, exam.language):
-            foreign += 1
-            continue
-        if len(text := text or "") > MAX_CAPTION_CHARACTERS:
-            raise InputError(
-                f"{table.place(line)}: a caption may have {MAX_CAPTION_CHARACTERS:,} characters. Shorten it."
-            )
-        asked = [_emotion(emotion, exam, table.place(line))] if entry.grounded else list(exam.emotions)
-        if not (keys := [(painting, each) for painting in found for each in asked if (painting, each) in wanted]):
-            extra.append(f"{label} ({emotion})" if emotion else label)
-        for key in keys:
-            if entry.captions.setdefault(key, text) != text:
-                raise InputError(
-                    f"{table.place(line)} and {table.unit} {places[key]} have different captions for {_listed([key])}. "
-                    "Keep one of them."
-                )
-            if places.setdefault(key, line) != line:
-                repeated.append(key)
-            if entry.unfinished is not None and str(finished).lower() in ("false", "0"):
-                entry.unfinished.add(key)
-            if len(others := cell_list(every or "") or ()) == len(exam.emotions):
-                embedded |= {(key[0], each): other for each, other in zip(exam.emotions, others, strict=True)}
-
+    rows, problems = _rows(table, data, notes)
+    own = [row for row in rows if not (row.language and exam.language) or same_language(row.language, exam.language)]
+    entry = Entry(name, name, {}, grounded=any(row.emotion for row in rows))
+    sources, extra, repeated = _assign(own, exam, entry.grounded)
+    entry.captions = {key: row.text for key, row in sources.items()}
+    foreign = len(rows) - len(own)
     if missing := list(dict.fromkeys(item.key for item in exam.items if item.key not in entry.captions)):
         cause = f" It has names that fit no painting: {problems[0]}" if problems else ""
         cause += f" {foreign:,} of its captions are not in {exam.language}." if foreign else ""
@@ -109,42 +92,73 @@ def read_entry(name: str, path: Path, data: PreparedDataset, exam: Exam, notes: 
             f"{path} lacks {len(missing):,} of the items of {exam.split}: {_listed(missing)}.{cause} "
             "`evaluate --items FILE` writes what must be captioned."
         )
-    entry.captions = embedded | entry.captions
     if extra and not exam.sampled:
         notes.append(f"{path} has {len(extra):,} extra captions, which are not scored: {_listed(extra)}.")
     if repeated and exam.protocol.item != "row":  # such a protocol repeats its items itself
-        notes.append(
-            f"{path} repeats {len(set(repeated)):,} items, which are scored once: {_listed(dict.fromkeys(repeated))}."
-        )
+        notes.append(f"{path} repeats {len(repeated):,} items, which are scored once: {_listed(repeated)}.")
     if foreign:
         notes.append(f"{path} has {foreign:,} captions in other languages than {exam.language}, which are not scored.")
+
+    for (painting, _), row in sources.items():
+        if len(row.every_emotion) == len(exam.emotions):
+            for emotion, text in zip(exam.emotions, row.every_emotion, strict=True):
+                entry.captions.setdefault((painting, emotion), text)
+    if any(row.finished for row in rows):
+        entry.unfinished = {key for key, row in sources.items() if str(row.finished).lower() in ("false", "0")}
+    cells = filter(None, table.column("pretrained_models"))
+    entry.built_on = [model for cell in cells for model in cell_list(cell) or [cell]]
     return entry
 
 
-def _paintings(
-    table: CaptionTable, data: PreparedDataset, notes: list[str]
-) -> tuple[list[tuple[str, list[str]]], list[str]]:
-    """For each row, its image's name and the paintings that it means; and why any name means none."""
+def _assign(rows: list[_Row], exam: Exam, grounded: bool) -> tuple[dict[Key, _Row], list[str], list[Key]]:
+    """The row of each item; the rows that are of no item; and the items that have several."""
+    wanted = {item.key for item in exam.items + exam.probes}
+    sources: dict[Key, _Row] = {}
+    extra, repeated = [], []
+    for row in rows:
+        asked = [_emotion(row, exam)] if grounded else exam.emotions.names
+        if not (keys := [key for key in product(row.paintings, asked) if key in wanted]):
+            extra.append(f"{row.image} ({row.emotion})" if row.emotion else row.image)
+        for key in keys:
+            if (first := sources.setdefault(key, row)).text != row.text:
+                raise InputError(
+                    f"{first.place} and {row.place} have different captions for {_listed([key])}. Keep one."
+                )
+            if first is not row:
+                repeated.append(key)
+    return sources, extra, list(dict.fromkeys(repeated))
+
+
+def _rows(table: CaptionTable, data: PreparedDataset, notes: list[str]) -> tuple[list[_Row], list[str]]:
+    """The rows, and why any image's name means no painting."""
     meanings = defaultdict(list)
     for painting, file in zip(*data.paintings().select(["painting_id", "file_name"]).to_pydict().values(), strict=True):
         meanings[painting].append(painting)
         meanings[file].append(painting)  # identical images are stored once
     matcher = Matcher(meanings)
     names = table.names(column := table.best_column(matcher))
-    if None in names:
-        raise InputError(f"{table.place(table.column('line')[names.index(None)])} has no {column}. Give every row one.")
-    logger.info(table.describe(column))
+    logger.info(f"Read {table.describe(column)}")
     matches = matcher.match(filter(None, names))
     notes += matches.notes
-    found = [(name.id, meanings.get(matches.found.get(name, ""), [])) for name in names if name]
-    return found, list(matches.problems.values())
+    rows, cells = [], map(table.column, ("line", "text", "emotion", "language", "finished", "every_emotion"))
+    for name, line, text, emotion, language, finished, every in zip(names, *cells, strict=True):
+        place = table.place(line)
+        if name is None:
+            raise InputError(f"{place} has no {column}. Give every row one.")
+        if len(text or "") > MAX_CAPTION_CHARACTERS:
+            raise InputError(f"{place}: a caption may have {MAX_CAPTION_CHARACTERS:,} characters. Shorten it.")
+        paintings = meanings.get(matches.found.get(name, ""), [])
+        rows.append(
+            _Row(place, name.id, paintings, text or "", emotion, language, finished, cell_list(every or "") or [])
+        )
+    return rows, list(matches.problems.values())
 
 
-def _emotion(cell: str | None, exam: Exam, place: str) -> str:
+def _emotion(row: _Row, exam: Exam) -> str:
     try:
-        return exam.emotions.parse_cell(cell or "")
+        return exam.emotions.parse_cell(row.emotion or "")
     except InputError as error:
-        raise InputError(f"{place}: {error}") from None
+        raise InputError(f"{row.place}: {error}") from None
 
 
 def _listed(items: Collection[Key | str]) -> str:

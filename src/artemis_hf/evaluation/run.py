@@ -15,12 +15,13 @@ from artemis_hf.data import PreparedDataset
 from artemis_hf.errors import InputError
 from artemis_hf.evaluation.caption_files import read_entry, write_requests
 from artemis_hf.evaluation.controls import CONTROLS, score_controls
+from artemis_hf.evaluation.examiner import Examiner
 from artemis_hf.evaluation.metric_names import choose_metrics
 from artemis_hf.evaluation.panel import METRICS, Panel
 from artemis_hf.evaluation.protocols import Exam, Key, build_exam, find_protocol
 from artemis_hf.evaluation.report import SCORES, write_evaluation
 from artemis_hf.evaluation.scoring import Result, compare
-from artemis_hf.evaluation.systems import Entry, Examiner, System, is_file, name_systems
+from artemis_hf.evaluation.systems import Entry, System, is_file, name_systems
 from artemis_hf.features.devices import process_state
 from artemis_hf.features.extraction import stored_images
 from artemis_hf.features.region_files import RegionFile

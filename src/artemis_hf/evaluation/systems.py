@@ -1,40 +1,25 @@
 """Whatever writes captions: a speaker, a transformers pipeline, a function, or a file that was written elsewhere."""
 
-import inspect
-import json
-import logging
 import reprlib
-import sys
-from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import count
 from pathlib import Path
 from typing import Any
 
 from PIL import Image
-from tqdm.auto import tqdm
 from transformers import Pipeline
 
-from artemis_hf import __version__
 from artemis_hf.captioning import Caption, Speaker
-from artemis_hf.captioning.decoding import caption_paintings
 from artemis_hf.captioning.loading import check_source
-from artemis_hf.captioning.records import load_record
-from artemis_hf.data import open_image
-from artemis_hf.emotions import FEELINGS
 from artemis_hf.errors import InputError
-from artemis_hf.evaluation.protocols import Exam, Item, Key
-from artemis_hf.features.extraction import StoredImage
-from artemis_hf.features.memo import Memo, weights_digest
-from artemis_hf.features.region_files import RegionFile
-
-logger = logging.getLogger(__name__)
+from artemis_hf.evaluation.protocols import Item, Key
 
 CaptionFunction = Callable[[list[Image.Image], list[str]], Sequence[str | Caption]]
 System = str | Path | Speaker | Pipeline | CaptionFunction
 
 _FILE_SUFFIXES = (".jsonl", ".ndjson", ".json", ".csv", ".tsv")
-_BATCH = 16
 
 
 @dataclass
@@ -59,34 +44,17 @@ class Entry:
 
 def name_systems(given: Any) -> tuple[dict[str, System], dict[str, list[str]]]:
     """Each system by its name, and for each name that was given to several, the names of those seeds."""
-    if not isinstance(given, Mapping):
-        listed = [given] if isinstance(given, str) or not isinstance(given, Sequence) else given
-        pairs = [_split_name(system) for system in listed]
-    else:
-        pairs = [
-            (str(name), system)
-            for name, value in given.items()
-            for system in (value if isinstance(value, list | tuple) else [value])
-        ]
-    if not pairs:
-        raise InputError("No model was given. Name a speaker's folder or a file of captions.")
-    for _, system in pairs:
-        _check(system)
-    # A path that is given twice without a name is scored once.
-    pairs = list(
-        {(name, _parts(system) if _is_path(system) else id(system)): (name, system) for name, system in pairs}.values()
-    )
+    pairs = _named(given)
     paths = {_parts(system) for name, system in pairs if name is None}
-    depth = next(n for n in range(1, 1000) if len({path[-n:] for path in paths}) == len(paths))
+    depth = next(n for n in count(1) if len({path[-n:] for path in paths}) == len(paths))
+    systems, seeds = {}, defaultdict(list)
     names = [name or "/".join(_parts(system)[-depth:]) for name, system in pairs]
-
-    systems, seeds, counts, seen = {}, dict[str, list[str]](), Counter(names), Counter[str]()
-    for name, (own, system) in zip(names, pairs, strict=True):
-        seen[name] += 1
-        systems[unique := name if counts[name] == 1 else f"{name} #{seen[name]}"] = system
-        if own and counts[name] > 1:
-            seeds.setdefault(name, []).append(unique)
-    return systems, seeds
+    for place, (name, (given_name, system)) in enumerate(zip(names, pairs, strict=True)):
+        row = name if names.count(name) == 1 else f"{name} #{names[:place].count(name) + 1}"
+        systems[row] = system
+        if given_name and row != name:
+            seeds[name].append(row)
+    return systems, dict(seeds)
 
 
 def is_file(system: System) -> bool:
@@ -95,116 +63,25 @@ def is_file(system: System) -> bool:
     return Path(system).is_file() or Path(system).suffix.lower() in _FILE_SUFFIXES
 
 
-@dataclass
-class Examiner:
-    """Asks systems for the captions of `keys`, of which those of the exam's items must be given.
+def _named(given: Any) -> list[tuple[str | None, Any]]:
+    """Each system with the name that the user gave it, if any. One that is given twice is listed once."""
+    pairs: list[tuple[str | None, Any]] = []
+    if isinstance(given, Mapping):
+        for name, value in given.items():
+            pairs += [(str(name), system) for system in _listed(value)]
+    else:
+        pairs += map(_split_name, _listed(given))
+    if not pairs:
+        raise InputError("No model was given. Name a speaker's folder or a file of captions.")
+    distinct = {}
+    for own_name, system in pairs:
+        _check(system)
+        distinct[own_name, _parts(system) if _is_path(system) else id(system)] = own_name, system
+    return list(distinct.values())
 
-    Captions are cached as they come. A speaker's are kept, since its weights and settings can be told from another's.
-    Any others last only until `finish`, unless `cache` is true. If it is false, none from before are used.
-    """
 
-    exam: Exam
-    keys: list[Key]
-    images: Mapping[str, StoredImage]
-    notes: list[str]
-    cache: bool | None = None
-    _passing: list[Memo] = field(default_factory=list)
-
-    def ask_speaker(
-        self, name: str, speaker: Speaker, strengths: Sequence[float], regions: RegionFile | None
-    ) -> Iterator[Entry]:
-        """An entry for each strength of contrast. Every process must call this."""
-        self.notes += self._speaker_notes(name, speaker)
-        keys = [key for key in self.keys if not speaker.emotions or key[1] in speaker.emotions]
-        if unknown := {item.emotion for item in self.exam.items} - {emotion for _, emotion in keys}:
-            raise InputError(
-                f"{name} does not know the dataset's emotion {min(unknown)!r}, only {', '.join(speaker.emotions)}. "
-                "Evaluate it on a dataset with those."
-            )
-        identity = None if regions else _speaker_identity(speaker)
-        for strength in strengths:
-            try:
-                speaker.require_contrast(strength)
-            except InputError as error:
-                if 0 not in strengths:
-                    raise
-                self.notes.append(f"{name} is scored without contrast only. {error}")
-                continue
-            logger.info(f"Captioning {len(keys):,} items of {self.exam.split} with {name}.")
-            memo = identity and self._memo([*identity, float(strength)], lasting=True)
-            requests = [(self.images[painting], emotion) for painting, emotion in keys]
-            said = dict(
-                zip(keys, caption_paintings(speaker, requests, regions, strength, memo=memo or None), strict=True)
-            )
-            yield Entry(
-                f"{name}, contrast {strength:g}" if strength else name,
-                name,
-                {key: caption.text for key, caption in said.items()},
-                {key for key, caption in said.items() if not caption.finished},
-                bool(speaker.emotions),
-                speaker.model.pretrained_models(),
-                strength,
-            )
-
-    def ask_function(self, name: str, system: Any) -> Entry:
-        """A function or a pipeline."""
-        is_pipeline = isinstance(system, Pipeline)
-        function = _from_pipeline(system) if is_pipeline else system
-        memo = self._memo([name, weights_digest(system.model) if is_pipeline else _code(system)], bool(self.cache))
-        places = {key: f"{self.images[key[0]].sha256}/{key[1]}" for key in self.keys}
-        known = memo.read(places.values())
-        if known and memo in self._passing:
-            self.notes.append(
-                f"{len(known):,} captions of {name} are from an earlier call. If it has changed, pass cache=False."
-            )
-        missing = [key for key in self.keys if places[key] not in known]
-        for start in tqdm(range(0, len(missing), _BATCH), name, unit="batch", leave=False, disable=None):
-            batch = missing[start : start + _BATCH]
-            said = function(
-                [open_image(self.images[painting].path) for painting, _ in batch], [key[1] for key in batch]
-            )
-            fresh = dict(zip(map(places.__getitem__, batch), _packed(name, said, len(batch)), strict=True))
-            memo.write(fresh)
-            known |= fresh
-        answers = {key: json.loads(known[place]) for key, place in places.items()}
-        told = all(finished is not None for _, finished in answers.values())
-        return Entry(
-            name,
-            name,
-            {key: text for key, (text, _) in answers.items()},
-            {key for key, (_, finished) in answers.items() if not finished} if told else None,
-            built_on=_pipeline_models(system) if is_pipeline else getattr(system, "pretrained_models", ()),
-        )
-
-    def finish(self) -> None:
-        for memo in self._passing:
-            memo.forget()
-
-    def _memo(self, identity: list[Any], lasting: bool) -> Memo:
-        memo = Memo("captions", __version__, *identity)
-        if self.cache is False:
-            memo.forget()
-        if not lasting:
-            self._passing.append(memo)
-        return memo
-
-    def _speaker_notes(self, name: str, speaker: Speaker) -> list[str]:
-        if not speaker.trained:
-            return [f"{name} was not trained on ArtEmis, and may have seen these paintings in its own training."]
-        notes = [f"{name} was trained on the synthetic gallery."] if speaker.synthetic else []
-        record, paintings = speaker.source and load_record(speaker.source), self.exam.annotations
-        if not record or record.paintings is None:
-            return [
-                *notes,
-                f"The training paintings of {name} are unknown, so they may overlap with {self.exam.split}.",
-            ]
-        hashes = set(record.paintings.values())
-        if seen := sum(each in record.paintings or self.images[each].sha256 in hashes for each in paintings):
-            notes.append(
-                f"Overlap: {name} was trained on {seen:,} of these {len(paintings):,} paintings (the same name or "
-                "the same image), so its scores are too high."
-            )
-        return notes
+def _listed(given: Any) -> Sequence[Any]:
+    return given if isinstance(given, Sequence) and not isinstance(given, str) else [given]
 
 
 def _is_path(system: Any) -> bool:
@@ -238,72 +115,3 @@ def _parts(system: Any) -> tuple[str, ...]:
     if not _is_path(system):
         return (getattr(system, "__name__", type(system).__name__).strip("<>"),)
     return Path(system).resolve().parts if Path(system).exists() else (str(system),)
-
-
-def _speaker_identity(speaker: Speaker) -> list[Any] | None:
-    """All that decides its captions, with the code beside its classes. None if they were not defined in files."""
-    model, processor = speaker.model, speaker.processor
-    files = [getattr(sys.modules.get(type(part).__module__), "__file__", None) for part in (speaker, model, processor)]
-    if None in files:
-        return None
-    code = [
-        path.read_bytes()
-        for folder in sorted({Path(str(file)).parent for file in files})
-        for path in sorted(folder.glob("*.py"))
-    ]
-    pixels = {
-        name: values.sum().item()
-        for name, values in processor.pixels(Image.radial_gradient("L").convert("RGB")).items()
-    }
-    settings = [model.config, model.generation_config, model.dtype, model.pretrained_models()]
-    return [weights_digest(model), settings, pixels, code]
-
-
-def _pipeline_models(pipeline: Pipeline) -> list[str]:
-    own = getattr(pipeline.model, "pretrained_models", None)
-    return own() if own else [str(pipeline.model.name_or_path)]
-
-
-def _from_pipeline(pipeline: Any) -> CaptionFunction:
-    """A chat model is asked a question. For our own the emotion is the prompt, and any other model is given none."""
-
-    def caption(images: list[Image.Image], emotions: list[str]) -> list[str]:
-        if getattr(pipeline.processor, "chat_template", None):
-            outputs = [
-                pipeline(text=_chat(*pair), return_full_text=False) for pair in zip(images, emotions, strict=True)
-            ]
-        else:
-            prompts = emotions if getattr(pipeline.model.config, "emotions", None) else [""] * len(images)
-            outputs = [
-                pipeline(image, text=prompt, return_full_text=False)
-                for image, prompt in zip(images, prompts, strict=True)
-            ]
-        return [output[0]["generated_text"].strip() for output in outputs]
-
-    return caption
-
-
-def _chat(image: Image.Image, emotion: str) -> list[dict[str, Any]]:
-    question = f"What in this picture makes you feel {FEELINGS.get(emotion, emotion)}? Answer in one sentence."
-    return [{"role": "user", "content": [{"type": "image", "image": image}, {"type": "text", "text": question}]}]
-
-
-def _code(function: Any) -> str:
-    """So that an edited function starts afresh."""
-    try:
-        return inspect.getsource(function if inspect.isroutine(function) else type(function))
-    except (OSError, TypeError):
-        return ""
-
-
-def _packed(name: str, said: Any, count: int) -> list[bytes]:
-    """Each caption's text, and whether it is finished if that is known."""
-    captions = [] if isinstance(said, str) or not hasattr(said, "__iter__") else list(said)
-    if len(captions) != count or not all(isinstance(each, str | Caption) for each in captions):
-        raise InputError(
-            f"{name} was given {count} images with an emotion each, and returned {reprlib.repr(said)}. "
-            "It must return a list with one text for each."
-        )
-    return [
-        json.dumps((each, None) if isinstance(each, str) else (each.text, each.finished)).encode() for each in captions
-    ]
