@@ -25,6 +25,7 @@ CALIBRATION_CAPTIONS = 5000
 # docs/metrics.md says how these were chosen.
 _FEWEST_CAPTIONS, _LEARNT_CAPTIONS, _BROKEN_COPIES = 30, 700, 1500
 _PASSING_SHARE, _HIGHEST_BAR = 0.84, 0.0
+_EXAMPLES_BAR = -0.7  # our examples are tidier than what people write
 _SHORTEST, _LONGEST_LEARNT = 3, 30
 
 _UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
@@ -49,6 +50,7 @@ def fluency_statistics(
     `calibration_captions` are people's, of the same kind and language. Without them, English examples of ours serve.
     """
     predictions = as_predictions(predictions)
+    highest_bar = _EXAMPLES_BAR if calibration_captions is None else _HIGHEST_BAR
     if calibration_captions is None:
         if 2 * sum(map(has_other_script, predictions)) > len(predictions):
             raise InputError(
@@ -59,13 +61,14 @@ def fluency_statistics(
         from artemis_hf.features.judges import TextModel  # imports torch
 
         model = TextModel(model)
-    return FluencyProbe(model, as_strings(calibration_captions, "calibration_captions")).statistics(predictions)
+    probe = FluencyProbe(model, as_strings(calibration_captions, "calibration_captions"), highest_bar)
+    return probe.statistics(predictions)
 
 
 class FluencyProbe:
     """Its bar is the one that most of `captions` pass when they are held out. People write broken sentences too."""
 
-    def __init__(self, model: SentenceEncoder, captions: Sequence[str]) -> None:
+    def __init__(self, model: SentenceEncoder, captions: Sequence[str], highest_bar: float = _HIGHEST_BAR) -> None:
         from sklearn.linear_model import RidgeClassifier
         from sklearn.metrics import roc_auc_score
         from sklearn.model_selection import GroupKFold, cross_val_predict
@@ -105,7 +108,7 @@ class FluencyProbe:
         scores = np.where(
             list(map(_is_plainly_broken, whole)), scores.min(), scores - self.slope * (commonness - self.usual)
         )
-        self.bar = min(np.quantile(scores, 1 - _PASSING_SHARE), _HIGHEST_BAR)
+        self.bar = min(np.quantile(scores, 1 - _PASSING_SHARE), highest_bar)
 
     def margins(self, captions: Sequence[str]) -> np.ndarray:
         """How far above the bar each caption is."""
