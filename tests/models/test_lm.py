@@ -58,6 +58,7 @@ def test_before_training_it_is_the_pretrained_model_after_the_prompt(tiny, tmp_p
 def test_cached_decoding_equals_uncached(speaker, inputs, options):
     cached = speaker.model.generate(**inputs, **options, num_return_sequences=1)
     assert torch.equal(cached, speaker.model.generate(**inputs, **options, use_cache=False))
+    assert (cached == speaker.model.config.eos_token_id).sum(1).max() == 1
     assert len({len(text) for text in texts(speaker, cached)}) > 1
 
 

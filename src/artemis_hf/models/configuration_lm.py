@@ -27,10 +27,10 @@ class LmConfig(SpeakerConfig):
     language_model: str = "HuggingFaceTB/SmolLM2-135M"
     lessons: int = 9000
     zero_shot: bool = True
-    candidates: int = 6
-    painting_weight: float | int = 10.0
-    emotion_weight: float | int = 1.0
-    invention_weight: float | int = 1.0
+    candidates: int = 4
+    painting_weight: float | int = 5.0
+    emotion_weight: float | int = 0.5
+    invention_weight: float | int = 0.3
     standardize: bool = True
     stored_language_model: dict[str, Any] | None = None
     stored_tokenizer_bytes: int = 0

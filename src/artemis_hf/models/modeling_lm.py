@@ -25,10 +25,10 @@ from .modeling_speaker import IGNORED_LABEL, Decoded, SpeakerModel, SpeakerOutpu
 
 _CONTEXT_GAIN = 16  # times the spread of the embeddings, so that one learning rate suits all weights
 _IDLE_SHARE = 0.2  # of a cache's rows. Dropping them copies the others, so it is not done at every step
-_BATCH_SENTENCES = 192
+_BATCH_SENTENCES = 256
 _LONGEST_PLAN = 7
 _UNPLANNED_SHARE = 0.15  # of the training captions, so that the model can also judge a sentence with no plan
-_FOR_A_REPEAT, _FOR_NO_END = -4.0, -100.0
+_FOR_LIKELIHOOD, _FOR_A_REPEAT, _FOR_NO_END = 0.15, -4.0, -100.0
 
 
 class LmModel(SpeakerModel):
@@ -139,7 +139,7 @@ class LmModel(SpeakerModel):
         processors = LogitsProcessorList(logits_processor or [])
         if self.config.ban_echo:
             processors.append(NoWordTwice(self._stems.to(self.device)))
-        options = kwargs | {"logits_processor": processors, "return_dict_in_generate": False}
+        options = kwargs | {"logits_processor": processors, "generation_config": generation_config}
 
         best: list[Tensor] = []
         for rows in torch.arange(len(vectors)).split(max(1, _BATCH_SENTENCES // count)):
@@ -153,13 +153,23 @@ class LmModel(SpeakerModel):
                 if self.fast_dtype == torch.float32
                 else torch.autocast(starts.device.type, self.fast_dtype)
             ):
-                ids: Any = GenerationMixin.generate(self, starts, generation_config, prompts=planned, **options)
-                sense = self._sense(ids, unplanned)
-            for item, own, sensible in zip(items, ids.chunk(len(rows)), sense.chunk(len(rows)), strict=True):
-                merit = sensible + sensible.new_tensor([self._merit(each, *item) for each in own.tolist()])
+                ids, likelihood = self._write(starts, planned, options)
+                fluency = _FOR_LIKELIHOOD * likelihood + self._sense(ids, unplanned)
+            for item, own, fluent in zip(items, ids.chunk(len(rows)), fluency.chunk(len(rows)), strict=True):
+                merit = fluent + fluent.new_tensor([self._merit(each, *item) for each in own.tolist()])
                 best += own[merit.argsort(descending=True, stable=True)[: setting("num_return_sequences") or 1]]
         sequences = nn.utils.rnn.pad_sequence([row[row != self._pad] for row in best], True, self._pad)
         return ModelOutput(sequences=sequences) if setting("return_dict_in_generate") else sequences
+
+    def _write(self, starts: Tensor, prompts: Prompts, options: dict[str, Any]) -> tuple[Tensor, Tensor]:
+        """The sentences, and the log-likelihood of each. A clause that the plan does not call for makes it low."""
+        options = options | {"return_dict_in_generate": True, "output_logits": True, "prompts": prompts}
+        output: Any = GenerationMixin.generate(self, starts, **options)
+        ends = output.sequences == self.config.eos_token_id
+        ids = output.sequences.masked_fill(ends.cumsum(1) > ends, self._pad)  # beam search pads with the end token
+        chances = tuple(logits.log_softmax(1) for logits in output.logits)  # `normalize_logits` is slow on a CPU
+        steps = self.compute_transition_scores(ids, chances, output.get("beam_indices"))
+        return ids, steps.masked_fill(ids[:, -steps.shape[1] :] == self._pad, 0).sum(1)
 
     def _sense(self, ids: Tensor, prompts: Prompts) -> Tensor:
         """How much likelier each sentence is than its tokens are on their own, in nats a token."""
@@ -174,7 +184,7 @@ class LmModel(SpeakerModel):
         return (sense + (self.token_surprisal[ids] * written)[:, 1:].sum(1)) / (lengths - 1)
 
     def _merit(self, ids: list[int], expected: Tensor, emotion: int) -> float:
-        """All but the likelihood of what decides among finished sentences."""
+        """What the planner makes of a finished sentence."""
         planner, config = self.planner, self.config
         content = planner.content(self.spelling.decode(ids))
         return (

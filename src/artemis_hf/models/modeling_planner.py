@@ -23,7 +23,7 @@ _TELLING = 0.3  # the evidence for an emotion, in nats, that makes a word one of
 _CLASH = -0.7  # the affinity below which two words are not planned together
 _STOCK_WORDS = 30  # the most widely used, with which a model would pad any sentence
 
-_SHAPES = ((3, 1), (2, 2), (4, 1))  # how many words of successive plans describe, and how many feel
+_PLAN_SIZES = (3, 2)  # how many words of successive plans describe. Longer plans end in a second, empty clause
 _FOR_LIFT, _FOR_EVIDENCE, _FOR_FEELING = 0.5, 0.6, 2.0  # a word's worth is log P(word | image), with these additions
 
 
@@ -92,16 +92,16 @@ class Planner(nn.Module):
         return plan[torch.randperm(len(plan))].tolist()
 
     def propose(self, expected: Tensor, emotion: int, count: int) -> list[list[int]]:
-        """Different plans for one image: words that describe it and go together, then words for the feeling."""
+        """Different plans for one image: words that describe it and go together, then a word for the feeling."""
         likely, evidence = expected.log(), self.evidence[emotion]
         describing = likely + _FOR_LIFT * (likely - self.share.log()) + _FOR_EVIDENCE * evidence
         describing[(self.concreteness < _DESCRIPTIVE) | (expected < self.share)] = NEVER
         feeling = likely + _FOR_FEELING * evidence
         feeling[(self.concreteness > _CONCRETE) | (evidence < _TELLING)] = NEVER
         plans: list[list[int]] = []
-        for described, felt in islice(cycle(_SHAPES), count):
+        for described in islice(cycle(_PLAN_SIZES), count):
             plan: list[int] = []
-            for worth in [describing] * described + [feeling] * felt:
+            for worth in [describing] * described + [feeling]:
                 together = (worth + self.affinity[plan].sum(0)).masked_fill(
                     (self.affinity[plan] < _CLASH).any(0), NEVER
                 )
