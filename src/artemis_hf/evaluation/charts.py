@@ -54,6 +54,7 @@ def scores_chart(summary: Mapping[str, Any], keys: Sequence[str]) -> Figure:
                 axes.plot(row["scores"][key], place, "o", color=colour, markerfacecolor=filling, clip_on=False)
         axes.set_title(LABELS[key])
         axes.set_xlim(left=0)
+        axes.locator_params(axis="x", nbins=4)
         tidy(axes)
     for axes in grid[len(keys) :]:
         axes.set_axis_off()

@@ -161,9 +161,9 @@ def _score(entry: Entry, exam: Exam, panel: Panel, notes: list[str]) -> Result:
             f"{len(exam.probes) // len(exam.emotions)} seeded paintings for every emotion. `--items` lists those too."
         )
     if empty := sum(not caption.strip() for caption in captions):
-        notes.append(f"{entry.name} has {empty:,} empty captions, which are scored as they are.")
+        notes.append(f"Empty captions of {entry.name}, which are scored as they are: {empty:,}.")
     if unfinished := entry.count_unfinished(exam.items):
-        notes.append(f"{entry.name} has {unfinished:,} unfinished captions, which ran into its length limit.")
+        notes.append(f"Unfinished captions of {entry.name}, which ran into its length limit: {unfinished:,}.")
     notes += [f"{entry.name}: {note}" for note in mangling(captions, exam.tokenizer)]
     emotion_source = exam.protocol.emotion_source if entry.grounded else "none"
     return panel.score(entry.name, exam, captions, emotion_source, probes, entry.built_on)
