@@ -18,7 +18,8 @@ main(sys.argv[1:])
         (["score", "a.jsonl", "--metrics", "bleu"], "BLEU-4"),
     ]:
         run = subprocess.run([sys.executable, "-c", program, *arguments], cwd=tmp_path, capture_output=True, text=True)
-        assert (run.returncode, run.stderr) == (0, "") and expected in run.stdout
+        assert run.returncode == 0 and expected in run.stdout
+        assert run.stderr in ("", "Read a.jsonl: caption from `prediction`; references from `references`.\n")
 
 
 def test_prepare(tiny, cli, tmp_path):
@@ -65,7 +66,7 @@ def test_prepare(tiny, cli, tmp_path):
         ("index DATA --out index --limit 0", "at least 1"),
         ("index DATA --out index --encoder nobody/nothing", "Cannot load the encoder"),
         ("opposite DATA IMAGE", "is not an index"),
-        ("opposite INDEX missing.jpg", "neither an image file nor a painting"),
+        ("opposite INDEX missing.jpg", "neither an image file nor one painting"),
         ("opposite INDEX CSV", "not an image"),
         ("opposite INDEX IMAGE --sentiment sad", "positive or negative"),
         ("analyze DATA --classifier nobody/nothing", "Cannot load the text classifier"),

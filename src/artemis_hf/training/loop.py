@@ -45,6 +45,7 @@ class Loop:
     recipe: LoopRecipe
     accelerator: Accelerator
 
+    @torch.enable_grad()
     def run(self, resume: bool) -> Progress:
         recipe = self.recipe
         self.steps_per_epoch = math.ceil(len(self.batches.targets) / recipe.batch_size)
