@@ -24,7 +24,7 @@ def test_the_listeners_probabilities_follow_from_the_models_logits(tiny):
     model = Speaker.load(tiny.speaker("sat")).model
     own, rival = load_file(tiny.speaker("sat") / "paintings.safetensors")["features"][:2, None]
     found = draw_candidates(model, {"features": own}, torch.tensor([6]), [{"features": rival}])
-    greedy = model.generate(features=own, emotion_ids=torch.tensor([6]))[0].tolist()
+    greedy = model.generate(features=own, emotion_ids=torch.tensor([6]), num_beams=1)[0].tolist()
     assert [token for token in found.ids[0, 0].tolist() if token] == greedy
     assert len(found.ids[0].unique(dim=0)) > 1
 

@@ -27,7 +27,7 @@ def test_generation_is_guided_by_passes_without_the_emotion_and_the_image(tiny, 
     model = AutoModel.from_pretrained(tiny.speaker(name), emotion_scale=3, image_scale=1.5, plausibility=0)
     inputs = AutoProcessor.from_pretrained(tiny.speaker(name))(tiny.images(2), ["awe", "fear"])
     output = model.generate(
-        **inputs, min_new_tokens=3, max_new_tokens=3, return_dict_in_generate=True, output_logits=True
+        **inputs, num_beams=1, min_new_tokens=3, max_new_tokens=3, return_dict_in_generate=True, output_logits=True
     )
     features, emotion = model._look(dict(inputs), inputs["emotion_ids"])
 

@@ -69,7 +69,7 @@ def test_the_recipe_adds_a_listener_and_changes_nothing_else(tiny):
     plain, guided = (load_file(tiny.speaker(name) / "model.safetensors") for name in ("sat", "sat-guided"))
     torch.testing.assert_close({name: guided[name] for name in plain}, plain, rtol=0, atol=0)
     before, after = (Speaker.load(tiny.speaker(name)) for name in ("sat", "sat-guided"))
-    usual = before.caption(tiny.images(3), "all", max_new_tokens=24, guided=False)
+    usual = before.caption(tiny.images(3), "all", num_beams=1, min_new_tokens=1, max_new_tokens=24, guided=False)
     assert after.caption(tiny.images(3), "all", num_beams=1, guided=False) == usual
     assert after.caption(tiny.images(3), "all", num_beams=1) != usual
     assert len(after.caption(tiny.images(1), "awe", contrast=1, attention=True)[0].attention.words) > 1

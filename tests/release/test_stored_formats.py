@@ -98,6 +98,6 @@ def test_a_newer_format_is_refused_whatever_else_has_changed(expected, file, rea
             database.executescript("DROP TABLE settings; PRAGMA user_version = 99")
     else:
         kept = {key: value for key, value in json.loads(path.read_text()).items() if key == "model_type"}
-        path.write_text(json.dumps(kept | {"format_version": 2}))
+        path.write_text(json.dumps(kept | {"format_version": 99}))
     with pytest.raises(InputError, match="Upgrade artemis-hf"):
         read(path.parent)

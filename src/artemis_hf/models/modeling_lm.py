@@ -168,7 +168,7 @@ class LmModel(SpeakerModel):
         ends = output.sequences == self.config.eos_token_id
         ids = output.sequences.masked_fill(ends.cumsum(1) > ends, self._pad)  # beam search pads with the end token
         chances = tuple(logits.log_softmax(1) for logits in output.logits)  # `normalize_logits` is slow on a CPU
-        steps = self.compute_transition_scores(ids, chances, output.get("beam_indices"))
+        steps = self.compute_transition_scores(ids, chances, output.get("beam_indices"))  # type: ignore[misc]
         return ids, steps.masked_fill(ids[:, -steps.shape[1] :] == self._pad, 0).sum(1)
 
     def _sense(self, ids: Tensor, prompts: Prompts) -> Tensor:

@@ -38,7 +38,7 @@ class VlmModel(nn.Module):
             ids[mask.bool()].tolist() for ids, mask in zip(prompts.input_ids, prompts.attention_mask, strict=True)
         ]
         self.generation_config = GenerationConfig(
-            **{"do_sample": False} | self.config.generation,
+            **{"do_sample": False, "begin_suppress_tokens": processor.evasive_ids or None} | self.config.generation,
             eos_token_id=processor.stop_ids,
             pad_token_id=processor.tokenizer.pad_token_id,
         )

@@ -20,6 +20,7 @@ DEFAULT_VLM = "HuggingFaceTB/SmolVLM-500M-Instruct"
 SETTINGS = "speaker.json"
 _DESCRIPTION = "{description}"
 _DESCRIBE = "Describe this picture in one sentence.", "The picture shows"
+_EVASIONS = ("artist", "painting", "picture", "image", "scene", "artwork", "composition")
 _ANSWER = "ANSWER-GOES-HERE"
 _LOOSE_END = re.compile(
     r"(\W+(a|an|the|and|or|but|of|in|on|at|to|with|by|for|from|as|that|which|is|are|its?|his|her))*\W*$"
@@ -160,6 +161,12 @@ class VlmProcessor:
         vocabulary = {} if self.config.trained else self.chat.tokenizer.get_vocab()
         marks = (token for piece, token in vocabulary.items() if re.fullmatch(r"""\W?["')]*[.!?]["')]*Ċ*""", piece))
         return [self.tokenizer.eos_token_id, *marks]
+
+    @property
+    def evasive_ids(self) -> list[int]:
+        """After "because the", these words lead an untrained model to a sentence that would fit any picture."""
+        spelled = self.chat.tokenizer([f" {word}" for word in _EVASIONS], add_special_tokens=False).input_ids
+        return [] if self.config.trained else [ids[0] for ids in spelled if len(ids) == 1]
 
     def save_pretrained(self, folder: Path) -> None:
         self.chat.save_pretrained(folder)
