@@ -112,6 +112,7 @@ def test_a_killed_run_spares_the_old_speaker_and_resumes(tiny, tmp_path):
 
 def test_accumulation_and_two_processes_give_the_loss_of_one(tiny, tmp_path):
     changes = {"epochs": 2, "batch_size": len(tiny.data.rows("full", "train")) // 2}  # leaves a step of at most one row
+    changes |= {"config.emotion_dropout": 0, "config.image_dropout": 0}
     one = tiny.train("sat", tmp_path / "one", changes)
     accumulated = tiny.train("sat", tmp_path / "accumulated", changes | {"gradient_accumulation": 3})
     arguments = command_line(tiny, tmp_path, tmp_path / "two", **changes, gradient_accumulation=2)

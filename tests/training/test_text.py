@@ -60,6 +60,7 @@ def test_spelled_text_is_used_where_there_is_some():
     columns = {
         "painting_id": ["p", "p"],
         "emotion": [0, 1],
+        "anchor_id": [None, None],
         "utterance": ["teh", "sky"],
         "utterance_spelled": ["the", None],
     }
