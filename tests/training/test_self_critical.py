@@ -39,6 +39,7 @@ def test_it_raises_cider(tiny, tmp_path, name, sample):
 def test_the_loss_is_the_advantage_times_the_mean_log_probability(tiny, monkeypatch):
     speaker = Speaker.load(tiny.speaker("sat"))
     model, processor, image = speaker.model, speaker.processor, tiny.images(1)
+    model.config.emotion_dropout = model.config.image_dropout = 0
     texts = [
         tiny.data.rows("full", "train")["utterance"][0].as_py(),
         *(f"other words number {index}" for index in range(11)),

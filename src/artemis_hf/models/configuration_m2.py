@@ -15,6 +15,7 @@ class M2Config(SpeakerConfig):
         num_hidden_layers: The decoder's layers.
         memory_slots: Learnt keys and values that each encoder layer attends to beside the image.
         emotion_size: The size of the emotion vector that is appended to every feature.
+        direct_emotion: Also add a vector for the emotion to the decoder's input and output, as the authors do not.
         max_positions: Words beyond it share the last position.
         train_positions: The authors' position table is random and frozen.
         mask_padding: Ignore all-zero feature vectors. The authors' code means to, but never does.
@@ -31,6 +32,7 @@ class M2Config(SpeakerConfig):
     num_hidden_layers: int = 3
     memory_slots: int = 40
     emotion_size: int = 10
+    direct_emotion: bool = False
     max_positions: int = 54
     dropout: float | int = 0.1
     train_positions: bool = False

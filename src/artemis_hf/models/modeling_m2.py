@@ -15,6 +15,8 @@ from .modeling_encoder import encoders_of
 from .modeling_operations import attend, attention_weights, dropout
 from .modeling_speaker import Decoded, SpeakerModel
 
+_OUTPUT_GAIN = 4  # the layers' output has unit spread, and would drown the emotion's vector
+
 
 class Attention(nn.Module):
     """The projections around an attention, whose keys and values each layer finds in its own way."""
@@ -146,13 +148,15 @@ class M2Model(SpeakerModel):
         self.word_embedding = nn.Embedding(config.vocab_size, size)
         self.positions = Positions(config)
         self.decoder_layers = nn.ModuleList(MeshedDecoderLayer(config) for _ in range(config.num_hidden_layers))
+        self.emotion_output = nn.Linear(emotions, size, bias=False) if emotions and config.direct_emotion else None
         self.lm_head = nn.Linear(size, config.vocab_size, bias=config.output_bias)
         self.post_init()
 
     def build_memory(self, features: list[Tensor], emotion: Tensor | None) -> tuple[Tensor, ...]:
         visible, levels = self._encode(features, emotion)
         decoder_layers: Any = self.decoder_layers
-        return visible, *(tensor for layer in decoder_layers for tensor in layer.read_image(levels))
+        tone = [] if self.emotion_output is None else [self.emotion_output(emotion)]
+        return visible, *(tensor for layer in decoder_layers for tensor in layer.read_image(levels)), *tone
 
     def _encode(self, features: list[Tensor], emotion: Tensor | None) -> tuple[Tensor, Tensor]:
         config = self.config
@@ -173,12 +177,16 @@ class M2Model(SpeakerModel):
         """The attention is the last layer's, averaged over its heads and the encoder's levels."""
         visible, image, past = memory[0], memory[1:], state or ()
         states = self.word_embedding(input_ids) + self.positions(past[0].shape[2] if past else 0, input_ids.shape[1])
+        tone = (
+            0 if self.emotion_output is None else memory[-1].repeat_interleave(len(states) // len(visible), 0)[:, None]
+        )
+        states = states + tone
         kept: list[Tensor] = []
         for index, layer in enumerate(self.decoder_layers):
             pair = slice(2 * index, 2 * index + 2)
             states, present, weights = layer(states, image[pair], visible, past[pair], attention)
             kept += present
-        return Decoded(states, tuple(kept), weights)
+        return Decoded(states + _OUTPUT_GAIN * tone, tuple(kept), weights)
 
     def generate(self, *args: Any, **kwargs: Any) -> Any:
         output = super().generate(*args, **kwargs)

@@ -2,6 +2,11 @@
 self_critical:
   candidates: 5
   emotion_reward: 0.1
+config: # it rewards the unguided speaker's captions, so that is the one that should write
+  emotion_dropout: 0
+  image_dropout: 0
+  emotion_scale: 1
+  image_scale: 1
 epochs: 2
 min_steps: 0
 batch_size: 32

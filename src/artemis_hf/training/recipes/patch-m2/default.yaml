@@ -22,6 +22,7 @@ config:
   feature_dropout: 0.3
   train_positions: true
   output_bias: true
+  direct_emotion: true
   emotion_dropout: 0.1
   image_dropout: 0.1
   emotion_scale: 1.5
