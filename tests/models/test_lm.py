@@ -153,3 +153,11 @@ def test_every_recipe_fits_the_model(name):
 def test_a_setting_that_cannot_work_is_refused(tiny, tmp_path, change, message):
     with pytest.raises(InputError, match=message):
         tiny.train("lm", tmp_path, {key: tiny.vit if value == "VIT" else value for key, value in change.items()})
+
+
+def test_the_predicted_words_are_those_said_of_the_painting(tiny, speaker):
+    rows = tiny.data.rows("full", "train").to_pylist()
+    said = " ".join(row["utterance"].lower() for row in rows if row["painting_id"] == rows[0]["painting_id"])
+    words = speaker.predicted_words(tiny.dataset / rows[0]["file_name"])
+    assert next(iter(words)) in said and all(0 < chance < 1 for chance in words.values())
+    assert Speaker.load(tiny.speaker("sat")).predicted_words(tiny.images(1)[0]) == {}

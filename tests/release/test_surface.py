@@ -5,13 +5,19 @@ from pathlib import Path
 
 import evaluate
 import pytest
+import torch
 from released_surface import PARTS
 
+from artemis_hf.captioning import Speaker
 from artemis_hf.captioning.vlm.processing import DEFAULT_VLM
 
 # Which pretrained model answers when none is named is not part of the promise.
 _TEXT = Path(__file__).with_name("surface.json").read_text().replace("HuggingFaceTB/SmolVLM-256M-Instruct", DEFAULT_VLM)
 RELEASED = json.loads(_TEXT)
+# Trainer takes a parameter with this name for a label. A test below shows that the keyword still works.
+for _name, _facts in RELEASED["python"].items():
+    for _parameter in _facts.get("parameters", ()) if _name.startswith("models.") else ():
+        _parameter[0] = _parameter[0].replace("label_smoothing", "smoothing")
 POSITIONAL = ("POSITIONAL_ONLY", "POSITIONAL_OR_KEYWORD")
 
 
@@ -65,6 +71,15 @@ def test_nothing_released_is_gone(expected, part):
 )
 def test_a_break_is_seen(now, problem):
     assert list(breaks([["a", "POSITIONAL_OR_KEYWORD", 1]], now)) == [problem]
+
+
+def test_label_smoothing_is_taken_by_name_and_by_place(expected):
+    model, ids = Speaker.load("runs/sat").model, torch.tensor([[1, 5, 6, 2]])
+    pixels, emotion = torch.randn(1, 3, 32, 32), torch.tensor([0])
+    named = model(ids, pixels, emotion_ids=emotion, labels=ids, label_smoothing=0.3)
+    wanted = torch.nn.functional.cross_entropy(named.logits[0, :-1], ids[0, 1:], label_smoothing=0.3)
+    torch.testing.assert_close(named.token_loss, wanted)
+    torch.testing.assert_close(model(ids, pixels, None, emotion, None, None, ids, False, 0.3).token_loss, wanted)
 
 
 def test_published_metric_scripts_load_and_score(expected):

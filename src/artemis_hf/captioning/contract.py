@@ -26,7 +26,10 @@ class Config(Protocol):
 
 @runtime_checkable
 class Model(Protocol):
-    """A torch module with an encoder for each stream. `SpeakerModel` documents each member."""
+    """A torch module with an encoder for each stream. `SpeakerModel` documents each member.
+
+    It may also have `predicted_words`, as `LmModel` does.
+    """
 
     streams: ClassVar[tuple[str, ...]]
     has_attention: ClassVar[bool]

@@ -180,6 +180,12 @@ class Speaker:
             captions += [Caption(text, asked[row // each], looks[row], ended[row]) for row, text in enumerate(texts)]
         return captions
 
+    @torch.no_grad()
+    def predicted_words(self, image: Picture) -> dict[str, float]:
+        """What an `lm` speaker expects people to say of the image: words and their chances. Other kinds give none."""
+        predict = getattr(self.model, "predicted_words", None)  # optional in the contract
+        return predict(self._encode([image]))[0] if predict else {}
+
     def require_contrast(self, contrast: float) -> None:
         """Refuse a strength of contrastive decoding that this speaker cannot follow."""
         require_strength(contrast)

@@ -25,7 +25,7 @@ class LmConfig(SpeakerConfig):
     model_type = "artemis_lm"
 
     language_model: str = "HuggingFaceTB/SmolLM2-135M"
-    lessons: int = 9000
+    lessons: int = 15000
     zero_shot: bool = True
     candidates: int = 4
     painting_weight: float | int = 5.0
@@ -35,6 +35,8 @@ class LmConfig(SpeakerConfig):
     stored_language_model: dict[str, Any] | None = None
     stored_tokenizer_bytes: int = 0
     stored_words: list[str] | None = None
+    stored_links: list[str] | None = None
+    stored_usual_length: int = 0
 
     def __post_init__(self, **kwargs: Any) -> None:
         if self.lessons < 1 or self.candidates < 1:

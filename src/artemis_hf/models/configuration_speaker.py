@@ -33,6 +33,7 @@ class SpeakerConfig(PreTrainedConfig):
     """
 
     trained: ClassVar[bool] = True  # unlike a chat model that is only prompted
+    keys_to_ignore_at_inference: ClassVar[list[str]] = ["cache", "token_loss", "penalty", "caption_losses"]
 
     format_version: int = FORMAT_VERSION
     encoder: dict[str, Any] | None = None

@@ -61,7 +61,7 @@ def token_stems(spelling: Tokenizer, content_words: Container[str]) -> Tensor:
     return torch.tensor(stems)
 
 
-def prompt(emotions: list[str] | None, emotion: int, plan: list[str] | None) -> str:
-    """Such as "sadness: trees sky lonely", or with no plan, "sadness"."""
+def prompt(emotions: list[str] | None, emotion: int, plan: str | None) -> str:
+    """Such as "sadness: trees sky lonely; medium", or with no plan, "sadness"."""
     name = emotions[emotion] if emotions else "caption"
-    return name if plan is None else " ".join([f"{name}:", *plan])
+    return name if plan is None else f"{name}:{plan}"

@@ -4,18 +4,20 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from transformers import PreTrainedModel
 from transformers.modeling_outputs import ImageClassifierOutput
+from transformers.utils import can_return_tuple
 
 from .configuration_classifier import ImageEmotionConfig
+from .modeling_base import FrozenEncoderModel
 from .modeling_encoder import Standardizer, build_encoder
 
 
-class ImageEmotionModel(PreTrainedModel):
+class ImageEmotionModel(FrozenEncoderModel):
     """A linear layer on the direction of an encoder's first vector, which is its summary of the image."""
 
     config: ImageEmotionConfig
     main_input_name = "pixel_values"
+    accepts_loss_kwargs = False
 
     def __init__(self, config: ImageEmotionConfig) -> None:
         super().__init__(config)
@@ -33,14 +35,15 @@ class ImageEmotionModel(PreTrainedModel):
         self.classifier.weight.zero_()
         self.classifier.bias.copy_(torch.tensor(self.config.prior).log())
 
+    @can_return_tuple
     def forward(
-        self, pixel_values: Tensor | None = None, features: Tensor | None = None, labels: Any = None
+        self, pixel_values: Tensor | None = None, features: Tensor | None = None, labels: Any = None, **kwargs: Any
     ) -> ImageClassifierOutput:
         """`features` stand in for the encoder's output. `labels` are ids, or a distribution for each image."""
         if features is None:
             if pixel_values is None:
                 raise ValueError("Pass `pixel_values`, or the encoder's `features`.")
-            features = self.encoder(pixel_values.to(self.dtype))
+            features = self._run_encoder(self.encoder, pixel_values)
         logits = self.classifier(self.dropout(self.standardizer(_direction(features))[:, 0]))
         loss: Any = None if labels is None else nn.functional.cross_entropy(logits.float(), labels)
         return ImageClassifierOutput(loss=loss, logits=logits)

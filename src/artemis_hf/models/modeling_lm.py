@@ -20,14 +20,14 @@ from transformers.utils import ModelOutput, can_return_tuple
 
 from .configuration_lm import LmConfig
 from .generation_lm import NoWordTwice, OpenSentences, Prompts, prompt, token_stems
+from .generation_speaker import Request
 from .modeling_planner import Planner
 from .modeling_speaker import IGNORED_LABEL, Decoded, SpeakerModel, SpeakerOutput, TrainingCaptions
 
 _CONTEXT_GAIN = 16  # times the spread of the embeddings, so that one learning rate suits all weights
 _IDLE_SHARE = 0.2  # of a cache's rows. Dropping them copies the others, so it is not done at every step
 _BATCH_SENTENCES = 256
-_LONGEST_PLAN = 7
-_UNPLANNED_SHARE = 0.15  # of the training captions, so that the model can also judge a sentence with no plan
+_UNPLANNED_SHARE = 0.1  # of the training captions, so that the model can also judge a sentence with no plan
 _FOR_LIKELIHOOD, _FOR_A_REPEAT, _FOR_NO_END = 0.15, -4.0, -100.0
 
 
@@ -39,11 +39,14 @@ class LmModel(SpeakerModel):
     """
 
     config: LmConfig
+    _keep_in_fp32_modules_strict = ["planner"]  # noqa: RUF012
 
     def __init__(self, config: LmConfig) -> None:
         super().__init__(config)
         assert config.encoder is not None and config.stored_language_model is not None
-        settings = AutoConfig.for_model(**config.stored_language_model)
+        settings = AutoConfig.for_model(
+            **config.stored_language_model | {"dtype": None, "vocab_size": config.vocab_size}
+        )
         self.language_model = AutoModel.from_config(settings, trust_remote_code=False)
         size = self.get_input_embeddings().embedding_dim
         self.lm_head = nn.Linear(size, config.vocab_size, bias=False)
@@ -65,6 +68,22 @@ class LmModel(SpeakerModel):
 
     def set_input_embeddings(self, value: Any) -> None:
         self.language_model.set_input_embeddings(value)
+
+    def resize_token_embeddings(self, *args: Any, **kwargs: Any) -> Any:
+        embeddings = super().resize_token_embeddings(*args, **kwargs)
+        added, rarest = self.config.vocab_size - len(self.token_surprisal), float(self.token_surprisal.max())
+        self.token_surprisal = nn.functional.pad(self.token_surprisal, (0, added), value=rarest)
+        return embeddings
+
+    def frozen_parts(self) -> list[nn.Module]:
+        """Tokens that few captions use would drift from their pretrained meaning."""
+        return [*super().frozen_parts(), self.get_input_embeddings(), self.lm_head]
+
+    @torch.no_grad()
+    def predicted_words(self, features: dict[str, Tensor]) -> list[dict[str, float]]:
+        """For each image, the words that it is predicted to show, with their chances, from the most telling."""
+        vectors = self.image_vectors(self.standardizer(features["features"].to(self.device)))
+        return [self.planner.most_telling(expected) for expected in self.planner(vectors)]
 
     def pretrained_models(self) -> list[str]:
         return [*super().pretrained_models(), self.config.language_model]
@@ -90,10 +109,10 @@ class LmModel(SpeakerModel):
         emotion_ids: Tensor | None = None,
         labels: Tensor | None = None,
         loss_only: bool = False,
-        label_smoothing: float = 0.0,
         prompts: Prompts | None = None,
         cache: Any = None,
         use_cache: bool | None = None,
+        output_hidden_states: bool | None = None,
         **kwargs: Any,
     ) -> SpeakerOutput:
         """As for any speaker. In training mode most captions are prompted with a plan of their own words."""
@@ -107,8 +126,10 @@ class LmModel(SpeakerModel):
         state = OpenSentences(DynamicCache(), mask, context, torch.arange(len(mask), device=mask.device))
         hidden = self._read(torch.cat([prompt_ids, captions], 1), state, bool(use_cache))[:, prompt_ids.shape[1] :]
         logits = None if loss_only else self.lm_head(hidden)
-        losses = {} if labels is None else self._losses(Decoded(hidden, ()), logits, labels, label_smoothing)
-        return SpeakerOutput(logits=logits, cache=state if use_cache else None, **losses)  # type: ignore[arg-type]
+        smoothing = kwargs.get("label_smoothing", 0.0)
+        more = {} if labels is None else self._losses(Decoded(hidden, ()), logits, labels, smoothing)
+        more |= {"cache": state if use_cache else None, "hidden_states": (hidden,) if output_hidden_states else None}
+        return SpeakerOutput(logits=logits, **more)
 
     @torch.no_grad()
     def generate(
@@ -123,23 +144,20 @@ class LmModel(SpeakerModel):
     ) -> Any:
         """The stock `generate` writes from each of `candidates` plans, and the best sentences are returned.
 
-        With `return_dict_in_generate`, the result holds `sequences` alone.
+        `guidance_scale` multiplies the config's `emotion_weight`. With `return_dict_in_generate`, the result holds
+        `sequences` alone. A `streamer` gets the chosen sentences, once they are chosen.
         """
-
-        def setting(name: str) -> Any:
-            choices = (kwargs.get(name), getattr(generation_config, name, None), getattr(self.generation_config, name))
-            return next((choice for choice in choices if choice is not None), None)
-
         if (count := self.config.candidates if candidates is None else candidates) < 1:
             raise ValueError(f"`candidates` must be at least 1, not {count}.")
-        images = {name: kwargs.pop(name, None) for name in ("pixel_values", "features")}
-        vectors, context, emotions = self._see(images, emotion_ids)
-        if input_ids is None:
-            input_ids = torch.full((len(vectors), 1), self.config.bos_token_id or 0, device=self.device)
+        streamer, request = kwargs.pop("streamer", None), Request(self, input_ids, generation_config, kwargs)
+        vectors, context, emotions = self._see(request.images, emotion_ids)
+        input_ids, scale = request.starts(len(vectors)), request.setting("guidance_scale") or 1
         processors = LogitsProcessorList(logits_processor or [])
         if self.config.ban_echo:
-            processors.append(NoWordTwice(self._stems.to(self.device)))
-        options = kwargs | {"logits_processor": processors, "generation_config": generation_config}
+            stems = nn.functional.pad(self._stems, (0, self.config.vocab_size - len(self._stems)))
+            processors.append(NoWordTwice(stems.to(self.device)))
+        options = request.options() | {"logits_processor": processors}
+        wanted = request.setting("num_return_sequences") or 1
 
         best: list[Tensor] = []
         for rows in torch.arange(len(vectors)).split(max(1, _BATCH_SENTENCES // count)):
@@ -156,10 +174,15 @@ class LmModel(SpeakerModel):
                 ids, likelihood = self._write(starts, planned, options)
                 fluency = _FOR_LIKELIHOOD * likelihood + self._sense(ids, unplanned)
             for item, own, fluent in zip(items, ids.chunk(len(rows)), fluency.chunk(len(rows)), strict=True):
-                merit = fluent + fluent.new_tensor([self._merit(each, *item) for each in own.tolist()])
-                best += own[merit.argsort(descending=True, stable=True)[: setting("num_return_sequences") or 1]]
+                merit = fluent + fluent.new_tensor([self._merit(each, *item, scale) for each in own.tolist()])
+                best += own[merit.argsort(descending=True, stable=True)[:wanted]]
         sequences = nn.utils.rnn.pad_sequence([row[row != self._pad] for row in best], True, self._pad)
-        return ModelOutput(sequences=sequences) if setting("return_dict_in_generate") else sequences
+        if streamer is not None:
+            streamer.put(sequences[:, : input_ids.shape[1]].cpu())
+            for step in sequences[:, input_ids.shape[1] :].cpu().T:
+                streamer.put(step)
+            streamer.end()
+        return ModelOutput(sequences=sequences) if request.setting("return_dict_in_generate") else sequences
 
     def _write(self, starts: Tensor, prompts: Prompts, options: dict[str, Any]) -> tuple[Tensor, Tensor]:
         """The sentences, and the log-likelihood of each. A clause that the plan does not call for makes it low."""
@@ -183,13 +206,13 @@ class LmModel(SpeakerModel):
             ).caption_losses
         return (sense + (self.token_surprisal[ids] * written)[:, 1:].sum(1)) / (lengths - 1)
 
-    def _merit(self, ids: list[int], expected: Tensor, emotion: int) -> float:
+    def _merit(self, ids: list[int], expected: Tensor, emotion: int, emotion_scale: float) -> float:
         """What the planner makes of a finished sentence."""
         planner, config = self.planner, self.config
         content = planner.content(self.spelling.decode(ids))
         return (
             config.painting_weight * planner.fit_to_painting(content, expected)
-            + config.emotion_weight * planner.heard(content, emotion)
+            + emotion_scale * config.emotion_weight * planner.heard(content, emotion)
             - config.invention_weight * planner.invention(content, expected)
             + _FOR_A_REPEAT * planner.repeats(content)
             + (0 if config.eos_token_id in ids else _FOR_NO_END)
@@ -215,16 +238,12 @@ class LmModel(SpeakerModel):
         expected, plans = self.planner(vectors.detach()), []
         for row, text in enumerate(self.spelling.decode_batch(input_ids.tolist())):
             emotion = emotions[row // each]
-            plan = self.planner.outline(self.planner.content(text), expected[row // each], emotion)
-            plans.append((emotion, None if torch.rand(()) < _UNPLANNED_SHARE else plan[:_LONGEST_PLAN]))
+            plan = self.planner.outline(text, expected[row // each], emotion)
+            plans.append((emotion, None if torch.rand(()) < _UNPLANNED_SHARE else plan))
         return Prompts(self._prompt_ids(plans), context.repeat_interleave(each, 0))
 
-    def _prompt_ids(self, plans: Sequence[tuple[int, list[int] | None]]) -> Tensor:
-        words = self.planner.words
-        texts = [
-            prompt(self.config.emotions, emotion, None if plan is None else [words[word] for word in plan])
-            for emotion, plan in plans
-        ]
+    def _prompt_ids(self, plans: Sequence[tuple[int, str | None]]) -> Tensor:
+        texts = [prompt(self.config.emotions, *plan) for plan in plans]
         rows = [torch.tensor(row.ids) for row in self.spelling.encode_batch(texts, add_special_tokens=False)]
         return nn.utils.rnn.pad_sequence(rows, True, self._pad, "left").to(self.device)
 

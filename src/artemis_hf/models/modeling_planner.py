@@ -1,12 +1,14 @@
 """What a sentence should mention, and which of several finished sentences says it best.
 
-A plan is a few content words in any order, such as "trees sky lonely". The planner is counted from the
-training set, not learnt: it knows which words people use for such a painting, which words give away an emotion, and
-which words they put in one sentence.
+A plan offers a few content words in any order, and asks for a form: "trees sky lake lonely; medium make". The
+language model takes the words that make sense together. The planner is counted from the training set, not learnt: it
+knows which words people use for such a painting, which give away an emotion, and which they put in one sentence.
 """
 
+import re
 from collections.abc import Sequence
 from itertools import cycle, islice
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -20,11 +22,30 @@ NEVER = -1000.0  # the worth of a word that a plan must not take
 # A word's concreteness is how much likelier, in nats, it is for the paintings that it is said of than for others.
 _DESCRIPTIVE, _CONCRETE = 0.3, 0.8
 _TELLING = 0.3  # the evidence for an emotion, in nats, that makes a word one of its feelings
-_CLASH = -0.7  # the affinity below which two words are not planned together
 _STOCK_WORDS = 30  # the most widely used, with which a model would pad any sentence
+_WORDS_SHOWN = 12
 
-_PLAN_SIZES = (3, 2)  # how many words of successive plans describe. Longer plans end in a second, empty clause
+_LONGEST_PLAN = 9
+_SPARE_WORDS = (0, 1, 2, 3, 3, 4, 4, 5)  # one of these is how many words a training plan offers in vain
+LINK = re.compile(r"\b(?:because|make|remind|like|give)(?=s?\b)")  # how an English caption ties a sight to a feeling
+
 _FOR_LIFT, _FOR_EVIDENCE, _FOR_FEELING = 0.5, 0.6, 2.0  # a word's worth is log P(word | image), with these additions
+_FOR_AFFINITY = 0.4
+
+
+class Shape(NamedTuple):
+    describing: int
+    feeling: int
+    length: str
+    link: str = ""
+
+
+_SHAPES = (
+    Shape(4, 2, "medium"),
+    Shape(3, 1, "medium", "make"),
+    Shape(6, 2, "medium"),
+    Shape(4, 2, "medium", "make"),
+)
 
 
 def stem(word: str) -> str:
@@ -37,7 +58,8 @@ class Planner(nn.Module):
 
     def __init__(self, config: LmConfig, size: int) -> None:
         super().__init__()
-        self.words = config.stored_words or []
+        self.words, self.links = config.stored_words or [], config.stored_links or []
+        self.usual_length = config.stored_usual_length
         self.ids = {word: index for index, word in enumerate(self.words)}
         words, emotions = len(self.words), len(config.emotions or [""])
         self.share = nn.Buffer(torch.ones(words))  # of a painting's captions that use the word, on average
@@ -65,6 +87,13 @@ class Planner(nn.Module):
         terms = [*alone, lift, lift * common, lift * self.reliability, lift.square(), matched, matched * common]
         return torch.stack(torch.broadcast_tensors(*terms), dim=-1)
 
+    def most_telling(self, expected: Tensor) -> dict[str, float]:
+        """The concrete words that set one image apart, one for each stem, with their chances."""
+        worth = (expected * (expected / self.share).log()).masked_fill(self.concreteness < _CONCRETE, 0)
+        best = [word for word in worth.topk(min(_WORDS_SHOWN, len(worth))).indices.tolist() if worth[word] > 0]
+        first = {stem(self.words[word]): word for word in reversed(best)}
+        return {self.words[word]: float(expected[word]) for word in best if word in first.values()}
+
     def content(self, text: str) -> list[int]:
         """The words of a text that the planner knows, in order."""
         return [self.ids[word] for word in split_words(text) if word in self.ids]
@@ -77,38 +106,39 @@ class Planner(nn.Module):
         belief = 0.8 * self.evidence[:, list(set(content))].sum(1) + 0.5 * self.log_prior
         return float(belief.log_softmax(0)[emotion])
 
-    def outline(self, content: Sequence[int], expected: Tensor, emotion: int) -> list[int]:
+    def outline(self, text: str, expected: Tensor, emotion: int) -> str:
         """A random plan that a training caption follows.
 
-        It holds every word that describes, so the model learns to describe nothing that is not planned. At times it
-        holds a word that the caption does not use, so the model learns to skip one that does not fit.
+        It holds every word that describes, so the model learns to describe nothing that is not planned. It also holds
+        likely words that the caption does not use, so the model learns to skip those that do not fit.
         """
-        words = torch.tensor(sorted(set(content)), dtype=torch.long, device=expected.device)
-        chances = torch.where(self.evidence[emotion, words] > _TELLING, 0.7, 0.2)
+        words = torch.tensor(sorted(set(self.content(text))), dtype=torch.long, device=expected.device)
+        chances = torch.where(self.evidence[emotion, words] > _TELLING, 0.6, 0.2)
         describes = (self.concreteness[words] > _DESCRIPTIVE) | (words < _STOCK_WORDS)
         plan = words[describes | (torch.rand_like(chances) < chances)]
-        if len(expected) and torch.rand(()) < 0.3:
-            plan = torch.cat([plan, expected.square().multinomial(1)]).unique()
-        return plan[torch.randperm(len(plan))].tolist()
+        describing, feeling = ((1.5 * worth).softmax(0) for worth in self._worths(expected, emotion))
+        unused = (3 * describing + feeling).index_fill(0, words, 0)
+        spare = _SPARE_WORDS[int(torch.randint(len(_SPARE_WORDS), ()))]
+        if (spare := min(spare, _LONGEST_PLAN - len(plan), int(unused.count_nonzero()))) > 0:
+            plan = torch.cat([plan, unused.multinomial(spare)])
+        size = len(split_words(text)) / max(self.usual_length, 1)
+        link = found[0] if (found := LINK.search(text)) and torch.rand(()) < 0.7 else ""
+        length = "short" if size < 0.8 else "medium" if size < 1.1 else "long"
+        return self._spell(plan[torch.randperm(len(plan))][:_LONGEST_PLAN].tolist(), length, link)
 
-    def propose(self, expected: Tensor, emotion: int, count: int) -> list[list[int]]:
-        """Different plans for one image: words that describe it and go together, then a word for the feeling."""
-        likely, evidence = expected.log(), self.evidence[emotion]
-        describing = likely + _FOR_LIFT * (likely - self.share.log()) + _FOR_EVIDENCE * evidence
-        describing[(self.concreteness < _DESCRIPTIVE) | (expected < self.share)] = NEVER
-        feeling = likely + _FOR_FEELING * evidence
-        feeling[(self.concreteness > _CONCRETE) | (evidence < _TELLING)] = NEVER
-        plans: list[list[int]] = []
-        for described in islice(cycle(_PLAN_SIZES), count):
+    def propose(self, expected: Tensor, emotion: int, count: int) -> list[str]:
+        """Different plans for one image: words that describe it and go together, then words for the feeling."""
+        describing, feeling = self._worths(expected, emotion)
+        describing[expected < self.share] = NEVER
+        plans = []
+        for shape in islice(cycle(_SHAPES), count):
             plan: list[int] = []
-            for worth in [describing] * described + [feeling]:
-                together = (worth + self.affinity[plan].sum(0)).masked_fill(
-                    (self.affinity[plan] < _CLASH).any(0), NEVER
-                )
-                if len(together) and together.max() > NEVER / 2:
+            for worth in [describing] * shape.describing + [feeling] * shape.feeling:
+                together = worth + _FOR_AFFINITY * self.affinity[plan].sum(0)
+                if len(together) and together.max() > _FOR_AFFINITY * NEVER / 2:
                     plan.append(word := int(together.argmax()))
-                    worth[word] -= len(plan) / 4  # later plans keep the subject and vary the rest
-            plans.append(plan)
+                    worth[word] -= len(plan) / 8  # later plans keep the subject and vary the rest
+            plans.append(self._spell(plan, shape.length, shape.link))
         return plans
 
     def fit_to_painting(self, content: Sequence[int], expected: Tensor) -> float:
@@ -122,3 +152,17 @@ class Planner(nn.Module):
         words = list(set(content))
         shortfall = self.concreteness[words] - (expected[words] / self.share[words]).log()
         return float(shortfall.clamp(min=0)[self.concreteness[words] > _CONCRETE].sum())
+
+    def _worths(self, expected: Tensor, emotion: int) -> tuple[Tensor, Tensor]:
+        """Of each word, for describing the image and for naming the feeling."""
+        likely, evidence = expected.log(), self.evidence[emotion]
+        describing = likely + _FOR_LIFT * (likely - self.share.log()) + _FOR_EVIDENCE * evidence
+        feeling = likely + _FOR_FEELING * evidence
+        return (
+            describing.masked_fill(self.concreteness < _DESCRIPTIVE, NEVER),
+            feeling.masked_fill((self.concreteness > _CONCRETE) | (evidence < _TELLING), NEVER),
+        )
+
+    def _spell(self, plan: Sequence[int], length: str, link: str) -> str:
+        form = f"{length} {link}" if link in self.links else length
+        return "".join(f" {self.words[word]}" for word in plan) + f"; {form}"

@@ -6,12 +6,16 @@ from typing import Any, ClassVar
 
 import torch
 from torch import Tensor, nn
-from transformers import GenerationConfig, GenerationMixin, LogitsProcessorList, PreTrainedModel
+from torch.utils.checkpoint import checkpoint
+from transformers import GenerationConfig, GenerationMixin, LogitsProcessorList
 from transformers import initialization as init
+from transformers.generation import GenerationMode
+from transformers.models.auto.modeling_auto import MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
 from transformers.utils import ModelOutput, can_return_tuple
 
 from .configuration_speaker import SpeakerConfig
-from .generation_speaker import ImageMemory, NoEchoLogitsProcessor, StepCache, guide
+from .generation_speaker import ImageMemory, NoEchoLogitsProcessor, Request, StepCache, guide
+from .modeling_base import FrozenEncoderModel
 from .modeling_encoder import Standardizer, Stream, build_encoder, encoders_of, streams_of
 from .modeling_listener import Guidance, Listener
 from .modeling_operations import dropout, token_cross_entropy
@@ -26,7 +30,7 @@ class SpeakerOutput(ModelOutput):
     """`loss` is `token_loss`, a mean over words, plus `penalty`, a mean over captions.
 
     `caption_losses` is the sum over each caption's words. `attentions` holds one tensor, [sequences, steps, vectors]:
-    where the speaker looked to predict each next word.
+    where the speaker looked to predict each next word. `hidden_states` holds what the output layer read.
     """
 
     loss: Tensor | None = None
@@ -36,6 +40,7 @@ class SpeakerOutput(ModelOutput):
     token_loss: Tensor | None = None
     penalty: Tensor | None = None
     caption_losses: Tensor | None = None
+    hidden_states: tuple[Tensor, ...] | None = None
 
 
 @dataclass
@@ -55,12 +60,14 @@ class TrainingCaptions:
     starts: Tensor  # [captions + 1]
 
 
-class SpeakerModel(PreTrainedModel, GenerationMixin):
+class SpeakerModel(FrozenEncoderModel, GenerationMixin):
     """A subclass builds `word_embedding`, `lm_head` and its decoder, and implements `build_memory` and `decode`."""
 
     config: SpeakerConfig
     input_modalities: Any = ("image", "text")
     accepts_loss_kwargs = False  # so that Trainer scales the loss for gradient accumulation itself
+    # Its cache cannot be rolled back, as decoding with an assistant needs.
+    _supported_generation_modes = tuple(mode for mode in GenerationMode if mode != GenerationMode.ASSISTED_GENERATION)
     word_embedding: nn.Embedding
     lm_head: Any
     standardizer: Standardizer
@@ -75,8 +82,10 @@ class SpeakerModel(PreTrainedModel, GenerationMixin):
     """What a speaker with a large decoder generates in. Below float32, a caption can depend on its batch."""
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
-        """A hook can be overridden, and called, under its name in the first release too."""
         super().__init_subclass__(**kwargs)
+        # Trainer's label smoothing shifts the labels only for the classes in this table.
+        MODEL_FOR_CAUSAL_LM_MAPPING_NAMES[f"artemis_{cls.__name__}"] = cls.__name__
+        # A hook can be overridden, and called, under its name in the first release too.
         for names in _HOOK_ALIASES:
             hook = next(vars(base)[name] for base in cls.__mro__ for name in names if name in vars(base))
             for name in names:
@@ -153,17 +162,19 @@ class SpeakerModel(PreTrainedModel, GenerationMixin):
         region_features: Tensor | None = None,
         labels: Tensor | None = None,
         loss_only: bool = False,
-        label_smoothing: float = 0.0,
+        smoothing: float = 0.0,
         memory: ImageMemory | None = None,
         cache: Any = None,
         use_cache: bool | None = None,
         output_attentions: bool | None = None,
+        output_hidden_states: bool | None = None,
         **kwargs: Any,
     ) -> SpeakerOutput:
         """Predict each next word from `pixel_values`, or from the encoder's `features` computed earlier.
 
         `labels` are `input_ids` with -100 on the padding, which is on the right. `loss_only` skips the logits of
-        steps that have no target, and returns none.
+        steps that have no target, and returns none. `smoothing` can also be given as `label_smoothing`, a name that
+        Trainer would take for a label if it stood in the signature.
         """
         if memory is None:
             images = {"pixel_values": pixel_values, "features": features, **kwargs}
@@ -173,9 +184,10 @@ class SpeakerModel(PreTrainedModel, GenerationMixin):
         if len(input_ids) % len(memory.tensors[0]):
             raise ValueError(f"Got {len(input_ids)} sequences for {len(memory.tensors[0])} images.")
         state = cache.tensors if isinstance(cache, StepCache) else None  # `generate` starts with its own, empty cache
-        decoded = self.decode(
-            input_ids[:, :-1] if loss_only else input_ids, memory.tensors, state, bool(output_attentions)
-        )
+        read = input_ids[:, :-1] if loss_only else input_ids, memory.tensors, state, bool(output_attentions)
+        recompute = self.gradient_checkpointing and self.training
+        decoded = checkpoint(self.decode, *read, use_reentrant=False) if recompute else self.decode(*read)
+        smoothing = kwargs.get("label_smoothing", smoothing)
         logits = None if loss_only else self.lm_head(decoded.hidden)
         if logits is not None and memory.guidance:
             logits = guide(logits, memory.guidance, self.config.plausibility)
@@ -187,7 +199,8 @@ class SpeakerModel(PreTrainedModel, GenerationMixin):
             attentions=(decoded.attention[:sequences],)
             if output_attentions and decoded.attention is not None
             else None,
-            **({} if labels is None else self._losses(decoded, logits, labels, label_smoothing)),
+            hidden_states=(decoded.hidden[:sequences],) if output_hidden_states else None,
+            **({} if labels is None else self._losses(decoded, logits, labels, smoothing)),
         )
 
     @torch.no_grad()
@@ -204,20 +217,15 @@ class SpeakerModel(PreTrainedModel, GenerationMixin):
     ) -> Any:
         """The stock `generate`, with the images encoded once. It takes `pixel_values` or `features`.
 
+        `guidance_scale` replaces the config's `emotion_scale`, or a plain speaker's `image_scale`.
         `guided=False` silences the listener and classifier-free guidance, if the speaker has them.
         """
-        names = [name for stream in streams_of(self) for name in (stream.pixel_values, stream.features)]
-        features, emotion = self._look({name: kwargs.pop(name, None) for name in names}, emotion_ids)
-        guidance, shown = self._guidance(features, emotion) if guided else ((), (features, emotion))
+        request = Request(self, input_ids, generation_config, kwargs)
+        features, emotion = self._look(request.images, emotion_ids)
+        scale = request.setting("guidance_scale")
+        guidance, shown = self._guidance(features, emotion, scale) if guided else ((), (features, emotion))
         tensors = self.build_memory(*shown)
-        if input_ids is None:
-            input_ids = torch.full((len(features[0]), 1), self.config.bos_token_id or 0, device=self.device)
-
-        def setting(name: str) -> Any:
-            choices = (kwargs.get(name), getattr(generation_config, name, None), getattr(self.generation_config, name))
-            return next((choice for choice in choices if choice is not None), None)
-
-        beam_search = (setting("num_beams") or 1) > 1 and not setting("do_sample")
+        beam_search = (request.setting("num_beams") or 1) > 1 and not request.setting("do_sample")
         temperature = (beam_temperature or self.config.beam_temperature) if beam_search else 1.0
         processors = LogitsProcessorList(logits_processor or [])
         if guided and self.listener is not None:
@@ -227,7 +235,8 @@ class SpeakerModel(PreTrainedModel, GenerationMixin):
         if self.config.ban_echo and self.config.and_token_id is not None:
             processors.append(NoEchoLogitsProcessor(self.config.and_token_id))
         memory = ImageMemory(tensors, temperature, guidance)
-        return super().generate(input_ids, generation_config, processors, memory=memory, **kwargs)
+        starts = request.starts(len(features[0]))
+        return super().generate(starts, logits_processor=processors, memory=memory, **request.options())
 
     def _look(self, images: dict[str, Any], emotion_ids: Tensor | None) -> tuple[list[Tensor], Tensor | None]:
         emotion = self._one_hot(emotion_ids)
@@ -242,14 +251,17 @@ class SpeakerModel(PreTrainedModel, GenerationMixin):
         return features, emotion
 
     def _guidance(
-        self, features: list[Tensor], emotion: Tensor | None
+        self, features: list[Tensor], emotion: Tensor | None, scale: float | None
     ) -> tuple[tuple[float, ...], tuple[list[Tensor], Tensor | None]]:
         """The weights of guidance, and the batch followed by a copy without the emotion and one without the image."""
         copies = [(0.0, 1, 1)]  # a weight, and factors on the image and the emotion
-        if emotion is not None and self.config.emotion_scale > 1:
-            copies.append((self.config.emotion_scale - 1, 1, 0))
-        if self.config.image_scale > 1:
-            copies.append((self.config.image_scale - 1, 0, 1))
+        emotion_scale, image_scale = self.config.emotion_scale, self.config.image_scale
+        if scale is not None:
+            emotion_scale, image_scale = (1, scale) if emotion is None else (scale, image_scale)
+        if emotion is not None and emotion_scale != 1:
+            copies.append((emotion_scale - 1, 1, 0))
+        if image_scale != 1:
+            copies.append((image_scale - 1, 0, 1))
         weights, images, emotions = zip(*copies, strict=True)
         features = [torch.cat([part * shown for shown in images]) for part in features]
         return weights[1:], (features, None if emotion is None else torch.cat([emotion * shown for shown in emotions]))
@@ -262,7 +274,7 @@ class SpeakerModel(PreTrainedModel, GenerationMixin):
         if features is None:
             if pixels is None:
                 raise ValueError(f"The speaker needs an image: pass `{stream.pixel_values}` or `{stream.features}`.")
-            features = self.get_submodule(stream.encoder)(pixels.to(self.device, self.dtype))
+            features = self._run_encoder(self.get_submodule(stream.encoder), pixels)
         features = self.get_submodule(stream.standardizer)(features.to(self.device))
         return dropout(features, self.config.feature_dropout, self.training)
 

@@ -20,7 +20,8 @@ from artemis_hf.features.extraction import StoredImage
 from artemis_hf.features.inputs import ImageInputs
 from artemis_hf.languages import is_english
 from artemis_hf.models.generation_lm import prompt
-from artemis_hf.models.tokenization_words import frequent_words
+from artemis_hf.models.modeling_planner import LINK
+from artemis_hf.models.tokenization_words import frequent_words, split_words
 from artemis_hf.pretrained import load_whole, loading, quiet_loading
 from artemis_hf.training.assembly import Assembly, generation_defaults, special_ids
 from artemis_hf.training.examples import CaptionBatches, Captions
@@ -76,9 +77,6 @@ class LmAssembly(Assembly):
         model, processor = self._continued(init_from, emotions) if init_from else self._new(texts, emotions)
         model.generation_config = generation_defaults(processor.tokenizer, self.recipe.generation)
         model.fast_dtype = hardware.dtype
-        # Tokens that few captions use would drift from their pretrained meaning.
-        model.get_input_embeddings().requires_grad_(False)
-        model.lm_head.requires_grad_(False)
         if hardware.device.type == "cpu":  # where the fused kernel's backward pass is slow in bf16
             model.language_model.set_attn_implementation("eager")
         return model, processor
@@ -90,6 +88,8 @@ class LmAssembly(Assembly):
         config.stored_words = content_words(captions.texts, captions.paintings)
         if not config.stored_words:
             raise InputError("The training captions share no content words to plan with. Train on more captions.")
+        config.stored_links = sorted({link for text in captions.texts for link in LINK.findall(text)})
+        config.stored_usual_length = int(np.median([len(split_words(text)) for text in captions.texts]))
         parts = (batches.image_inputs(paintings[start : start + _BATCH]) for start in range(0, len(paintings), _BATCH))
         vectors = [model.image_vectors(model.standardizer(part["features"].to(model.device))).cpu() for part in parts]
         emotions = whole.emotions if config.emotions else torch.zeros_like(whole.emotions)
@@ -104,8 +104,8 @@ class LmAssembly(Assembly):
 
     def _new(self, texts: Sequence[str], emotions: list[str] | None) -> tuple[Any, Any]:
         name = (self.default_config() | self.recipe.config)["language_model"]
-        prompts = [prompt(emotions, index, []) for index in range(len(emotions or [""]))]
-        prompts.append(prompt(emotions, 0, frequent_words(texts, 2)))
+        prompts = [prompt(emotions, index, "") for index in range(len(emotions or [""]))]
+        prompts.append(prompt(emotions, 0, " ".join(["", *frequent_words(texts, 2)]) + "; short medium long"))
         fix = "Set config.language_model to a causal language model that is on the Hub (while online) or in a folder."
         with loading("language model", name, fix) as location, quiet_loading():
             whole = AutoTokenizer.from_pretrained(location, trust_remote_code=False)
@@ -123,7 +123,7 @@ class LmAssembly(Assembly):
         model = self.model_class(config)
         model.encoder.load_state_dict(encoder.module.state_dict())
         embeddings, head = pretrained.get_input_embeddings(), pretrained.get_output_embeddings().weight[origins]
-        embeddings.weight = torch.nn.Parameter(embeddings.weight[origins])
+        embeddings.weight = torch.nn.Parameter(embeddings.weight[origins], requires_grad=False)
         model.language_model.load_state_dict(pretrained.base_model.state_dict())
         with torch.no_grad():
             model.lm_head.weight.copy_(head)

@@ -41,6 +41,7 @@ _ENGLISH_FUNCTION_WORDS = """
 _ENGLISH_EXPLAINING = re.compile(
     r"\b(because|makes?|gives?|reminds?|evokes?|creates?|suggests?|like|as if|as though)\b"
 )
+_ENGLISH_SECOND_CLAUSE = re.compile(r"\b(is|are|looks?) .*\band (the|his|her) .*\b(is|are|looks?)\b")
 
 
 def content_words(texts: Sequence[str], paintings: Sequence[str]) -> list[str]:
@@ -172,5 +173,6 @@ def rank_captions(planner: Planner, data: Annotated, support: Tensor) -> np.ndar
         care = [not text[:1].islower(), not text[-1:].isalnum(), _ENGLISH_EXPLAINING.search(text) is not None]
         # Less the prior, so that rare emotions are kept.
         clarity = max(planner.heard(content, emotion), -4) - float(planner.log_prior[emotion])
-        merits.append(0.7 * clarity + 0.4 * min(supported, 5) + 0.7 * sum(care) - 5 * sum(flaws))
+        padded = _ENGLISH_SECOND_CLAUSE.search(text) is not None  # a model copies the form, with nothing to say
+        merits.append(0.7 * clarity + 0.4 * min(supported, 5) + 0.7 * sum(care) - 2 * padded - 5 * sum(flaws))
     return np.argsort(-np.array(merits), kind="stable")

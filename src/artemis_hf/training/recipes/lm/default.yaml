@@ -5,7 +5,7 @@ encoder:
   grid_size: 4  # unused, but it lets this speaker share SAT's cached features
 config:
   language_model: HuggingFaceTB/SmolLM2-135M
-  lessons: 9000
+  lessons: 15000
   feature_dropout: 0.2
 epochs: 1
 min_steps: 150
