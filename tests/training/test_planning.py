@@ -61,11 +61,18 @@ def test_it_predicts_how_often_a_word_is_used(planner):
 
 
 @pytest.mark.parametrize(("subject", "colour", "emotion"), [(0, 0, 0), (1, 1, 1), (2, 0, 1)])
-def test_a_plan_has_the_subject_once_its_colour_and_the_feeling(planner, subject, colour, emotion):
+def test_a_plan_offers_the_subject_its_colour_and_the_feeling(planner, subject, colour, emotion):
     for plan in planner.propose(expect(planner, subject, colour), emotion, 3):
-        words = [planner.words[word] for word in plan]
-        assert len(words) == 3 and {COLOURS[colour], FEELINGS[emotion]} < set(words)
-        assert set(words) & set(SUBJECTS[subject])
+        assert {COLOURS[colour], FEELINGS[emotion]} < (words := set(plan.partition(";")[0].split()))
+        assert words - {COLOURS[colour], FEELINGS[emotion]} <= set(SUBJECTS[subject])
+
+
+def test_a_training_plan_holds_what_the_caption_describes_and_at_times_more(planner):
+    torch.manual_seed(0)
+    plans = [planner.outline("The red boat makes me feel lonely.", expect(planner, 0, 0), 0) for _ in range(30)]
+    offered = [set(plan.partition(";")[0].split()) for plan in plans]
+    assert all(words >= {"red", "boat"} for words in offered)
+    assert 0 < sum(words <= {"red", "boat", "lonely"} for words in offered) < 15
 
 
 def test_it_tells_a_true_sentence_from_a_false_one(planner):
