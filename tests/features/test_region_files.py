@@ -57,11 +57,22 @@ def test_a_changed_file_is_read_again(tmp_path):
         assert file.reader(paintings("a"), 1, 2)(paintings("a")).tolist() == [[rows[0].tolist()]]
 
 
+def test_a_painting_that_the_file_lacks_has_no_regions_and_is_looked_for_once(tmp_path, caplog, monkeypatch):
+    file = RegionFile(write_tsv(tmp_path / "f.tsv", {"a": np.ones((1, 2)), "c": np.full((1, 2), 3)}))
+    for _ in range(2):
+        caplog.clear()
+        assert file.reader(paintings(*"abc"), 1, 2)(paintings(*"abc")).tolist() == [[[1, 1]], [[0, 0]], [[3, 3]]]
+        assert "no features for 1 of 3 paintings, such as b" in caplog.text
+        monkeypatch.setattr(RegionFile, "_entries", None)
+    with pytest.raises(InputError, match=r"1 of 1 paintings.*--region-ids"):
+        file.reader(paintings("b"), 1, 2)
+
+
 def test_faults_are_named(tmp_path):
     path = write_tsv(tmp_path / "f.tsv", {"a": np.ones((2, 3)), "b": np.full((1, 3), np.nan), "c": np.ones((5, 3))})
     path.write_bytes(path.read_bytes()[:-20])
     for name, size, message in [
-        ("z", 3, "no features for 1 paintings, such as z"),
+        ("z", 3, "no features for 1 of 1 paintings, such as z"),
         ("a", 4, "does not have 4 finite values"),
         ("b", 3, "does not have 3 finite values"),
         ("c", 3, "line 3: the features are cut short"),
@@ -76,7 +87,7 @@ def test_faults_are_named(tmp_path):
 @pytest.mark.parametrize("name", ["m2", "patch-m2"])
 def test_training_and_evaluating_on_precomputed_regions(tiny, tmp_path, name, cli):
     rng = np.random.default_rng(0)
-    features = {painting: rng.random((rng.integers(1, 7), 12)) for painting in stored_images(tiny.data)}
+    features = {painting: rng.random((rng.integers(1, 7), 12)) for painting in list(stored_images(tiny.data))[1:]}
     file = write_tsv(tmp_path / "regions.tsv", features)
     folder = tiny.train(name, tmp_path / "model", {"epochs": 2}, regions=file)
     assert evaluate(folder, tiny.dataset, metrics=["bleu"], regions=file)["models"][0]["scores"]["bleu_1"] > 0

@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import json
+import logging
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
@@ -25,6 +26,7 @@ from artemis_hf.storage import cache_dir
 
 _MAX_LINE_BYTES = 32 * 2**20  # about 3,000 regions of 2,048 values
 _SHARD_IMAGES = 512
+logger = logging.getLogger(__name__)
 
 _Entry = tuple[str, Callable[[], np.ndarray]]
 """An image's id, and a function that decodes its features, [regions, size]."""
@@ -35,7 +37,8 @@ class RegionReader:
     cache: FeatureCache
 
     def __call__(self, images: Sequence[StoredImage]) -> torch.Tensor:
-        return torch.from_numpy(self.cache.get([_key(image.painting) for image in images]))
+        keys = [_key(image.painting) for image in images]
+        return torch.from_numpy(self.cache.get([key if key in self.cache else _gap(key) for key in keys]))
 
 
 @dataclass(frozen=True)
@@ -63,22 +66,30 @@ class RegionFile:
         raise InputError(f"{self.path} holds no region features. Give the authors' TSV, or HDF5 with <id>_features.")
 
     def reader(self, images: Sequence[StoredImage], regions: int, size: int) -> RegionReader:
-        """Copies the paintings' features into the cache, once, cut or zero-padded to `regions`."""
+        """Copies the paintings' features into the cache, once, cut or zero-padded to `regions`.
+
+        A painting that the file lacks gets no regions, and a warning. If it lacks most, the file or its ids are wrong.
+        """
         files = [
             (str(file.resolve()), file.stat().st_size, file.stat().st_mtime_ns)
             for file in (self.path, self.ids)
             if file
         ]
         cache = FeatureCache(cache_dir("features") / _hash(json.dumps([files, regions, size])))
-        missing = {_key(image.painting): image.painting for image in images if _key(image.painting) not in cache}
+        paintings = {_key(image.painting): image.painting for image in images}
+        missing = {key: name for key, name in paintings.items() if key not in cache and _gap(key) not in cache}
         with closing(self._take(missing, regions, size)) as found:  # type: ignore[type-var]
             while missing and (shard := dict(islice(found, _SHARD_IMAGES))):
                 cache.add(list(shard), np.stack(list(shard.values())))
-        if missing:
-            raise InputError(
-                f"{self.path} has no features for {len(missing):,} paintings, such as {next(iter(missing.values()))}. "
-                "Give the whole file, and its ids with --region-ids."
-            )
+        if gaps := [name for key, name in paintings.items() if key not in cache]:
+            lacks = f"{self.path} has no features for {len(gaps):,} of {len(paintings):,} paintings, such as {gaps[0]}."
+            if 2 * len(gaps) > len(paintings):
+                raise InputError(f"{lacks} Give the whole file, and its ids with --region-ids.")
+            logger.warning(f"{lacks} The speaker sees no regions in those.")
+        new_gaps = [_gap(key) for key in missing]  # remembered, or each run would read the whole file to look for them
+        for start in range(0, len(new_gaps), _SHARD_IMAGES):
+            keys = new_gaps[start : start + _SHARD_IMAGES]
+            cache.add(keys, np.zeros((len(keys), regions, size), np.float16))
         return RegionReader(cache)
 
     def _take(self, missing: dict[str, str], regions: int, size: int) -> Iterator[tuple[str, np.ndarray]]:
@@ -152,6 +163,11 @@ def _hdf5_entries(path: Path) -> Iterator[_Entry]:
 def _key(painting: str) -> str:
     name = painting.strip("/")
     return _hash(match_key(name.rpartition(".")[0] if name.lower().endswith(EXTENSIONS) else name))
+
+
+def _gap(key: str) -> str:
+    """The key under which the cache notes that the file lacks a painting."""
+    return _hash(f"no {key}")
 
 
 def _hash(text: str) -> str:
