@@ -10,7 +10,7 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 # Set before any library reads them, and inherited by the processes that tests start.
-_CACHES = tempfile.TemporaryDirectory(prefix="artemis-hf-tests-")
+_CACHES = tempfile.TemporaryDirectory(prefix="artemis-hf-tests-", ignore_cleanup_errors=True)
 os.environ["ARTEMIS_HF_CACHE"] = f"{_CACHES.name}/artemis-hf"
 os.environ["HF_HOME"] = f"{_CACHES.name}/huggingface"
 os.environ["HF_DATASETS_CACHE"] = f"{_CACHES.name}/datasets"

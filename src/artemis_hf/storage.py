@@ -8,7 +8,6 @@ import re
 import shutil
 import socket
 import sys
-import tempfile
 import uuid
 import zlib
 from collections.abc import Collection, Iterator
@@ -39,8 +38,11 @@ def check_writable(path: Path) -> None:
     """Refuse, before the work is done, a file or folder that could not be written. It leaves no trace."""
     try:
         nearest = next(place for place in (path, *path.absolute().parents) if place.exists() or place.is_symlink())
-        with path.open("ab") if path.exists() and not path.is_dir() else tempfile.TemporaryFile(dir=nearest):
-            pass
+        if path.exists() and not path.is_dir():
+            path.open("ab").close()
+        else:  # not with `tempfile`, which on Windows tries name after name where it may not write
+            (probe := _hidden_beside(nearest / "probe")).touch()
+            probe.unlink()
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror}. Choose another --out.") from error
 
@@ -115,6 +117,18 @@ def atomic_folder(target: Path, replaces: Collection[str]) -> Iterator[Path]:
         finish_swaps(target)  # after Ctrl-C
 
 
+@contextmanager
+def scratch_folder(parent: Path) -> Iterator[Path]:
+    """Yield an empty folder that goes afterwards, or after a kill, when the next one is made."""
+    remove_abandoned_drafts(parent)
+    (folder := _hidden_beside(parent / "scratch")).mkdir()
+    try:
+        with _naming(parent):
+            yield folder
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
 def finish_swaps(folder: Path) -> None:
     """Move a finished draft's entries into `folder`. Each step can be repeated, and nothing goes before the last."""
     for found in folder.glob(".folder.*.swap"):
@@ -132,7 +146,7 @@ def finish_swaps(folder: Path) -> None:
             note.unlink()
         for entry in list(swap.glob("new/*")):
             entry.rename(folder / entry.name)
-        shutil.rmtree(swap)
+        shutil.rmtree(swap, ignore_errors=True)  # Windows keeps a file that is still mapped, until a later call
 
 
 def remove_abandoned_drafts(folder: Path) -> None:
@@ -167,7 +181,9 @@ def _naming(target: Path) -> Iterator[None]:
         raise
     except Exception as error:  # safetensors and tokenizers report the system's errors as text
         if code := re.search(r"\(os error (\d+)\)", str(error)):
-            raise OSError(int(code[1]), os.strerror(int(code[1])), str(target)) from error
+            number = int(code[1])
+            cause = ctypes.WinError(number) if sys.platform == "win32" else OSError(number, os.strerror(number))
+            raise OSError(cause.errno, cause.strerror, str(target)) from error
         raise
 
 

@@ -1,6 +1,5 @@
 """A full disk and a sudden death, at every point at which a run writes."""
 
-import resource
 import shutil
 from contextlib import contextmanager
 from itertools import count
@@ -28,6 +27,7 @@ def assert_same_weights(first, second):
 @contextmanager
 def no_file_beyond(size):
     """Writes fail in the system call, as on a full disk, whichever library makes them."""
+    resource = pytest.importorskip("resource", reason="Windows cannot limit a file's size")
     before = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (size, before[1]))
     try:

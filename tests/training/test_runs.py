@@ -103,7 +103,7 @@ def test_a_killed_run_spares_the_old_speaker_and_resumes(tiny, tmp_path):
         while process.poll() is None and not (out / "checkpoint" / "state.pt").exists():
             time.sleep(0.01)
         process.kill()
-    assert process.returncode == -signal.SIGKILL
+    assert process.returncode == (1 if sys.platform == "win32" else -signal.SIGKILL)
     torch.testing.assert_close(weights(out), weights(tiny.speaker("sat")), rtol=0, atol=0)
     tiny.train("sat", out, changes, resume=True)
     torch.testing.assert_close(weights(out), weights(tiny.train("sat", tmp_path / "whole", changes)), rtol=0, atol=0)

@@ -1,12 +1,11 @@
 """The `collect` commands that start, serve and export a study."""
 
-import shlex
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Option, Typer
 
-from artemis_hf.cli.console import print_json
+from artemis_hf.cli.console import print_json, quoted
 from artemis_hf.cli.crowd import COMMANDS, Overwrite, StudyFolder
 from artemis_hf.cli.options import AsJson, Dataset, Threshold, TrustRemoteCode
 from artemis_hf.emotions import BIAS_THRESHOLD
@@ -138,4 +137,4 @@ def _started(study: Any) -> None:
 
     counts = study_status(study)
     print(f"{study.folder} asks for {counts['answers_wanted']:,} answers on {counts['paintings']:,} paintings. Next:")
-    print(f"  artemis-hf collect serve {shlex.quote(str(study.folder))}")
+    print(f"  artemis-hf collect serve {quoted(study.folder)}")

@@ -4,8 +4,11 @@ import json
 import logging
 import math
 import os
+import shlex
+import subprocess
 import sys
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from artemis_hf.evaluation.columns import (
@@ -32,6 +35,11 @@ def configure_output() -> None:
 
 def is_first_process() -> bool:
     return os.environ.get("RANK", "0") == "0"
+
+
+def quoted(path: Path) -> str:
+    """For a command that the user will copy. Windows' command prompt knows no single quotes."""
+    return subprocess.list2cmdline([path]) if sys.platform == "win32" else shlex.quote(str(path))
 
 
 def note(text: str) -> None:

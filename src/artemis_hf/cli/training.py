@@ -1,13 +1,12 @@
 """The `train`, `train-classifier` and `quickstart` commands."""
 
-import shlex
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
-from artemis_hf.cli.console import note, print_evaluation, print_json
+from artemis_hf.cli.console import note, print_evaluation, print_json, quoted
 from artemis_hf.cli.options import AsJson, Dataset, RegionIds, Regions
 
 Assignments = Annotated[
@@ -130,7 +129,7 @@ def quickstart(
     print(f"Report: {result.evaluation / 'report.html'}\n\nCaptions for test paintings of the synthetic gallery:")
     for row in result.captions:
         print(f"  {row.image}\n    {row.emotion}: {row.caption}")
-    image = shlex.quote(str(Path(result.captions[0].image).relative_to(out)))
+    image = quoted(Path(result.captions[0].image).relative_to(out))
     print(_NEXT.format(terms=TERMS, where="" if out == Path() else f" and from {out}", image=image), flush=True)
     if no_serve:
         return

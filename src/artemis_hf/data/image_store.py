@@ -75,8 +75,12 @@ def _store(source: Path, folder: Path) -> StoredJpeg | str:
     except InputError as error:
         return str(error)
     image = StoredJpeg(hashlib.sha256(content).hexdigest())
-    with atomic_file(folder / image.file_name) as draft:
-        draft.write_bytes(content)
+    try:
+        with atomic_file(folder / image.file_name) as draft:
+            draft.write_bytes(content)
+    except PermissionError:  # on Windows, when another thread is storing a copy of the same image
+        if not (folder / image.file_name).is_file():
+            raise
     return image
 
 

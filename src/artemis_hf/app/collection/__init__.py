@@ -1,6 +1,7 @@
 """Serve a study: plain pages for workers and reviewers, beside a Gradio API for scripts."""
 
 import logging
+import mimetypes
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
@@ -55,6 +56,8 @@ def serve_study(
         site.study.database.stop_serving()
 
     routes = [route for part in (working, entry, reviewing, steering) for route in part.router.routes]
+    for suffix, kind in {".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}.items():
+        mimetypes.add_type(kind, suffix)  # Windows' registry often has others, which browsers then refuse
     routes.append(Mount("/look", StaticFiles(directory=Path(__file__).with_name("static"))))
     middleware = [
         Middleware(RequestBodyLimitMiddleware, max_body_size=MAX_REQUEST_BYTES),
