@@ -33,7 +33,8 @@ def _close_at_exit() -> None:
 def fast_dtype(device: torch.device) -> torch.dtype:
     """bf16 where the hardware has it. Emulated, it is slower than float32."""
     if device.type == "cpu":
-        capabilities = torch.cpu.get_capabilities()
+        # An older torch cannot tell, and float32 is right everywhere.
+        capabilities = torch.cpu.get_capabilities() if hasattr(torch.cpu, "get_capabilities") else {}
         native = capabilities.get("avx512_bf16") or capabilities.get("amx_bf16")
     elif device.type == "cuda":
         native = torch.cuda.is_bf16_supported(including_emulation=False)

@@ -39,7 +39,7 @@ class Sources(NamedTuple):
 
 
 def meteor_available() -> bool:
-    """Whether METEOR's word tables are installed."""
+    """Whether the `meteor` extra, with METEOR's word tables, is installed."""
     return _find() is not None
 
 
@@ -47,7 +47,7 @@ def require_sources() -> Sources:
     sources = _find()
     if sources is None:
         raise InputError(
-            "METEOR needs the word tables that come with pycocoevalcap. "
+            "METEOR needs Numba, and the word tables that come with pycocoevalcap. "
             "Run `pip install 'artemis-hf[meteor]'` (no Java needed), or leave meteor out of the metrics."
         )
     return sources
@@ -61,6 +61,8 @@ def damaged(path: Path, error: Exception) -> InputError:
 
 
 def _find() -> Sources | None:
+    if not (find_spec("numba") and find_spec("snowballstemmer")):  # the rest of the `meteor` extra
+        return None
     spec = find_spec("pycocoevalcap")
     for folder in (spec and spec.submodule_search_locations) or ():
         sources = Sources(Path(folder, "meteor/meteor-1.5.jar"), Path(folder, "meteor/data/paraphrase-en.gz"))

@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from typing import Literal
 
 import numpy as np
-from snowballstemmer.english_stemmer import EnglishStemmer
 
 from artemis_hf.metrics.corpus import Corpus
 from artemis_hf.metrics.meteor.lexicon import load_lexicon, require_sources
@@ -62,7 +61,9 @@ def meteor_statistics(corpus: Corpus, average: MeteorAverage) -> Statistics:
 def _count(tokens: Encoded, pairs: np.ndarray) -> np.ndarray:
     """Columns: the weight of prediction and of reference, the weight matched in each, words matched, chunks."""
     sources = require_sources()
-    # Importing Numba takes longer than most scoring does, so only METEOR pays for it.
+    # Numba and the stemmer come with the `meteor` extra.
+    from snowballstemmer.english_stemmer import EnglishStemmer
+
     from artemis_hf.metrics.meteor.search import Relations, count_alignments
 
     lexicon = load_lexicon(sources.jar)
