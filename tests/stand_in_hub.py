@@ -10,12 +10,14 @@ class StandInHub(ThreadingHTTPServer):
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Routes)
         self.address, self.repos = f"http://127.0.0.1:{self.server_port}", {}
+        self.free_plan = False
 
 
 class _Routes(BaseHTTPRequestHandler):
     def do_GET(self):
         _, name, action = self._place()
-        repo = self.server.repos[name]
+        if (repo := self.server.repos.get(name)) is None:
+            return self._send({"error": "Repository not found"}, 404)
         if action == "tree":
             self._send([{"type": "file", "path": path, "size": 1, "oid": "0"} for path in repo["files"]])
         else:
@@ -43,13 +45,15 @@ class _Routes(BaseHTTPRequestHandler):
 
     def _create(self, asked):
         name = f"{asked['organization']}/{asked['name']}"
+        if self.server.free_plan and asked.get("sdk") == "gradio" and "hardware" not in asked:
+            return self._send({"error": "Subscription required"}, 402)
         status = 409 if name in self.server.repos else 200
         repo = {
             "type": asked["type"],
             "sdk": asked.get("sdk"),
             "private": asked["visibility"] == "private",
             "files": {},
-        }
+        } | {key: asked[key] for key in asked.keys() & {"hardware"}}
         self.server.repos.setdefault(name, repo)
         self._send({"url": f"{self.server.address}/{name}"}, status)
 

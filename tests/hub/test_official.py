@@ -1,6 +1,7 @@
 """On files built to the documented layout of the authors' checkpoints."""
 
 import collections
+import json
 import pickle
 import random
 import sys
@@ -17,6 +18,7 @@ from artemis_hf.captioning import Speaker
 from artemis_hf.errors import InputError
 from artemis_hf.evaluation import evaluate
 from artemis_hf.hub import import_official
+from artemis_hf.hub.official_weights import resnet_name
 
 WORDS = ["the", "sky", "and", "'s", "n't", "calm"]
 IDS = torch.tensor([[2, 5, 7, 4, 9], [2, 9, 8, 8, 6]])
@@ -59,14 +61,17 @@ def save_m2(path, weights):
 
 
 @pytest.mark.parametrize("grounded", [True, False])
-def test_sat_from_pixels(tiny, tmp_path, vocabularies, grounded):
+def test_sat_from_pixels(tiny, tmp_path, vocabularies, grounded, caplog):
     torch.manual_seed(0)
-    resnet = torch.nn.Sequential(*list(torchvision.models.resnet34().children())[:-2])
+    resnet = torch.nn.Sequential(
+        *list((torchvision.models.resnet34 if grounded else torchvision.models.resnet18)().children())[:-2]
+    )
     resnet(torch.randn(2, 3, 64, 64))  # moves the BatchNorm statistics
     decoder = random_sat(10, 512, grounded)
     torch.save({"epoch": 1, "model": decoder | resnet.state_dict(prefix="encoder.resnet.")}, tmp_path / "best_model.pt")
     speaker = Speaker.load(import_official(tmp_path / "best_model.pt", vocabularies["sat"], tmp_path / "sat"))
 
+    assert "taken to be the authors' 256 px" in caplog.text
     images = tiny.images(2)
     squashed = np.stack([image.resize((256, 256), Image.Resampling.LANCZOS) for image in images]) / 255
     pixels = torch.tensor((squashed - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]).permute(0, 3, 1, 2).float()
@@ -103,6 +108,45 @@ def test_m2_with_its_padding_unmasked(tiny, tmp_path, vocabularies, grounded, cl
     assert "precomputed region features" in (tmp_path / "m2" / "README.md").read_text()
     with pytest.raises(InputError, match="precomputed region features"):
         speaker.caption(tiny.images(1), "awe" if grounded else None)
+
+
+def test_sat_with_another_resnet_and_image_size(tiny, tmp_path, vocabularies):
+    torch.manual_seed(0)
+    resnet = torch.nn.Sequential(*list(torchvision.models.resnet50(zero_init_residual=True).children())[:-2]).eval()
+    decoder, checkpoint = random_sat(10, 2048, False), tmp_path / "run" / "checkpoints" / "best_model.pt"
+    checkpoint.parent.mkdir(parents=True)
+    torch.save({"model": decoder | resnet.state_dict(prefix="encoder.resnet.")}, checkpoint)
+    (tmp_path / "run" / "config.json.txt").write_text(json.dumps({"img_dim": 96, "atn_spatial_img_size": 2}))
+    speaker = Speaker.load(import_official(checkpoint, vocabularies["sat"], tmp_path / "sat"))
+    pixels = speaker.processor.pixels(tiny.images(2))["pixel_values"]
+    assert pixels.shape[2:] == (96, 96)
+    with torch.no_grad():
+        grid = torch.nn.functional.adaptive_avg_pool2d(resnet(pixels), 2).flatten(2).transpose(1, 2)
+        torch.testing.assert_close(
+            speaker.model(IDS, pixels).logits, sat_logits(decoder, grid, IDS, None), atol=1e-4, rtol=0
+        )
+
+
+@pytest.mark.parametrize("name", ["resnet18", "resnet34", "resnet50", "resnet101", "resnet152"])
+def test_each_resnet_is_known_by_its_weights(name):
+    with torch.device("meta"):
+        resnet = torch.nn.Sequential(*list(getattr(torchvision.models, name)().children())[:-2])
+    weights = resnet.state_dict(prefix="encoder.resnet.")
+    assert resnet_name(weights) == name
+    assert resnet_name({key: value for key, value in weights.items() if "resnet.7.1." not in key}) is None
+
+
+def test_an_m2_of_another_width_is_told_its_heads(tmp_path, vocabularies, caplog):
+    weights, regions = random_m2(10, 8), torch.randn(2, 50, 8)
+    arguments = save_m2(tmp_path / "m2.pth", weights), vocabularies["m2"], tmp_path / "m2"
+    logits = Speaker.load(import_official(*arguments, heads=4)).model(IDS, features=regions).logits
+    torch.testing.assert_close(logits, m2_logits(weights, regions, IDS, heads=4), atol=1e-4, rtol=0)
+    assert "--heads" not in caplog.text
+    import_official(*arguments)
+    assert "16 wide" in caplog.text and "--heads" in caplog.text
+    for options, message in [({"heads": 3}, "3 heads do not divide"), ({"image_size": 64}, "no use for --image-size")]:
+        with pytest.raises(InputError, match=message):
+            import_official(*arguments, **options)
 
 
 class Payload:

@@ -1,29 +1,21 @@
-import os
-import re
 import shutil
-import socket
-import subprocess
-import sys
 import threading
-import time
-from pathlib import Path
 
-import datasets
 import evaluate
-import httpx
 import pytest
-from gradio_client import Client, handle_file
-from huggingface_hub import DatasetCard, ModelCard, SpaceCard
+from huggingface_hub import ModelCard, SpaceCard
+from huggingface_hub.utils import validate_repo_id
+from hypothesis import given
+from hypothesis import strategies as st
 from stand_in_hub import StandInHub
 
 from artemis_hf.captioning import Speaker
 from artemis_hf.classification import ImageClassifier
 from artemis_hf.contrast import Index
-from artemis_hf.data import PreparedDataset, prepare
+from artemis_hf.data import prepare
+from artemis_hf.data.credits import hub_name
 from artemis_hf.errors import InputError
 from artemis_hf.hub import export, push
-
-ROOT = Path(__file__).parents[2]
 
 
 @pytest.fixture
@@ -58,54 +50,37 @@ def test_an_exported_speaker_works_and_leaves_the_rest_behind(tiny, tmp_path, na
     )
 
 
-def test_an_exported_dataset_names_every_image(tiny, tmp_path):
-    out = export(tiny.dataset, tmp_path / "out", repo_id="me/gallery")
-    loaded = datasets.load_dataset(str(out), "contrastive")["train"]
-    assert len(loaded) == len(tiny.data.rows("contrastive", "train")) and loaded[0]["anchor_image"].size == (32, 32)
-    card = DatasetCard.load(out / "README.md")
-    assert len(list(out.glob(card.data["configs"][0]["data_files"][0]["path"][1]))) == 24
-    assert 'load_dataset("me/gallery"' in card.text and PreparedDataset(out).fingerprint == tiny.data.fingerprint
+@pytest.mark.parametrize("released", [False, True])
+def test_a_model_card_has_what_the_hub_checks(tiny, tmp_path, released):
+    dataset = shutil.copytree(tiny.dataset, tmp_path / "Mes tableaux (été)")
+    folder = tiny.train("nn", tmp_path / "nn", dataset=dataset)
+    card = ModelCard.load(folder / "README.md")
+    if released:  # as version 0.1 wrote it
+        card.data.license_name, card.data.eval_results[0].dataset_type = None, dataset.name
+        card.save(folder / "README.md")
+        card = ModelCard.load(export(folder, tmp_path / "mended") / "README.md")
+    assert {row.dataset_type for row in card.data.eval_results} == {"Mes-tableaux-t"}
+    assert (card.data.license, card.data.license_name) == ("other", "base-model-terms")
+    linked = ModelCard.load(export(folder, tmp_path / "out", dataset_id="me/tableaux") / "README.md").data
+    assert linked.datasets == ["me/tableaux"] and {row.dataset_type for row in linked.eval_results} == {"me/tableaux"}
+
+
+@given(st.text())
+def test_any_folder_name_becomes_a_hub_id(name):
+    validate_repo_id(hub_name(name.replace("/", " ")))
 
 
 def test_an_exported_index_classifier_and_metric_load(tiny, tmp_path):
-    assert len(Index(export(tiny.index.folder, tmp_path / "index"))) == 24
+    out = export(tiny.index.folder, tmp_path / "index")
+    assert files(Index(out).folder) == files(tiny.index.folder) and not list(out.rglob("*.jpg"))
     assert (
         ImageClassifier.load(export(tiny.classifier("image-emotion"), tmp_path / "judge")).predict(tiny.images(1)).size
         == 9
     )
+    assert ModelCard.load(tmp_path / "judge" / "README.md").data.license_name == "base-model-terms"
     metric = evaluate.load(str(export("rouge_l", tmp_path / "my_rouge", repo_id="me/my_rouge")))
     assert metric.compute(predictions=["a b c d"], references=[["a x c y"]]) == {"rouge_l": pytest.approx(0.5)}
     assert SpaceCard.load(tmp_path / "my_rouge" / "README.md").data.sdk == "static"
-
-
-def test_the_exported_space_runs_on_its_own_copy_of_the_package(tiny, tmp_path):
-    out = export("space", tmp_path / "space")
-    assert files(ROOT / "spaces") == {name: content for name, content in files(out).items() if "/" not in name}
-    assert {"gradio", "argon2-cffi", "limits"} <= set(
-        re.findall(r"^[\w-]+", (out / "requirements.txt").read_text(), re.M)
-    )
-    card = SpaceCard.load(out / "README.md").data
-    assert (card.sdk, card.python_version, card.app_file) == ("gradio", "3.11", "app.py")
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
-    variables = {"ARTEMIS_MODEL": tiny.speaker("sat"), "ARTEMIS_INDEX": tiny.index.folder, "GRADIO_SERVER_PORT": port}
-    environment = os.environ | {name: str(value) for name, value in variables.items()}
-    with (out / "artemis_hf" / "__init__.py").open("a") as file:
-        file.write("open('imported', 'w').close()\n")
-    with subprocess.Popen([sys.executable, "app.py"], cwd=out, env=environment) as server:
-        try:
-            while True:
-                assert server.poll() is None
-                try:
-                    client = Client(f"http://127.0.0.1:{port}", verbose=False)
-                    break
-                except (httpx.HTTPError, ValueError):
-                    time.sleep(0.5)
-            answer = client.predict(handle_file(tiny.files()[0]), "awe", api_name="/caption")
-        finally:
-            server.kill()
-    assert answer["captions"][0]["speaker"] == "sat" and (out / "imported").exists()
 
 
 def test_push_uploads_what_export_writes_and_keeps_it_private(tiny, hub, cli, tmp_path):
@@ -135,6 +110,23 @@ def test_real_data_goes_public_only_when_that_is_said_twice(tiny, hub, tmp_path)
     assert b"synthetic" not in hub.repos["me/open"]["files"]["README.md"]
 
 
+def test_pushing_a_dataset_again_removes_the_earlier_images_and_shards(tiny, hub):
+    push(tiny.dataset, "me/data")
+    now = dict(hub.repos["me/data"]["files"])
+    stale = [f"images/ab/{'a' * 24}.jpg", "data/full/train-00000-of-00002-0123abcd.parquet"]
+    hub.repos["me/data"]["files"] |= dict.fromkeys([*stale, "data/mine.parquet"], b"")
+    push(tiny.dataset, "me/data")
+    assert hub.repos["me/data"]["files"] == now | {"data/mine.parquet": b""}
+
+
+def test_a_space_that_needs_a_paid_plan_says_so(hub, cli):
+    hub.free_plan = True
+    status, _, error = cli("push", "space", "me/demo")
+    assert status == 1 and "Subscription required. " in error and "paid plan" in error and "login" not in error
+    assert cli("push", "space", "me/demo", "--hardware", "t4-small")[0] == 0
+    assert hub.repos["me/demo"]["hardware"] == "t4-small"
+
+
 def test_mistakes_are_named(tiny, tmp_path):
     (tmp_path / "mine.txt").write_text("kept")
     for call, cause in [
@@ -143,6 +135,9 @@ def test_mistakes_are_named(tiny, tmp_path):
         (lambda: push("space", "no-owner"), "has no owner"),
         (lambda: push("space", "a/b/c"), "not a Hub id"),
         (lambda: push("bleu", "me/bleu"), "Go online"),
+        (lambda: push("space", "me/demo", hardware="h9000"), "Choose from: cpu-basic"),
+        (lambda: push("bleu", "me/bleu", hardware="t4-small"), "--hardware is for `space`"),
+        (lambda: export("bleu", tmp_path / "out", dataset_id="me/data"), "for a trained model's card"),
     ]:
         with pytest.raises(InputError, match=cause):
             call()

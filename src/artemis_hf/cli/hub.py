@@ -11,25 +11,34 @@ def import_official(
     vocabulary: Annotated[Path, Option(help="Its vocabulary.pkl or vocab_NAME.pkl.")],
     emotion_encoder: Annotated[Path | None, Option(help="A grounded M²'s NAME_emo_best.pth.")] = None,
     out: Annotated[Path, Option(help="The model folder to write.")] = Path("runs/official"),
+    image_size: Annotated[
+        int | None, Option(min=32, help="A SAT's, in pixels. By default that of its config.json.txt, or 256.")
+    ] = None,
+    heads: Annotated[int | None, Option(min=1, help="An M²'s attention heads. By default the authors' 8.")] = None,
 ) -> None:
     """Convert a checkpoint of the ArtEmis authors into a speaker folder."""
     from artemis_hf import hub
 
-    print(f"Saved the speaker in {hub.import_official(checkpoint, vocabulary, out, emotion_encoder=emotion_encoder)}.")
+    folder = hub.import_official(
+        checkpoint, vocabulary, out, emotion_encoder=emotion_encoder, image_size=image_size, heads=heads
+    )
+    print(f"Saved the speaker in {folder}.")
 
 
 Source = Annotated[str, Argument(help="The folder of a model, a dataset or an index; a metric's name; or `space`.")]
+DatasetId = Annotated[str | None, Option(help="For a model's card: the OWNER/NAME of its dataset on the Hub.")]
 
 
 def export(
     source: Source,
     out: Annotated[Path, Option(help="A new folder.")],
     repo_id: Annotated[str | None, Option(help="The OWNER/NAME that its card should use.")] = None,
+    dataset_id: DatasetId = None,
 ) -> None:
     """Write exactly the folder that `push` would upload."""
     from artemis_hf import hub
 
-    print(f"Wrote {hub.export(source, out, repo_id=repo_id)}.")
+    print(f"Wrote {hub.export(source, out, repo_id=repo_id, dataset_id=dataset_id)}.")
 
 
 def push(
@@ -39,8 +48,13 @@ def push(
     may_share_data: Annotated[
         bool, Option("--may-share-data", help="State that you may publish the data that it holds or has learnt from.")
     ] = False,
+    hardware: Annotated[str | None, Option(help="What a new Space runs on, such as zero-a10g for ZeroGPU.")] = None,
+    dataset_id: DatasetId = None,
 ) -> None:
     """Upload to the Hugging Face Hub."""
     from artemis_hf import hub
 
-    print(f"Uploaded to {hub.push(source, repo_id, public=public, may_share_data=may_share_data)}")
+    address = hub.push(
+        source, repo_id, public=public, may_share_data=may_share_data, hardware=hardware, dataset_id=dataset_id
+    )
+    print(f"Uploaded to {address}")

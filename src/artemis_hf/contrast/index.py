@@ -21,6 +21,7 @@ from transformers import ViTImageProcessor
 
 from artemis_hf.captioning.classifier import ImageClassifier
 from artemis_hf.contrast.sources import read_source
+from artemis_hf.data.image_shards import unpacked
 from artemis_hf.data.image_store import IMAGE_FOLDER, STORED_NAME, carry_over, is_stored_name, plain_jpeg
 from artemis_hf.emotions import ARTEMIS_EMOTIONS, Emotions, EmotionSet
 from artemis_hf.errors import InputError, one_line
@@ -56,7 +57,8 @@ class Index:
     """
 
     def __init__(self, folder: str | Path) -> None:
-        self.folder = Path(folder).expanduser().absolute()  # images and the encoder are read later, from anywhere
+        # Absolute, since images and the encoder are read later, from anywhere.
+        self.folder = unpacked(Path(folder).expanduser()).absolute()
         finish_swaps(self.folder)
         if not (self.folder / MANIFEST).is_file():
             cause = "is not an index" if self.folder.exists() else "does not exist"

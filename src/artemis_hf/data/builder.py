@@ -14,11 +14,11 @@ from datasets.builder import Key
 from artemis_hf.data.assembly import Inputs, Location, assemble
 from artemis_hf.data.contents import Contents
 from artemis_hf.data.credits import CITATION, HOMEPAGE, TERMS
+from artemis_hf.data.image_shards import IMAGE_COLUMNS
 from artemis_hf.data.splits import PAINTINGS, SUBSETS
 from artemis_hf.emotions import Emotions, EmotionSet
 from artemis_hf.errors import InputError
 
-_IMAGE_COLUMNS = {"file_name": "image", "anchor_image_file_name": "anchor_image"}
 _DEFAULT = "default"
 _BATCH_ROWS = 10_000
 
@@ -102,19 +102,14 @@ class ArtemisBuilder(datasets.ArrowBasedBuilder):
             raise InputError(f"These files have no rows for {subset!r}. Set config_name to: {', '.join(available)}.")
         # Only now is it known whether the files have `utterance_spelled` and `language`.
         rows = self.corpus.paintings if subset == PAINTINGS else self.corpus.annotations
-        self.info.features = self.info.features or datasets.Features(
-            {
-                _IMAGE_COLUMNS.get(name, name): datasets.Image() if name in _IMAGE_COLUMNS else feature
-                for name, feature in _features(rows.schema, self.corpus.emotions).items()
-            }
-        )
+        self.info.features = self.info.features or image_features(rows.schema, self.corpus.emotions)
         splits = self.corpus.splits(subset)
         return [datasets.SplitGenerator(split, {"subset": subset, "split": split}) for split in splits]
 
     def _generate_tables(self, subset: str, split: str) -> Iterator[tuple[Key, pa.Table]]:
         for number, batch in enumerate(self.corpus.table(subset, split).to_batches(_BATCH_ROWS)):
             columns = {
-                _IMAGE_COLUMNS.get(name, name): self._images(batch[name]) if name in _IMAGE_COLUMNS else batch[name]
+                IMAGE_COLUMNS.get(name, name): self._images(batch[name]) if name in IMAGE_COLUMNS else batch[name]
                 for name in batch.column_names
             }
             yield Key(0, number), pa.table(columns)
@@ -122,6 +117,16 @@ class ArtemisBuilder(datasets.ArrowBasedBuilder):
     def _images(self, file_names: pa.Array) -> pa.Array:
         paths = pc.binary_join_element_wise(str(self._store), file_names, "/")
         return datasets.Image().cast_storage(paths)
+
+
+def image_features(schema: pa.Schema, emotions: EmotionSet) -> datasets.Features:
+    """Of rows with this schema, once images stand in place of their file names."""
+    return datasets.Features(
+        {
+            IMAGE_COLUMNS.get(name, name): datasets.Image() if name in IMAGE_COLUMNS else feature
+            for name, feature in _features(schema, emotions).items()
+        }
+    )
 
 
 def _features(schema: pa.Schema, emotions: EmotionSet) -> datasets.Features:

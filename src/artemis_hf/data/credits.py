@@ -1,7 +1,10 @@
-"""Whose work ArtEmis is, and the terms on which they share it."""
+"""Whose work ArtEmis is, and the terms on which they share it, and how a card's header says so."""
+
+import re
 
 HOMEPAGE = "https://www.artemisdataset-v2.org"
 
+_ARTEMIS_LICENCE = {"license": "other", "license_name": "artemis-terms-of-use", "license_link": HOMEPAGE}
 TERMS = (
     "ArtEmis and the WikiArt images are for non-commercial research only. The authors hand out the annotations "
     "through their request forms at https://www.artemisdataset.org (v1) and https://www.artemisdataset-v2.org (v2). "
@@ -23,3 +26,21 @@ CITATION = """\
   booktitle = {CVPR},
   year      = {2021}
 }"""
+
+
+def licence_fields(synthetic: bool) -> dict[str, str]:
+    """For the header of a card of data, where the Hub wants a name and a link beside `other`."""
+    return {"license": "mit"} if synthetic else dict(_ARTEMIS_LICENCE)
+
+
+def model_licence_fields(synthetic: bool) -> dict[str, str]:
+    """A model holds its pretrained parts, so it is never under the synthetic gallery's licence alone."""
+    return {"license": "other", "license_name": "base-model-terms"} if synthetic else dict(_ARTEMIS_LICENCE)
+
+
+def hub_name(name: str) -> str:
+    """A dataset's folder name, in the form that the Hub demands of an id."""
+    if re.fullmatch(r"[\w-]+/[\w.-]+", name, re.ASCII):
+        return name
+    words = re.findall(r"\w+", name, re.ASCII)
+    return "-".join(words)[:96].rstrip("-") or "dataset"

@@ -18,7 +18,7 @@ import yaml
 from artemis_hf import __version__
 from artemis_hf.data.assembly import SKIPPED, Inputs
 from artemis_hf.data.contents import Contents
-from artemis_hf.data.credits import CITATION, TERMS
+from artemis_hf.data.credits import CITATION, TERMS, licence_fields
 from artemis_hf.data.image_store import IMAGE_FOLDER, STORED_NAME, carry_over
 from artemis_hf.data.prepared import FORMAT_VERSION, MANIFEST, DamagedDatasetError, Manifest, Shard
 from artemis_hf.data.splits import PAINTINGS, SPLITS, SUBSETS
@@ -247,7 +247,7 @@ def _card(folder: Path, contents: Contents, manifest: Manifest) -> str:
     header = {
         "pretty_name": "Synthetic gallery in the ArtEmis v2 format" if manifest.synthetic else title,
         "language": sorted(code for code in codes if len(code) <= 3),  # The Hub takes ISO codes only.
-        **({"license": "mit"} if manifest.synthetic else {"license": "other", "license_name": "artemis-terms-of-use"}),
+        **licence_fields(manifest.synthetic),
         "task_categories": ["image-to-text"],
         "tags": ["art", "emotion", "image-captioning", *(["synthetic"] if manifest.synthetic else [])],
         "configs": [_config(subset, folder, contents, manifest) for subset in (*manifest.subsets, PAINTINGS)],

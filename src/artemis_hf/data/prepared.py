@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from pydantic import BaseModel, Field, ValidationError
 
+from artemis_hf.data.image_shards import unpacked
 from artemis_hf.data.splits import PAINTINGS, SUBSETS
 from artemis_hf.emotions import ARTEMIS_EMOTIONS, EmotionSet
 from artemis_hf.errors import InputError, one_line
@@ -82,9 +83,10 @@ class Manifest(BaseModel, frozen=True):
 
 
 class PreparedDataset:
-    """A folder written by `prepare`. Wherever a subset is asked for, `None` means the default one.
+    """A folder written by `prepare` or `export`. Wherever a subset is asked for, `None` means the default one.
 
     Attributes:
+        folder: What `file_name` is relative to. For an export, that is its unpacked copy in the cache.
         subsets: The annotation subsets that have rows. `full` is always among them.
         synthetic: Whether the folder was made from the synthetic gallery.
         fingerprint: Changes when the rows, splits or images do, and not when the folder moves.
@@ -95,7 +97,7 @@ class PreparedDataset:
 
     def __init__(self, folder: str | Path, language: str | None = None) -> None:
         """With a `language`, `rows` gives only those in it. A dataset with no such column is taken to be in it."""
-        self.folder = Path(folder).expanduser()
+        self.folder = unpacked(Path(folder).expanduser())
         self._manifest = Manifest.read(self.folder)
         self.subsets: tuple[str, ...] = self._manifest.subsets
         self.default_subset: str = self.subsets[0]

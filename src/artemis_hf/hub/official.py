@@ -1,5 +1,7 @@
 """Turns a checkpoint of the ArtEmis authors into a speaker folder."""
 
+import json
+import logging
 import pickle
 from dataclasses import asdict
 from pathlib import Path
@@ -12,21 +14,30 @@ from artemis_hf.captioning.records import RECORD, Record
 from artemis_hf.emotions import EMOTIONS
 from artemis_hf.errors import InputError, one_line
 from artemis_hf.features.pickles import read_pickle
-from artemis_hf.hub.official_weights import Weights, m2_settings, m2_weights, sat_settings, sat_weights
+from artemis_hf.hub.official_weights import Weights, m2_settings, m2_weights, resnet_name, sat_settings, sat_weights
 from artemis_hf.models.tokenization_words import SPECIAL_TOKENS
 from artemis_hf.training.assembly import Assembly
 from artemis_hf.training.checkpoints import require_model_folder, saving_model, write_speaker_card
 from artemis_hf.training.recipe import load_recipe
 
-_M2_FEATURE_SIZE, _M2_EMOTION_SIZE = 2048, 10
+_M2_FEATURE_SIZE, _M2_EMOTION_SIZE, _M2_HIDDEN_SIZE, _M2_HEADS = 2048, 10, 512, 8
+_SAT_IMAGE_SIZE, _SAT_SETTINGS = 256, "config.json.txt"
+logger = logging.getLogger(__name__)
 
 
 def import_official(
-    checkpoint: str | Path, vocabulary: str | Path, out: str | Path, *, emotion_encoder: str | Path | None = None
+    checkpoint: str | Path,
+    vocabulary: str | Path,
+    out: str | Path,
+    *,
+    emotion_encoder: str | Path | None = None,
+    image_size: int | None = None,
+    heads: int | None = None,
 ) -> Path:
     """Convert SAT's `best_model.pt` and `vocabulary.pkl`, or M²'s `NAME_best.pth` and `vocab_NAME.pkl`.
 
-    A grounded M² also needs `emotion_encoder`, its `NAME_emo_best.pth`.
+    A grounded M² also needs `emotion_encoder`, its `NAME_emo_best.pth`. Weights do not tell a SAT's `image_size`,
+    which is read from the run's `config.json.txt` if that is near, or an M²'s number of `heads`.
     """
     folder = Path(out)
     require_model_folder(folder)
@@ -35,11 +46,15 @@ def import_official(
     name = "sat" if "decoder.decode_step.weight_ih" in official else "m2"
     if name == "sat" and emotion is not None:
         raise InputError(f"{checkpoint} is a SAT, which holds its own emotion layer. Leave --emotion-encoder out.")
+    if (heads if name == "sat" else image_size) is not None:
+        raise InputError(f"{checkpoint} has no use for {'--heads' if name == 'sat' else '--image-size'}. Leave it out.")
     try:
         weights = sat_weights(official) if name == "sat" else m2_weights(official, emotion)
-        settings = _sat_recipe(official) if name == "sat" else {"config": m2_settings(official)}
+        settings = _sat_recipe(official, Path(checkpoint), image_size) if name == "sat" else _m2_recipe(official, heads)
         known_words = len(weights["word_embedding.weight"])
         feature_size = weights["projections.0.weight"].shape[1] if name == "m2" else None
+    except InputError:
+        raise
     except (KeyError, ValueError) as error:
         raise InputError(f"{checkpoint} does not have the layout of the authors' SAT or M² (at {error}).") from error
     if known_words != len(words):
@@ -59,10 +74,47 @@ def import_official(
     return folder
 
 
-def _sat_recipe(official: Weights) -> dict[str, Any]:
-    depth = 34 if "encoder.resnet.4.2.conv1.weight" in official else 18
+def _sat_recipe(official: Weights, checkpoint: Path, image_size: int | None) -> dict[str, Any]:
+    if (resnet := resnet_name(official)) is None:
+        raise InputError(f"The encoder in {checkpoint} is not a whole ResNet-18, 34, 50, 101 or 152. Give one that is.")
+    stated = _sat_image_settings(checkpoint)
+    if image_size is None and "image_size" not in stated:
+        logger.warning(
+            f"No {_SAT_SETTINGS} near {checkpoint} gives its image size, so it is taken to be the authors' "
+            f"{_SAT_IMAGE_SIZE} px. For another, add --image-size."
+        )
+    given = {} if image_size is None else {"image_size": image_size}
     # The checkpoint holds the encoder, so nothing is downloaded.
-    return {"config": sat_settings(official), "encoder": {"name": f"timm/resnet{depth}.tv_in1k", "pretrained": False}}
+    encoder = {"name": f"timm/{resnet}.tv_in1k", "pretrained": False, "image_size": _SAT_IMAGE_SIZE} | stated | given
+    return {"config": sat_settings(official), "encoder": encoder}
+
+
+def _sat_image_settings(checkpoint: Path) -> dict[str, Any]:
+    """From the arguments that the authors' training saves, one folder above the checkpoint."""
+    near = (folder / _SAT_SETTINGS for folder in checkpoint.absolute().parents[:2])
+    if (path := next(filter(Path.is_file, near), None)) is None:
+        return {}
+    try:
+        arguments = dict(json.loads(path.read_bytes()))
+        sizes = {"image_size": arguments.get("img_dim"), "grid_size": arguments.get("atn_spatial_img_size")}
+        settings: dict[str, Any] = {name: int(size) for name, size in sizes.items() if size is not None}
+    except (OSError, ValueError, TypeError) as error:
+        raise InputError(f"Cannot read the run's settings in {path}: {one_line(error)} Mend it, or move it.") from error
+    logger.info(f"The image settings are read from {path}.")
+    return settings | {"resample": "lanczos" if arguments.get("lanczos", True) else "bilinear"}
+
+
+def _m2_recipe(official: Weights, heads: int | None) -> dict[str, Any]:
+    config = m2_settings(official)
+    size, count = config["hidden_size"], _M2_HEADS if heads is None else heads
+    if count < 1 or size % count:
+        raise InputError(f"This M² is {size} wide, which {count} heads do not divide. Give their number with --heads.")
+    if heads is None and size != _M2_HIDDEN_SIZE:
+        logger.warning(
+            f"This M² is {size} wide, not the authors' {_M2_HIDDEN_SIZE}, and weights do not tell the number of heads. "
+            f"It is taken to have their {_M2_HEADS}; if it has not, its captions are wrong until you add --heads."
+        )
+    return {"config": config | {"num_attention_heads": count}}
 
 
 def _load(model: Any, weights: Weights, checkpoint: Path) -> None:

@@ -9,6 +9,13 @@ from torch import Tensor
 Weights = Mapping[str, Tensor]
 
 _RESNET = {"0": "conv1", "1": "bn1", "4": "layer1", "5": "layer2", "6": "layer3", "7": "layer4"}
+_RESNET_NAMES = {  # by the convolutions in a block, and the blocks in each stage
+    (2, (2, 2, 2, 2)): "resnet18",
+    (2, (3, 4, 6, 3)): "resnet34",
+    (3, (3, 4, 6, 3)): "resnet50",
+    (3, (3, 4, 23, 3)): "resnet101",
+    (3, (3, 8, 36, 3)): "resnet152",
+}
 _SAT = {
     "word_embedding": "word_embedding",
     "auxiliary_net.0": "emotion_embedding",
@@ -41,6 +48,14 @@ _M2 = [
     (r"\.pwff\.", ".feed_forward."),
     (r"\.layer_norm\.", ".norm."),
 ]
+
+
+def resnet_name(official: Weights) -> str | None:
+    def count(pattern: str) -> int:
+        return sum(bool(re.fullmatch(rf"encoder\.resnet\.{pattern}\.weight", key)) for key in official)
+
+    blocks = tuple(count(rf"{stage}\.\d+\.conv1") for stage in "4567")
+    return _RESNET_NAMES.get((count(r"4\.0\.conv\d"), blocks))
 
 
 def sat_settings(official: Weights) -> dict[str, Any]:

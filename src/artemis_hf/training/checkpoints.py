@@ -14,7 +14,7 @@ from artemis_hf import models
 from artemis_hf.captioning.records import RECORD, UNFINISHED
 from artemis_hf.captioning.reranking import KNOWN_PAINTINGS
 from artemis_hf.captioning.vlm.processing import SETTINGS
-from artemis_hf.data.credits import CITATION, TERMS
+from artemis_hf.data.credits import CITATION, TERMS, hub_name, model_licence_fields
 from artemis_hf.evaluation.columns import HEADLINE, LABELS, format_score
 from artemis_hf.models.modeling_encoder import encoders_of
 from artemis_hf.storage import atomic_folder, check_writable, require_own_folder, write_json
@@ -59,6 +59,7 @@ def write_card(draft: Path, template: str, name: str, subject: object, record: M
         description=inspect.cleandoc(type(subject).__doc__ or ""),
         record=record,
         recipe=yaml.safe_dump(record["recipe"], sort_keys=False, allow_unicode=True).strip(),
+        licence=model_licence_fields(record["dataset"].get("synthetic", False)),
         terms=TERMS,
         citation=CITATION,
         **more,
@@ -79,11 +80,13 @@ def write_speaker_card(
     streams = [stream for stream, encoder in encoders_of(model).items() if encoder.description["kind"] != "precomputed"]
     encoders = [record["recipe"][stream.encoder] for stream in streams]
     untrained = {encoder["name"] for encoder in encoders if not encoder["pretrained"]}
-    bases = [base for base in model.pretrained_models() if "/" in base and not Path(base).exists()]
+    bases = [
+        base for base in model.pretrained_models() if "/" in base and hub_name(base) == base and not Path(base).exists()
+    ]
     results = [
         EvalResult(
             task_type=task,
-            dataset_type=dataset["name"],
+            dataset_type=hub_name(dataset["name"]),
             dataset_name="Synthetic gallery" if dataset["synthetic"] else dataset["name"],
             dataset_split="validation",
             metric_type=key,
@@ -97,7 +100,7 @@ def write_speaker_card(
         model_name=name,
         library_name=library,
         pipeline_tag=task,
-        license="other",
+        **model_licence_fields(model.config.synthetic),
         language=language if 0 < len(language) <= 3 else None,  # the Hub takes ISO codes only
         base_model=[base for base in bases if base not in untrained] or None,
         tags=[

@@ -1,0 +1,86 @@
+"""The Space, started as the Hub starts it. `SPACE_PYTHON` names an interpreter that has only its requirements."""
+
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import tarfile
+import time
+import tomllib
+import zipfile
+from contextlib import contextmanager
+from pathlib import Path
+
+import httpx
+from gradio_client import Client, handle_file
+from huggingface_hub import SpaceCard
+from packaging.requirements import Requirement
+
+from artemis_hf.hub import export
+
+ROOT = Path(__file__).parents[2]
+PYTHON = os.environ.get("SPACE_PYTHON", sys.executable)
+
+
+@contextmanager
+def running(folder, arguments, variables):
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    variables = variables | {"GRADIO_SERVER_PORT": port, "PYTHONPATH": ""}
+    environment = os.environ | {name: str(value) for name, value in variables.items()}
+    with subprocess.Popen([PYTHON, *arguments], cwd=folder, env=environment) as server:
+        try:
+            while True:
+                assert server.poll() is None
+                try:
+                    client = Client(f"http://127.0.0.1:{port}", verbose=False)
+                    break
+                except (httpx.HTTPError, ValueError):
+                    time.sleep(0.5)
+            yield client
+        finally:
+            server.kill()
+
+
+def test_its_requirements_are_those_of_the_package_and_its_pages():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
+    wanted = [*project["dependencies"], *project["optional-dependencies"]["demo"]]
+    listed = (ROOT / "spaces" / "requirements.txt").read_text(encoding="utf-8").splitlines()
+    assert listed == [line for line in wanted if not line.startswith("artemis-hf") and "win32" not in line]
+    card = SpaceCard.load(ROOT / "spaces" / "README.md").data
+    assert (card.sdk, card.python_version, card.app_file) == ("gradio", "3.12", "app.py")
+    assert card.sdk_version in next(each for each in map(Requirement, listed) if each.name == "gradio").specifier
+
+
+def test_a_wheel_built_from_the_source_archive_holds_the_package_and_the_space(tmp_path):
+    def build(target, source):
+        command = [sys.executable, "-m", "hatchling", "build", "-t", target, "-d", tmp_path / target]
+        subprocess.run(command, cwd=source, check=True, capture_output=True)
+        return next((tmp_path / target).iterdir())
+
+    with tarfile.open(build("sdist", ROOT)) as archive:
+        archive.extractall(tmp_path / "source", filter="data")
+    with zipfile.ZipFile(build("wheel", next((tmp_path / "source").iterdir()))) as wheel:
+        held = {name.replace("artemis_hf/hub/space/", "") for name in wheel.namelist() if ".dist-info/" not in name}
+    out = export("space", tmp_path / "space")
+    assert held == {path.relative_to(out).as_posix() for path in out.rglob("*") if path.is_file()}
+
+
+def test_without_the_package_it_says_how_to_upload_that(tmp_path):
+    shutil.copy(ROOT / "spaces" / "app.py", tmp_path)
+    done = subprocess.run([sys.executable, "-I", "-S", "app.py"], cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 1 and "artemis-hf push space" in done.stderr
+
+
+def test_the_export_answers_from_its_own_copy_of_the_package(tiny, tmp_path):
+    out = export("space", tmp_path / "space")
+    with (out / "artemis_hf" / "__init__.py").open("a") as file:
+        file.write("open('imported', 'w').close()\n")
+    variables = {"ARTEMIS_MODEL": tiny.speaker("sat"), "ARTEMIS_INDEX": export(tiny.index.folder, tmp_path / "index")}
+    with running(out, ["app.py"], variables) as client:
+        picture = handle_file(tiny.files()[0])
+        answer = client.predict(picture, "awe", api_name="/caption")
+        found = client.predict(picture, "positive", api_name="/opposite")
+    assert answer["captions"][0]["speaker"] == "sat" and found["results"] and (out / "imported").exists()
