@@ -23,6 +23,7 @@ from artemis_hf.features.devices import process_state
 from artemis_hf.features.encoders import load_encoder
 from artemis_hf.features.extraction import StoredImage, cached_features, encoder_fingerprint
 from artemis_hf.models import ImageEmotionConfig, ImageEmotionModel
+from artemis_hf.models.processing_speaker import pixel_values
 from artemis_hf.pretrained import load_whole, loading, locate, quiet_loading, short_name
 
 ZERO_SHOT = "google/siglip2-base-patch16-224"
@@ -91,10 +92,8 @@ class ImageClassifier:
         parts = [np.empty((0, len(self.emotions)), np.float32)]
         for start in range(0, len(pictures), _BATCH):
             # One at a time: a batch of full-size photographs can fill the memory.
-            each = (
-                self.image_processor(as_rgb(item), return_tensors="pt") for item in pictures[start : start + _BATCH]
-            )
-            parts.append(self._probabilities("pixel_values", torch.cat([item.pixel_values for item in each])))
+            each = (pixel_values(self.image_processor, as_rgb(item)) for item in pictures[start : start + _BATCH])
+            parts.append(self._probabilities("pixel_values", torch.cat(list(each))))
         return np.concatenate(parts)
 
     def predict_stored(self, images: Sequence[StoredImage], dtype: torch.dtype) -> np.ndarray:

@@ -19,6 +19,7 @@ from artemis_hf.data import PreparedDataset, open_image
 from artemis_hf.errors import InputError
 from artemis_hf.features.cache import FeatureCache
 from artemis_hf.features.devices import loader_workers
+from artemis_hf.models.processing_speaker import pixel_values
 from artemis_hf.storage import cache_dir
 
 _CACHE_VERSION = 1
@@ -39,7 +40,7 @@ class PixelReader:
     image_processor: Any
 
     def __call__(self, images: Sequence[StoredImage]) -> torch.Tensor:
-        return self.image_processor([open_image(image.path) for image in images], return_tensors="pt").pixel_values
+        return pixel_values(self.image_processor, [open_image(image.path) for image in images])
 
 
 @dataclass(frozen=True)

@@ -7,9 +7,10 @@ from typing import Any
 
 import torch
 from PIL import Image, ImageOps
-from transformers import BatchFeature, ProcessorMixin
+from transformers import BatchFeature, ProcessorMixin, ViTImageProcessor
 from transformers.image_transforms import to_pil_image
-from transformers.image_utils import ImageInput
+from transformers.image_utils import ImageInput, load_image
+from transformers.utils import is_torchvision_greater_or_equal
 
 
 class SpeakerProcessor(ProcessorMixin):
@@ -63,9 +64,7 @@ class SpeakerProcessor(ProcessorMixin):
         """The pixel values for each of the speaker's encoders."""
         images = _decoded(images)
         return {
-            name.replace("image_processor", "pixel_values"): getattr(self, name)(
-                images, return_tensors="pt"
-            ).pixel_values
+            name.replace("image_processor", "pixel_values"): pixel_values(getattr(self, name), images)
             for name in self.get_attributes()
             if name.endswith("image_processor")
         }
@@ -101,6 +100,17 @@ class PatchM2Processor(SpeakerProcessor):
     ) -> None:
         self.emotions = emotions
         ProcessorMixin.__init__(self, image_processor, tokenizer, region_image_processor)
+
+
+def pixel_values(image_processor: Any, images: Any) -> torch.Tensor:
+    """Before 0.27 torchvision lacks Lanczos, the authors' filter, and transformers would take bicubic in its place."""
+    lanczos = isinstance(image_processor, ViTImageProcessor) and image_processor.resample == Image.Resampling.LANCZOS
+    if not lanczos or is_torchvision_greater_or_equal("0.27"):
+        return image_processor(images, return_tensors="pt").pixel_values
+    size = image_processor.size["width"], image_processor.size["height"]
+    pictures = map(load_image, images if isinstance(images, list) else [images])
+    resized = [picture.resize(size, Image.Resampling.LANCZOS) for picture in pictures]
+    return image_processor(resized, do_resize=False, return_tensors="pt").pixel_values
 
 
 def _decoded(images: Any) -> Any:
