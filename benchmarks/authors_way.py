@@ -1,5 +1,7 @@
 """The authors' way of working, on our models' weights: the baseline of speed.py. It gives the same logits as ours."""
 
+from functools import partial
+
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -71,4 +73,5 @@ def recompute_keys(model: M2Model) -> None:
         image = (tensor for layer in model.decoder_layers for tensor in layer.read_image(levels))
         return decode(input_ids, (visible, *image), *rest)
 
+    model.generate = partial(model.generate, use_cache=True)  # with this option it is the stock search
     model.build_memory, model.decode = model._encode, decode_anew

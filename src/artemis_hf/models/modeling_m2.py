@@ -11,6 +11,7 @@ from torch.nn.functional import pad
 from transformers import initialization as init
 
 from .configuration_m2 import M2Config, PatchM2Config
+from .generation_beams import QuickBeams
 from .modeling_encoder import encoders_of
 from .modeling_operations import attend, attention_weights, dropout
 from .modeling_speaker import Decoded, SpeakerModel
@@ -128,7 +129,7 @@ class Positions(nn.Module):
         return self.weight[rows.clamp(max=len(self.weight) - 1)]
 
 
-class M2Model(SpeakerModel):
+class M2Model(SpeakerModel, QuickBeams):
     """M²: a transformer over detected regions, with learnt memory and a gated view of every encoder layer."""
 
     config: M2Config

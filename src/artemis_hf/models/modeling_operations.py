@@ -16,6 +16,14 @@ def dropout(values: Tensor, probability: float, training: bool) -> Tensor:
     return values * kept.to(values.dtype).div_(1 - probability)
 
 
+def weighted_sum(weights: Tensor, vectors: Tensor) -> Tensor:
+    """[rows, count] and [rows, count, size] to [rows, size]. A CPU's matrix kernels are slow for one row at a time."""
+    if not vectors.is_cpu:
+        return (weights[:, None] @ vectors)[:, 0]
+    places = torch.arange(weights.numel()).view(weights.shape)
+    return functional.embedding_bag(places, vectors.flatten(0, 1), mode="sum", per_sample_weights=weights)
+
+
 def attention_weights(query: Tensor, keys: Tensor, visible: Tensor) -> Tensor:
     return (query @ keys.mT * query.shape[-1] ** -0.5).masked_fill(~visible, -torch.inf).softmax(-1)
 

@@ -5,13 +5,15 @@ from torch import Tensor, nn
 from transformers import initialization as init
 
 from .configuration_sat import SatConfig
+from .generation_beams import QuickBeams
 from .modeling_operations import dropout
+from .modeling_recurrence import Recurrence, RecurrenceWeights
 from .modeling_speaker import Decoded, SpeakerModel
 
 _EMOTION_GAIN = 4  # one input among hundreds would take many epochs to be heard
 
 
-class SatModel(SpeakerModel):
+class SatModel(SpeakerModel, QuickBeams):
     """Show, Attend and Tell: an LSTM that attends to a part of the image for each word."""
 
     config: SatConfig
@@ -60,27 +62,20 @@ class SatModel(SpeakerModel):
         words = dropout(self.word_embedding(input_ids.T), self.config.word_dropout, self.training)
         inputs = self.lstm_word(words) + mood.repeat_interleave(per_image, dim=0)  # [steps, sequences, 4 * hidden]
 
-        outputs, contexts, weights = [], [], []
-        for step_input in inputs.unbind():
-            context, weight = self._attend(hidden, keys, values)
-            gates = step_input + self.lstm_context(context) + self.lstm_hidden(hidden)
-            write, keep, content, show = gates.chunk(4, dim=1)
-            cell = keep.sigmoid() * cell + write.sigmoid() * content.tanh()
-            hidden = show.sigmoid() * cell.tanh()
-            if self.config.recurrent_dropout:
-                hidden = dropout(hidden, self.config.dropout, self.training)
-            outputs.append(hidden)
-            contexts.append(context)
-            weights.append(weight)
+        kept = None
+        if self.config.recurrent_dropout and self.config.dropout and self.training:
+            kept = dropout(inputs.new_ones(len(inputs), *hidden.shape), self.config.dropout, True)
+        recur = self._recur_fused if torch.is_grad_enabled() and self._has_plain_layers() else self._recur
+        hiddens, contexts, weights, cell = recur(inputs, keys, values, hidden, cell, kept)
 
-        output = torch.stack(outputs, dim=1)
+        output = hiddens.transpose(0, 1)
         if tone:
             output = output + tone[0].repeat_interleave(per_image, dim=0)[:, None]
         if self.context_output is not None:
-            output = output + self.context_output(torch.stack(contexts, dim=1))
+            output = output + self.context_output(contexts).transpose(0, 1)
         if not self.config.recurrent_dropout:
             output = dropout(output, self.config.dropout, self.training)
-        return Decoded(output, (hidden, cell), torch.stack(weights, dim=1))
+        return Decoded(output.contiguous(), (hiddens[-1], cell), weights.transpose(0, 1))
 
     def penalty(self, decoded: Decoded, predicted: Tensor) -> Tensor:
         """The doubly stochastic loss: over a caption, every vector should get the same attention."""
@@ -88,6 +83,42 @@ class SatModel(SpeakerModel):
         received = (decoded.attention[:, : predicted.shape[1]].float() * predicted[..., None]).sum(1)
         fair_share = predicted.sum(1, keepdim=True) / received.shape[1]
         return self.config.attention_penalty * (received - fair_share).square().mean()
+
+    def _recur(
+        self, inputs: Tensor, keys: Tensor, values: Tensor, hidden: Tensor, cell: Tensor, kept: Tensor | None
+    ) -> tuple[Tensor, ...]:
+        """The hidden states, contexts and attention, each [steps, sequences, size], and the last cell."""
+        steps = []
+        for step, step_input in enumerate(inputs):
+            context, weight = self._attend(hidden, keys, values)
+            gates = step_input + self.lstm_context(context) + self.lstm_hidden(hidden)
+            write, keep, content, show = gates.chunk(4, dim=1)
+            cell = keep.sigmoid() * cell + write.sigmoid() * content.tanh()
+            hidden = show.sigmoid() * cell.tanh()
+            hidden = hidden if kept is None else hidden * kept[step]
+            steps.append((hidden, context, weight))
+        return *(torch.stack(each) for each in zip(*steps, strict=True)), cell
+
+    def _recur_fused(
+        self, inputs: Tensor, keys: Tensor, values: Tensor, hidden: Tensor, cell: Tensor, kept: Tensor | None
+    ) -> tuple[Tensor, ...]:
+        """The same as `_recur`, with a much cheaper backward pass."""
+        from_state, dtype = (self.attention_query, self.context_gate, self.lstm_hidden), keys.dtype
+        weights = RecurrenceWeights(
+            state=torch.cat([layer.weight.to(dtype) for layer in from_state]),
+            state_bias=torch.cat([layer.bias.to(dtype) for layer in from_state]),
+            context=self.lstm_context.weight.to(dtype),
+            score=self.attention_score.weight.to(dtype),
+            score_bias=self.attention_score.bias,
+        )
+        if (per_image := len(hidden) // len(keys)) > 1:
+            keys, values = (tensor.repeat_interleave(per_image, dim=0) for tensor in (keys, values))
+        return Recurrence.apply(inputs.to(dtype), keys, values.contiguous(), hidden.to(dtype), cell, kept, *weights)
+
+    def _has_plain_layers(self) -> bool:
+        """An adapter, or a hook that fetches the weights from another device, acts only when its layer is called."""
+        layers = self.attention_query, self.attention_score, self.context_gate, self.lstm_hidden, self.lstm_context
+        return all(type(layer) is nn.Linear and "forward" not in vars(layer) for layer in layers)
 
     def _attend(self, hidden: Tensor, keys: Tensor, values: Tensor) -> tuple[Tensor, Tensor]:
         query = self.attention_query(hidden).unflatten(0, (len(keys), -1))  # [images, sequences each, size]
