@@ -32,7 +32,7 @@ def measure(name: str, folder: Path) -> str:
     speaker, stored = Speaker.load(folder / "model"), stored_images(data)
     images = [stored[painting] for painting in list(record.paintings) * 16][:32]
     model = speaker.model
-    features = ImageInputs.of(model, speaker.processor, images, dtype=model.dtype)(images)
+    features = ImageInputs.of(model, speaker.processor, images)(images)
     started = time.perf_counter()
     speaker.caption_features(features, ["awe"] * len(images), min_new_tokens=WORDS, max_new_tokens=WORDS)
     decoding = len(images) / (time.perf_counter() - started)

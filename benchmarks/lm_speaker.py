@@ -10,7 +10,6 @@ import torch
 
 from artemis_hf.captioning import Speaker
 from artemis_hf.data import PreparedDataset
-from artemis_hf.features.devices import fast_dtype
 from artemis_hf.features.extraction import stored_images
 from artemis_hf.features.inputs import ImageInputs
 from artemis_hf.models.tokenization_words import split_words
@@ -30,7 +29,7 @@ def main() -> None:
     items = items[:: max(1, len(items) // options.items)][: options.items]
     images = [stored[painting] for painting, _ in items]
     model = speaker.model
-    features = ImageInputs.of(model, speaker.processor, images, dtype=fast_dtype(model.device))(images)
+    features = ImageInputs.of(model, speaker.processor, images)(images)
 
     started = time.process_time()
     captions = speaker.caption_features(features, [data.emotions.names[emotion] for _, emotion in items])

@@ -36,9 +36,9 @@ def loading_errors(what: str, source: str | Path, fix: str) -> Iterator[None]:
 
 
 def load_whole(auto_class: Any, source: str | Path, trust_remote_code: bool = False, **options: Any) -> Any:
-    """transformers would fill in missing weights with random ones."""
+    """transformers would fill in missing weights with random ones, and ask the Hub for kernels even when offline."""
     model, report = auto_class.from_pretrained(
-        source, trust_remote_code=trust_remote_code, output_loading_info=True, **options
+        source, trust_remote_code=trust_remote_code, output_loading_info=True, use_kernels=False, **options
     )
     if report["missing_keys"]:
         raise ValueError(f"It has no weights for {min(report['missing_keys'])}.")

@@ -11,7 +11,7 @@ from torch.nn.functional import normalize
 from transformers import AutoConfig, AutoImageProcessor, AutoModel, AutoModelForImageClassification, AutoTokenizer
 
 from artemis_hf.captioning.records import trained_classifier
-from artemis_hf.data.images import Picture, as_pictures, as_rgb
+from artemis_hf.data.images import Picture, as_pictures
 from artemis_hf.emotions import (
     ARTEMIS_EMOTIONS,
     Emotions,
@@ -22,8 +22,9 @@ from artemis_hf.errors import InputError
 from artemis_hf.features.devices import process_state
 from artemis_hf.features.encoders import load_encoder
 from artemis_hf.features.extraction import StoredImage, cached_features, encoder_fingerprint
+from artemis_hf.features.pictures import Seen, picture_features
 from artemis_hf.models import ImageEmotionConfig, ImageEmotionModel
-from artemis_hf.models.processing_speaker import pixel_values
+from artemis_hf.models.modeling_precision import choose_precision
 from artemis_hf.pretrained import load_whole, loading, locate, quiet_loading, short_name
 
 ZERO_SHOT = "google/siglip2-base-patch16-224"
@@ -64,11 +65,18 @@ class ImageClassifier:
     @classmethod
     @quiet_loading()
     def load(
-        cls, source: str | Path | None = None, *, emotions: Emotions | None = None, trust_remote_code: bool = False
+        cls,
+        source: str | Path | None = None,
+        *,
+        emotions: Emotions | None = None,
+        float32: bool = False,
+        fast: bool = False,
+        trust_remote_code: bool = False,
     ) -> "ImageClassifier":
         """From any image classifier of the emotions, in a folder or on the Hub. A bare SigLIP is zero-shot.
 
         The default is `runs/image-emotion` if that exists and has those `emotions`, and otherwise SigLIP2.
+        `float32` and `fast` are as in `Speaker.load`.
         """
         known = EmotionSet.of(emotions)
         source = source or trained_classifier("image-emotion", emotions=known if emotions else None) or ZERO_SHOT
@@ -84,16 +92,21 @@ class ImageClassifier:
                 image_processor = AutoImageProcessor.from_pretrained(location, trust_remote_code=trust_remote_code)
         if getattr(config, "synthetic", False):
             name += " (trained on the synthetic gallery)"
+        if isinstance(model, ImageEmotionModel):
+            choose_precision(model.encoder, process_state().device, fast=fast, float32=float32)
         return cls(model.to(process_state().device), image_processor, name, emotions)
 
     def predict(self, images: Picture | Sequence[Picture]) -> np.ndarray:
         """[images, emotions]"""
-        pictures = as_pictures(images)
+        pictures, model = as_pictures(images), self.model
         parts = [np.empty((0, len(self.emotions)), np.float32)]
         for start in range(0, len(pictures), _BATCH):
-            # One at a time: a batch of full-size photographs can fill the memory.
-            each = (pixel_values(self.image_processor, as_rgb(item)) for item in pictures[start : start + _BATCH])
-            parts.append(self._probabilities("pixel_values", torch.cat(list(each))))
+            seen = [Seen.by(item, self.image_processor) for item in pictures[start : start + _BATCH]]
+            if isinstance(model, ImageEmotionModel):
+                features = picture_features(model.encoder, self.image_processor, seen, model.dtype, model.device)
+                parts.append(self._probabilities("features", features))
+            else:
+                parts.append(self._probabilities("pixel_values", torch.cat([x.pixels["pixel_values"] for x in seen])))
         return np.concatenate(parts)
 
     def predict_stored(self, images: Sequence[StoredImage], dtype: torch.dtype) -> np.ndarray:

@@ -40,9 +40,7 @@ def caption_paintings(
     by_key = {key: Caption(**json.loads(kept[name])) for key, name in names.items() if name in kept}
     if not (distinct := [key for key in names if key not in by_key]):
         return [by_key[key] for key in keys]
-    read = read or ImageInputs.of(
-        model, speaker.processor, [key[0] for key in distinct], dtype=model.dtype, regions=regions
-    )
+    read = read or ImageInputs.of(model, speaker.processor, [key[0] for key in distinct], regions=regions)
     starts = range(0, len(distinct), _BATCH_CAPTIONS)[processes.process_index :: processes.num_processes]
     mine: list[tuple[int, Caption]] = []
     started = time.monotonic()

@@ -12,8 +12,9 @@ from tqdm.auto import tqdm
 from artemis_hf.captioning.caption_file import CaptionFile, CaptionRow
 from artemis_hf.captioning.classifier import ImageClassifier
 from artemis_hf.captioning.speaker import BATCH_IMAGES, Caption, Speaker
-from artemis_hf.data import find_images, open_image
+from artemis_hf.data import find_images
 from artemis_hf.errors import InputError
+from artemis_hf.features.pictures import open_known
 
 _BATCH_PIXELS = 100_000_000
 
@@ -69,7 +70,7 @@ def caption_files(
         result.resumed += min(known, each)
         if known < each:
             try:
-                batch[path] = open_image(path)
+                batch[path] = open_known(path)
             except InputError as error:
                 result.skipped[path] = str(error)
         if len(batch) == BATCH_IMAGES or sum(image.width * image.height for image in batch.values()) > _BATCH_PIXELS:
@@ -98,7 +99,7 @@ def _say_again(speaker: Speaker, say: _Say, row: CaptionRow) -> str | None:
     if row.emotion not in (speaker.emotions or [None]):
         return ""
     try:
-        caption = say(open_image(row.image), row.emotion)[0].text if Path(row.image).is_file() else None
+        caption = say(row.image, row.emotion)[0].text if Path(row.image).is_file() else None
     except InputError:
         return None
     repeats_itself = not speaker.model.generation_config.do_sample and speaker.model.dtype == torch.float32

@@ -16,12 +16,14 @@ from artemis_hf.captioning.loading import load_speaker
 from artemis_hf.captioning.records import load_record
 from artemis_hf.captioning.reranking import CANDIDATES, Lookalikes, draw_candidates, load_paintings, require_strength
 from artemis_hf.captioning.vlm.processing import DEFAULT_VLM
-from artemis_hf.data.images import Picture, as_pictures, as_rgb
+from artemis_hf.data.images import Picture, as_pictures
 from artemis_hf.emotions import EmotionSet
 from artemis_hf.errors import InputError
 from artemis_hf.features.devices import fast_dtype, process_state
 from artemis_hf.features.inputs import Features
+from artemis_hf.features.pictures import Seen, picture_features
 from artemis_hf.models.modeling_encoder import encoders_of
+from artemis_hf.models.modeling_precision import choose_precision
 
 logger = logging.getLogger(__name__)
 
@@ -64,15 +66,21 @@ class Speaker:
         *,
         device: str | None = None,
         float32: bool = False,
+        fast: bool = False,
         trust_remote_code: bool = False,
     ) -> "Speaker":
         """A trained speaker or any chat model that reads images, from a folder or the Hub, onto a GPU if there is one.
 
-        In float32 a caption does not depend on its batch. The paper's speakers always use it; `lm` and a
-        vision-language model use bf16 where the hardware has it, unless `float32` is set.
+        Its image encoder computes as it did in training, and that of a speaker from the first release in float32.
+        `fast` has it take the device's fastest precision instead, which changes some captions. `lm` and a
+        vision-language model write in bf16 where the hardware has it. `float32` rules all of that out.
         """
+        if fast and float32:
+            raise InputError("The fast path does not compute in float32. Choose --fast or --float32.")
         place = torch.device(device) if device else process_state().device
         model, processor = load_speaker(source, trust_remote_code, torch.float32 if float32 else fast_dtype(place))
+        for encoder in encoders_of(model).values():
+            choose_precision(encoder, place, fast=fast, float32=float32)
         return cls(model.to(place), processor, source)
 
     @property
@@ -206,11 +214,10 @@ class Speaker:
                 "This speaker was trained on precomputed region features, so it cannot caption an image alone. "
                 "Use `evaluate --regions`, or train one with its own detector."
             )
-        # One at a time: a batch of full-size photographs can fill the memory.
-        pixels = [self.processor.pixels(as_rgb(item)) for item in pictures]
+        seen, where = [Seen.of(item, self.processor.pixels) for item in pictures], (self.model.dtype, self.model.device)
         return {
-            stream.features: encoder(
-                torch.cat([item[stream.pixel_values] for item in pixels]).to(self.model.device, self.model.dtype)
+            stream.features: picture_features(
+                encoder, getattr(self.processor, stream.image_processor), seen, *where, stream.pixel_values
             )
             for stream, encoder in encoders.items()
         }

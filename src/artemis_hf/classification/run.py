@@ -42,7 +42,7 @@ def load_classifier_recipe(
     unused, blank = {"max_tokens": plan.max_tokens != _MAX_TOKENS}, EncoderRecipe(name=plan.encoder.name).loading
     if task != "image-emotion":
         unused = {f"encoder.{name}": value != blank[name] for name, value in plan.encoder.loading.items()}
-        unused["dropout"] = plan.dropout > 0
+        unused |= {"dropout": plan.dropout > 0, "encoder.precision": plan.encoder.precision != "auto"}
     if name := next(filter(unused.get, unused), None):
         raise InputError(f"{task} has no use for `{name}`. Leave it out.")
     return plan

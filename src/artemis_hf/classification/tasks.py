@@ -76,7 +76,8 @@ class ImageEmotion(ClassifierRun):
         read: Any = PixelReader(self.processor)
         if not recipe.encoder.tune:
             images = [image for images in self.images.values() for image in images]
-            where: Any = {"device": hardware.device, "dtype": hardware.dtype}
+            dtype = self.settle_precision("encoder", self.model.encoder, self.processor, images)
+            where: Any = {"device": hardware.device, "dtype": dtype}
             read = cached_features(encoder.module, self.processor, images, processes=hardware.state, **where)
         name = "pixel_values" if recipe.encoder.tune else "features"
         self.splits = {key: ImageBatches(images, self.labels[key], name, read) for key, images in self.images.items()}
@@ -116,6 +117,7 @@ class TextEmotion(ClassifierRun):
                     problem_type=self.problem_type,
                     ignore_mismatched_sizes=True,
                     output_loading_info=True,
+                    use_kernels=False,
                     trust_remote_code=False,
                     **label_settings(self.names),
                 )

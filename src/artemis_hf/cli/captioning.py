@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from artemis_hf.cli.console import note, print_json
-from artemis_hf.cli.options import CONTRAST, AsJson, TrustRemoteCode
+from artemis_hf.cli.options import CONTRAST, AsJson, Fast, TrustRemoteCode
 from artemis_hf.errors import InputError
 
 
@@ -23,6 +23,8 @@ def caption(
     ] = None,
     contrast: Annotated[float, Option(help=CONTRAST)] = 0,
     out: Annotated[Path | None, Option(help="A .csv or .jsonl file. What it already holds is not done again.")] = None,
+    fast: Fast = False,
+    float32: Annotated[bool, Option("--float32", help="Compute in float32: slower, and alike on any machine.")] = False,
     as_json: AsJson = False,
     trust_remote_code: TrustRemoteCode = False,
 ) -> None:
@@ -45,7 +47,8 @@ def caption(
     if out is not None:
         check_writable(out)
     model = model or DEFAULT_VLM
-    speaker = Speaker.load(model, trust_remote_code=trust_remote_code)
+    loading: dict[str, Any] = {"fast": fast, "float32": float32, "trust_remote_code": trust_remote_code}
+    speaker = Speaker.load(model, **loading)
     if not speaker.trained:
         note(f"{model} was not trained on ArtEmis. It is only prompted; `artemis-hf train --model vlm` tunes it.")
     if speaker.synthetic:
@@ -60,7 +63,7 @@ def caption(
     if classifier and emotion:
         note("An emotion is given, so the classifier is not used.")
     elif classifier:
-        judge = ImageClassifier.load(classifier, emotions=speaker.emotion_set, trust_remote_code=trust_remote_code)
+        judge = ImageClassifier.load(classifier, emotions=speaker.emotion_set, **loading)
         note(f"The emotions are predicted by {judge.name}.")
     result = caption_files(speaker, files, emotion, classifier=judge, contrast=contrast, out=out, on_row=show)
     problems = list(result.skipped.values())

@@ -32,7 +32,7 @@ def index(
         str | None, Option(help="The labels to predict, as for `prepare`. By default the classifier's.")
     ] = None,
     duplicate_similarity: Annotated[float, Option(help="From this cosine up, two images count as copies.")] = 0.97,
-    float32: Annotated[bool, Option("--float32", help="Never use bf16: slower, and alike on any machine.")] = False,
+    float32: Annotated[bool, Option("--float32", help="Compute in float32: slower, and alike on any machine.")] = False,
 ) -> None:
     """Embed images, to find their look-alikes."""
     from artemis_hf.contrast import build_index

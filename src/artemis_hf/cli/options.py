@@ -9,6 +9,9 @@ CONTRAST = "How strongly to prefer captions that fit only this image and emotion
 
 Dataset = Annotated[Path, Option(help="A folder made by `prepare`.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON, and nothing else, on stdout.")]
+Fast = Annotated[
+    bool, Option("--fast", help="Encode images in this machine's fastest precision, whatever the speaker's own.")
+]
 TrustRemoteCode = Annotated[
     bool,
     Option("--trust-remote-code", help="Run the code in a model's folder. This package's speakers do not need it."),

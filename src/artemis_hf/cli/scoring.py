@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from artemis_hf.cli.console import is_first_process, note, print_evaluation, print_json, print_table
-from artemis_hf.cli.options import CONTRAST, AsJson, Dataset, RegionIds, Regions, TrustRemoteCode
+from artemis_hf.cli.options import CONTRAST, AsJson, Dataset, Fast, RegionIds, Regions, TrustRemoteCode
 from artemis_hf.errors import InputError
 from artemis_hf.evaluation.columns import LABELS, format_score
 
@@ -45,6 +45,7 @@ def evaluate(
     regions: Regions = None,
     region_ids: RegionIds = None,
     items: Annotated[Path | None, Option(help="Write what must be captioned to this .jsonl or .csv file.")] = None,
+    fast: Fast = False,
     no_cache: Annotated[bool, Option("--no-cache", help="Caption anew what was captioned before.")] = False,
     out: Annotated[Path, Option(help="The folder for the scores, captions and report.")] = Path("runs/evaluation"),
     as_json: AsJson = False,
@@ -71,6 +72,7 @@ def evaluate(
         tokenizer=tokenizer,
         contrast=contrast or 0,
         cache=False if no_cache else None,
+        fast=fast,
         regions=regions,
         region_ids=region_ids,
         out=out,

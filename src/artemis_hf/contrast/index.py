@@ -1,6 +1,5 @@
 """The index folder, and how it is built. It holds its images and its encoder, so it works wherever it is moved."""
 
-import copy
 import hashlib
 import json
 import logging
@@ -25,11 +24,13 @@ from artemis_hf.data.image_shards import unpacked
 from artemis_hf.data.image_store import IMAGE_FOLDER, STORED_NAME, carry_over, is_stored_name, plain_jpeg
 from artemis_hf.emotions import ARTEMIS_EMOTIONS, Emotions, EmotionSet
 from artemis_hf.errors import InputError, one_line
-from artemis_hf.features.devices import fast_dtype, process_state
+from artemis_hf.features.devices import process_state
 from artemis_hf.features.encoders import load_encoder
-from artemis_hf.features.extraction import StoredImage, encoder_fingerprint, listed_images
+from artemis_hf.features.extraction import StoredImage, encoder_fingerprint, listed_images, quickest_dtype
+from artemis_hf.features.pictures import Seen, picture_features
 from artemis_hf.features.search import SHAPE, Search, embed_images, sketch_stored
 from artemis_hf.models.modeling_encoder import build_encoder
+from artemis_hf.models.modeling_precision import precision_name
 from artemis_hf.storage import atomic_folder, finish_swaps, require_format, require_own_folder, write_json
 from artemis_hf.training.recipe import load_recipe
 
@@ -40,7 +41,8 @@ _VECTORS, _SKETCHES = "vectors.npy", "sketches.npy"
 FORMAT_VERSION = 2  # only an index of other emotions than ArtEmis's needs it
 OUR_FILES = (MANIFEST, _VECTORS, _SKETCHES, _PAINTINGS, _ENCODER, IMAGE_FOLDER)
 DUPLICATE_SIMILARITY = 0.97
-_EXACT_COPY = {torch.float32: 1 - 1e-5, torch.bfloat16: 1 - 1e-3}  # rounding must not let one through
+# Rounding must not let an exact copy through.
+_EXACT_COPY = {torch.float32: 1 - 1e-5, torch.float16: 1 - 1e-3, torch.bfloat16: 1 - 1e-3, torch.int8: 1 - 1e-2}
 
 
 class Index:
@@ -78,8 +80,7 @@ class Index:
             self.emotions: EmotionSet = EmotionSet.of(manifest.get("emotions"))
             self.synthetic: bool = manifest["synthetic"]
             self.search = Search(vectors, manifest["distance"], manifest["duplicate_similarity"], sketches)
-            self._dtype = torch.float32 if manifest["float32"] else fast_dtype(torch.device("cpu"))
-            self._description = manifest["encoder"]
+            self._description = {"precision": "float32" if manifest["float32"] else "bf16"} | manifest["encoder"]
             self._image_processor = ViTImageProcessor.from_dict(manifest["image_processor"])
         except InputError:
             raise
@@ -98,18 +99,13 @@ class Index:
     def encoder_fingerprint(self) -> str:
         return encoder_fingerprint(self._encoder, self._image_processor)
 
-    @torch.no_grad()
     def embed(self, image: Image.Image) -> np.ndarray:
-        pixels = self._image_processor(image, return_tensors="pt").pixel_values
-        return self._query_encoder(pixels.to(self._dtype))[0, 0].float().numpy()
-
-    @cached_property
-    def _query_encoder(self) -> Any:
-        return self._encoder if self._dtype == torch.float32 else copy.deepcopy(self._encoder).to(self._dtype)
+        seen, cpu = Seen.by(image, self._image_processor), torch.device("cpu")
+        return picture_features(self._encoder, self._image_processor, [seen], torch.float32, cpu)[0, 0].numpy()
 
     @cached_property
     def _encoder(self) -> Any:
-        encoder = build_encoder(self._description).eval()
+        encoder = build_encoder(self._description).eval().requires_grad_(False)
         try:
             load_model(encoder, self.folder / _ENCODER)
         except (OSError, RuntimeError, SafetensorError) as error:
@@ -137,7 +133,7 @@ def build_index(
 
     `encoder` is `default` (SigLIP2 by cosine), `paper` (VGG16's fc7 by Euclidean distance), or a vision model's name.
     Images without labels get those of `classifier`, by default as in `ImageClassifier.load`, from its own set or from
-    `emotions`. The encoder runs in bf16 where the hardware has it, as in training, unless `float32` is set.
+    `emotions`. The encoder runs in the fastest precision of the hardware, as in training, unless `float32` is set.
     """
     out = Path(out).expanduser()
     require_own_folder(out, MANIFEST, "an index")
@@ -149,7 +145,6 @@ def build_index(
         raise InputError(f"The duplicate similarity is a cosine above 0 and up to 1, not {duplicate_similarity}.")
     if limit is not None and limit < 1:
         raise InputError(f"The limit must be at least 1, not {limit}.")
-    dtype = torch.float32 if float32 else fast_dtype(process_state().device)
     preset = encoder in ("default", "paper")  # the nearest-neighbour speaker's, whose feature cache is then shared
     recipe = load_recipe("nn", encoder if preset else "default", {} if preset else {"encoder.name": encoder})
 
@@ -161,6 +156,8 @@ def build_index(
         judge = None if found.emotions else ImageClassifier.load(classifier, emotions=emotions)
         known = judge.emotions if judge else EmotionSet.of(found.emotions)
         images = listed_images(found.paintings, draft)
+        device = process_state().device
+        dtype = torch.float32 if float32 else quickest_dtype(loaded.module, loaded.image_processor, images, device)
         paintings = found.paintings if judge is None else _with_predictions(found.paintings, images, judge, dtype)
         pq.write_table(paintings, draft / _PAINTINGS)
         np.save(draft / _VECTORS, embed_images(loaded, images, dtype))
@@ -174,7 +171,7 @@ def build_index(
             "float32": dtype == torch.float32,
             "predicted_by": judge and judge.name,
             "synthetic": found.synthetic,
-            "encoder": loaded.description,
+            "encoder": loaded.description | {"precision": precision_name(dtype)},
             "image_processor": json.loads(loaded.image_processor.to_json_string()),
         }
         write_json(draft / MANIFEST, manifest)

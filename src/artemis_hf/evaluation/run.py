@@ -46,6 +46,7 @@ def evaluate(
     regions: str | Path | None = None,
     region_ids: str | Path | None = None,
     cache: bool | None = None,
+    fast: bool = False,
     out: str | Path | None = None,
     trust_remote_code: bool = False,
 ) -> dict[str, Any]:
@@ -59,7 +60,7 @@ def evaluate(
     `fluency`, `image_match` or `specificity`, or `None` to go without. `regions` and `region_ids` are for speakers
     that were trained on precomputed features. Each speaker is scored at each strength of `contrast`, on a seeded
     sample of `paintings` if that is set. An interrupted call goes on from its cached captions. A function's are then
-    dropped unless `cache` is true; if it is false, no earlier ones are used.
+    dropped unless `cache` is true; if it is false, no earlier ones are used. `fast` is as in `Speaker.load`.
 
     Under `accelerate launch`, the processes share the speakers' work, and each returns the first one's scores.
     """
@@ -88,7 +89,7 @@ def evaluate(
         if name in entries:
             continue
         if isinstance(system, str | Path):
-            system = Speaker.load(system, trust_remote_code=trust_remote_code)
+            system = Speaker.load(system, fast=fast, trust_remote_code=trust_remote_code)
         if isinstance(system, Speaker):
             entries[name] = list(examiner.ask_speaker(name, system, strengths, region_file))
         elif first:

@@ -1,15 +1,17 @@
 """The device and the processes that Accelerate was launched with."""
 
 import atexit
+import multiprocessing
 import os
 from datetime import timedelta
 from functools import cache
 
 import torch
 from accelerate import PartialState
-from accelerate.utils import is_bf16_available, parse_flag_from_env
+from accelerate.utils import parse_flag_from_env
 
 from artemis_hf.errors import InputError
+from artemis_hf.models.modeling_precision import fast_dtype as fast_dtype
 
 _PATIENCE = timedelta(hours=6)  # processes wait for the first while it reads region files, or scores
 
@@ -30,22 +32,10 @@ def _close_at_exit() -> None:
     atexit.register(PartialState().destroy_process_group)
 
 
-def fast_dtype(device: torch.device) -> torch.dtype:
-    """bf16 where the hardware has it. Emulated, it is slower than float32."""
-    if device.type == "cpu":
-        # An older torch cannot tell, and float32 is right everywhere.
-        capabilities = torch.cpu.get_capabilities() if hasattr(torch.cpu, "get_capabilities") else {}
-        native = capabilities.get("avx512_bf16") or capabilities.get("amx_bf16")
-    elif device.type == "cuda":
-        native = torch.cuda.is_bf16_supported(including_emulation=False)
-    else:
-        native = device.type != "mps" and is_bf16_available()
-    return torch.bfloat16 if native else torch.float32
-
-
 def loader_workers(device: torch.device) -> int:
-    """On a CPU, workers would only take cores from the model."""
-    return 0 if device.type == "cpu" else min(8, usable_cores() // 2)
+    """On a CPU they would take cores from the model. Where they are not forked, each would run the user's script."""
+    forked = multiprocessing.get_all_start_methods()[0] == "fork"
+    return min(8, usable_cores() // 2) if forked and device.type != "cpu" else 0
 
 
 def usable_cores() -> int:

@@ -130,7 +130,12 @@ def _transformers_backbone(name: str, pretrained: bool, detector: bool) -> _Back
     missing: list[str] = []
     if pretrained:
         model, report = auto.from_pretrained(
-            name, config=config, dtype=torch.float32, trust_remote_code=False, output_loading_info=True
+            name,
+            config=config,
+            dtype=torch.float32,
+            trust_remote_code=False,
+            output_loading_info=True,
+            use_kernels=False,
         )
         missing = sorted(report["missing_keys"])
     else:

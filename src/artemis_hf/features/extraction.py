@@ -1,9 +1,9 @@
 """Runs a frozen encoder over the images that its cache does not hold yet."""
 
-import copy
 import hashlib
 import json
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,18 +12,19 @@ import numpy as np
 import pyarrow as pa
 import torch
 from accelerate import PartialState
-from torch.utils.data import DataLoader
 from tqdm.auto import tqdm
 
 from artemis_hf.data import PreparedDataset, open_image
 from artemis_hf.errors import InputError
 from artemis_hf.features.cache import FeatureCache
-from artemis_hf.features.devices import loader_workers
+from artemis_hf.features.devices import usable_cores
+from artemis_hf.models.modeling_precision import EncoderCopy, fast_dtype, fastest_dtype, precision_name
 from artemis_hf.models.processing_speaker import pixel_values
 from artemis_hf.storage import cache_dir
 
 _CACHE_VERSION = 1
-_SHARD_IMAGES = 1024  # what an interruption can cost; each shard also keeps a file open
+_SHARD_IMAGES = 1024  # what an interruption can cost
+_COARSER_COST = 0.6  # int8 beside bf16, roughly
 
 
 @dataclass(frozen=True)
@@ -71,7 +72,7 @@ def cached_features(
     processes: PartialState | None = None,
 ) -> FeatureReader:
     """Make sure that the cache holds every image. With `processes`, all of them call this and share the work."""
-    cache = FeatureCache(cache_dir("features") / encoder_fingerprint(encoder, image_processor, dtype))
+    cache = _cache_of(encoder, image_processor, dtype)
     distinct = list({image.sha256: image for image in images}.values())
     if processes is not None and processes.num_processes > 1:
         share = distinct[processes.process_index :: processes.num_processes]
@@ -83,9 +84,28 @@ def cached_features(
     return FeatureReader(cache)
 
 
+def quickest_dtype(
+    encoder: Any, image_processor: Any, images: Sequence[StoredImage], device: torch.device
+) -> torch.dtype:
+    """The encoder's fastest precision, unless the cache holds so many of the images in a finer one that this is."""
+    fastest, finer = fastest_dtype(encoder.description, device), fast_dtype(device)
+    if fastest == finer:
+        return fastest
+
+    def missing(dtype: torch.dtype) -> int:
+        cache = _cache_of(encoder, image_processor, dtype)
+        return sum(image.sha256 not in cache for image in images)
+
+    return fastest if _COARSER_COST * missing(fastest) < missing(finer) else finer
+
+
+def _cache_of(encoder: Any, image_processor: Any, dtype: torch.dtype) -> FeatureCache:
+    return FeatureCache(cache_dir("features") / encoder_fingerprint(encoder, image_processor, dtype))
+
+
 def encoder_fingerprint(encoder: Any, image_processor: Any, dtype: torch.dtype = torch.float32) -> str:
     """A hash of all that decides the features. The encoder's name does not: weights under a name can change."""
-    description = {key: value for key, value in encoder.description.items() if key != "name"}
+    description = {key: value for key, value in encoder.description.items() if key not in ("name", "precision")}
     pixels = json.loads(image_processor.to_json_string())
     pixels = {key: value for key, value in pixels.items() if key not in ("auto_map", "processor_class")}
     digest = hashlib.sha256(json.dumps([_CACHE_VERSION, description, pixels, str(dtype)], sort_keys=True).encode())
@@ -104,29 +124,23 @@ def _extract(
 ) -> None:
     if not (missing := [image for image in images if image.sha256 not in cache]):
         return
-    encoder = copy.deepcopy(encoder).eval().to(device, dtype)
-    stored = torch.float32 if dtype == torch.float32 else torch.float16  # NumPy has no bfloat16
-    with tqdm(total=len(missing), desc="Features", unit="image", disable=None) as bar, torch.inference_mode():
+    encode, read = EncoderCopy(encoder, dtype, device), PixelReader(image_processor)
+    size, threads = 16 if device.type == "cpu" else 64, min(usable_cores(), 16)
+    with (
+        ThreadPoolExecutor(threads) as pool,
+        tqdm(total=len(missing), desc="Features", unit="image", disable=None) as bar,
+    ):
+        spread = map if device.type == "cpu" else pool.map
         for start in range(0, len(missing), _SHARD_IMAGES):
-            shard = missing[start : start + _SHARD_IMAGES]
-            loader: DataLoader[Any] = DataLoader(
-                shard,  # type: ignore[arg-type]
-                batch_size=16 if device.type == "cpu" else 64,
-                collate_fn=PixelReader(image_processor),
-                num_workers=loader_workers(device),
-                pin_memory=device.type == "cuda",
-                generator=torch.Generator(),  # or a cold cache would change the random numbers of training
-            )
-            parts = []
-            for pixels in loader:
-                layout = torch.channels_last if pixels.ndim == 4 else torch.preserve_format
-                pixels = pixels.to(device, non_blocking=True).to(dtype, memory_format=layout)
-                parts.append(encoder(pixels).to("cpu", stored).numpy())
-                bar.update(len(pixels))
-            features = np.concatenate(parts)
+            shard, parts = missing[start : start + _SHARD_IMAGES], []
+            for batch in (shard[at : at + size] for at in range(0, len(shard), size)):
+                # The features stay on the device, which then works on while the next images are read.
+                parts.append(encode(torch.cat(list(spread(read, ([image] for image in batch))))))
+                bar.update(len(batch))
+            features = np.concatenate([part.cpu().numpy() for part in parts])
             if not np.isfinite(features).all():
                 raise InputError(
-                    f"The encoder {encoder.description['name']!r} gives values that are not finite in {dtype}. "
-                    "Use --set precision=float32, or another encoder."
+                    f"The encoder {encoder.description['name']!r} gives values that are not finite in "
+                    f"{precision_name(dtype)}. Use --set precision=float32, or another encoder."
                 )
             cache.add([image.sha256 for image in shard], features)

@@ -11,9 +11,22 @@ from artemis_hf.features.devices import process_state
 from artemis_hf.features.extraction import PixelReader, StoredImage, cached_features
 from artemis_hf.features.region_files import RegionFile
 from artemis_hf.models.modeling_encoder import Stream, encoders_of
+from artemis_hf.models.modeling_precision import working_dtype
+
+_READ_IMAGES = 1024
 
 Features = dict[str, torch.Tensor]
 Reader = Callable[[Sequence[StoredImage]], torch.Tensor]
+
+
+@dataclass(frozen=True)
+class _Table:
+    features: torch.Tensor
+    rows: dict[StoredImage, int]
+
+    def __call__(self, images: Sequence[StoredImage]) -> torch.Tensor:
+        rows = torch.tensor([self.rows[image] for image in images])
+        return self.features.index_select(0, rows.to(self.features.device, non_blocking=True))
 
 
 @dataclass(frozen=True)
@@ -29,7 +42,6 @@ class ImageInputs:
         processor: Any,
         images: Sequence[StoredImage],
         *,
-        dtype: torch.dtype = torch.float32,
         tuned: Sequence[Stream] = (),
         regions: RegionFile | None = None,
     ) -> "ImageInputs":
@@ -52,6 +64,7 @@ class ImageInputs:
             elif stream in tuned:
                 readers[stream.pixel_values] = PixelReader(image_processor)
             else:
+                dtype = working_dtype(encoder, model.dtype, model.device)
                 readers[stream.features] = cached_features(
                     encoder, image_processor, images, device=model.device, dtype=dtype, processes=processes
                 )
@@ -59,6 +72,20 @@ class ImageInputs:
 
     def __call__(self, images: Sequence[StoredImage]) -> Features:
         return {name: read(images) for name, read in self.readers.items()}
+
+    def held_on(self, device: torch.device, images: Sequence[StoredImage], room: int) -> "ImageInputs | None":
+        """For those images, from the memory of `device`. None if some are pixels, or they take over `room` bytes."""
+        if any(isinstance(read, PixelReader) for read in self.readers.values()):
+            return None
+        if len(images) * sum(part.nbytes for part in self(images[:1]).values()) > room:
+            return None
+        rows, starts = {image: row for row, image in enumerate(images)}, range(0, len(images), _READ_IMAGES)
+        return ImageInputs(
+            {
+                name: _Table(torch.cat([read(images[at : at + _READ_IMAGES]).to(device) for at in starts]), rows)
+                for name, read in self.readers.items()
+            }
+        )
 
     @torch.no_grad()
     def features(self, model: Any, images: Sequence[StoredImage]) -> Features:

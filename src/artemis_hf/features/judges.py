@@ -28,7 +28,11 @@ class _Judge:
         self.source, self.device = source, process_state().device
         with loading(what, source, "Give a model folder, or a Hub id while online.") as location, quiet_loading():
             model, report = AutoModel.from_pretrained(
-                location, dtype=fast_dtype(self.device), trust_remote_code=False, output_loading_info=True
+                location,
+                dtype=fast_dtype(self.device),
+                trust_remote_code=False,
+                output_loading_info=True,
+                use_kernels=False,
             )
             if lost := [key for key in report["missing_keys"] if not key.startswith("pooler.")]:
                 raise ValueError(f"It has no weights for {min(lost)}.")

@@ -98,5 +98,7 @@ def _pipeline(name: str, written: int | None) -> Classifier:
     from transformers import pipeline
 
     with loading("text classifier", name, "Give a model folder, or a Hub id while online.") as location:
-        classify = pipeline("text-classification", model=location, trust_remote_code=False)
+        classify = pipeline(
+            "text-classification", model=location, trust_remote_code=False, model_kwargs={"use_kernels": False}
+        )
     return partial(classify, batch_size=64, truncation=True)

@@ -104,4 +104,4 @@ def load_sentence_encoder(name: str) -> SentenceEncoder:
     with loading(
         "sentence encoder", name, "Give a sentence-transformers folder, or a Hub id while online."
     ) as location:
-        return SentenceTransformer(location)
+        return SentenceTransformer(location, model_kwargs={"use_kernels": False})

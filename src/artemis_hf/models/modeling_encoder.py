@@ -8,6 +8,8 @@ from torch import Tensor, nn
 from torchvision.ops import box_convert, roi_align
 from transformers import AutoConfig, AutoModel, AutoModelForObjectDetection
 
+from .modeling_precision import kept_copy, working_dtype
+
 
 class Stream(NamedTuple):
     """One way in which a speaker sees an image, as the names of its parts and tensors. Patch-M² has two."""
@@ -28,7 +30,24 @@ def encoders_of(model: Any) -> dict[Stream, Any]:
     return {stream: model.get_submodule(stream.encoder) for stream in streams_of(model)}
 
 
-class GridEncoder(nn.Module):
+class PixelEncoder(nn.Module):
+    """While it is frozen, it computes in the `precision` of its description, if that has one: as it did in training."""
+
+    def __init__(self, description: dict[str, Any]) -> None:
+        super().__init__()
+        self.description = description
+
+    def forward(self, pixel_values: Tensor) -> Tensor:
+        own, device = pixel_values.dtype, pixel_values.device
+        if (dtype := working_dtype(self, own, device)) == own or pixel_values.requires_grad:
+            return self.encode(pixel_values)
+        return kept_copy(self, dtype, device)(pixel_values).to(own)
+
+    def encode(self, pixel_values: Tensor) -> Tensor:
+        raise NotImplementedError
+
+
+class GridEncoder(PixelEncoder):
     """Any timm or transformers vision model. Its vectors are an optional summary, then a grid in reading order.
 
     The description holds `backbone` (that model's config), `backbone_arguments` (for its `forward`), `summary`
@@ -36,11 +55,10 @@ class GridEncoder(nn.Module):
     """
 
     def __init__(self, description: dict[str, Any]) -> None:
-        super().__init__()
-        self.description = description
+        super().__init__(description)
         self.backbone = AutoModel.from_config(AutoConfig.for_model(**description["backbone"]), trust_remote_code=False)
 
-    def forward(self, pixel_values: Tensor) -> Tensor:
+    def encode(self, pixel_values: Tensor) -> Tensor:
         output = self.backbone(pixel_values=pixel_values, **self.description["backbone_arguments"])
         grid = _as_grid(output.last_hidden_state)  # [images, size, rows, columns]
         vectors = []
@@ -48,7 +66,7 @@ class GridEncoder(nn.Module):
             pooled = output.pooler_output.flatten(1) if summary == "pooler" else grid.mean((2, 3))
             vectors.append(pooled[:, None])
         if (side := self.description["grid_size"]) != 0:
-            cells = grid if side is None else nn.functional.adaptive_avg_pool2d(grid, side)
+            cells = grid if side is None else _pooled(grid, side)
             vectors.append(cells.flatten(2).transpose(1, 2))
         return torch.cat(vectors, dim=1)  # [images, vectors, size]
 
@@ -60,6 +78,12 @@ class GridEncoder(nn.Module):
         return torch.tensor(whole + cells).expand(len(features), -1, -1)  # [images, vectors, 4]
 
 
+def _pooled(grid: Tensor, side: int) -> Tensor:
+    """Apple's GPUs pool adaptively only by a whole factor, so there the CPU does it."""
+    uneven = grid.device.type == "mps" and grid.shape[-1] % side
+    return nn.functional.adaptive_avg_pool2d(grid.cpu() if uneven else grid, side).to(grid.device)
+
+
 def _as_grid(states: Tensor) -> Tensor:
     if states.ndim == 3:  # a transformer: class and register tokens come before the square of patches
         side = math.isqrt(states.shape[1])
@@ -68,7 +92,7 @@ def _as_grid(states: Tensor) -> Tensor:
     return states.permute(0, 3, 1, 2) if channels_last else states
 
 
-class RegionEncoder(nn.Module):
+class RegionEncoder(PixelEncoder):
     """The top-scoring boxes of a DETR detector, best first.
 
     A box's vector is the detector's convolutional features averaged over it, then its query's state, then its
@@ -76,11 +100,10 @@ class RegionEncoder(nn.Module):
     """
 
     def __init__(self, description: dict[str, Any]) -> None:
-        super().__init__()
-        self.description = description
+        super().__init__(description)
         self.backbone = AutoModelForObjectDetection.from_config(AutoConfig.for_model(**description["backbone"]))
 
-    def forward(self, pixel_values: Tensor) -> Tensor:
+    def encode(self, pixel_values: Tensor) -> Tensor:
         maps: dict[Tensor, Tensor] = {}
 
         def keep_map(module: nn.Module, args: tuple[Any, ...], output: list[tuple[Tensor, Tensor]]) -> None:

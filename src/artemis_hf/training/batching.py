@@ -1,8 +1,10 @@
 """Which rows make up each step, and how a step is shared among processes and accumulation passes."""
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -56,16 +58,32 @@ class Batches(ABC):
     @abstractmethod
     def inputs(self, rows: np.ndarray) -> dict[str, torch.Tensor]: ...
 
+    def held_on(self, device: torch.device) -> "Batches | None":
+        """The same batches with all their images in the memory of `device`, if they can be."""
+        return None
+
     def load(self, steps: Sequence[np.ndarray], accelerator: Accelerator) -> Iterator[list[Piece]]:
         """For each step, this process's pieces: one per accumulation pass."""
         passes, device = accelerator.gradient_accumulation_steps, accelerator.device
-        mine = slice(accelerator.process_index * passes, (accelerator.process_index + 1) * passes)
-        loader = DataLoader(
-            _Steps(self, steps, self.targets, accelerator.num_processes * passes, mine),
-            batch_size=None,
-            num_workers=loader_workers(device),
-            pin_memory=device.type == "cuda",
-        )
+        if (key := (device, passes)) not in self._loaders:  # kept, so that its workers outlast an epoch
+            held = self.held_on(device)
+            workers, first = 0 if held else loader_workers(device), accelerator.process_index * passes
+            self._loaders[key] = DataLoader(
+                _Steps(
+                    held or copy.copy(self),
+                    self.targets,
+                    accelerator.num_processes * passes,
+                    slice(first, first + passes),
+                ),
+                sampler=[],
+                batch_size=None,
+                num_workers=workers,
+                persistent_workers=workers > 0,
+                pin_memory=device.type == "cuda" and not held,
+                generator=torch.Generator(),
+            )
+        loader = self._loaders[key]
+        loader.sampler[:] = steps
         for pieces in loader:
             yield [
                 Piece(
@@ -74,20 +92,24 @@ class Batches(ABC):
                 for rows, inputs, *shares in pieces
             ]
 
+    @cached_property
+    def _loaders(self) -> dict[tuple[torch.device, int], Any]:
+        return {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy, such as a worker's, has no loaders."""
+        return {name: value for name, value in vars(self).items() if name != "_loaders"}
+
 
 @dataclass(frozen=True)
 class _Steps(Dataset):
     batches: Batches
-    steps: Sequence[np.ndarray]
     targets: np.ndarray
     pieces: int
     mine: slice
 
-    def __len__(self) -> int:
-        return len(self.steps)
-
-    def __getitem__(self, index: int) -> list[tuple[Any, ...]]:
-        step, pieces = self.steps[index], []
+    def __getitem__(self, step: np.ndarray) -> list[tuple[Any, ...]]:
+        pieces = []
         for rows in np.array_split(step, self.pieces)[self.mine]:
             shares = float(self.targets[rows].sum() / self.targets[step].sum()), len(rows) / len(step)
             rows = rows if len(rows) else step[:1]  # with no share: every process must take part in every pass

@@ -94,6 +94,14 @@ class CaptionBatches(Batches):
     def inputs(self, rows: np.ndarray) -> dict[str, torch.Tensor]:
         return self.padded(rows) | self.image_inputs([self.images[self.captions.paintings[row]] for row in rows])
 
+    def held_on(self, device: torch.device) -> Self | None:
+        """They may take a quarter of a GPU's free memory."""
+        if device.type != "cuda":
+            return None
+        images = [self.images[painting] for painting in set(self.captions.paintings)]
+        held = self.image_inputs.held_on(device, images, room=torch.cuda.mem_get_info(device)[0] // 4)
+        return held and replace(self, image_inputs=held)
+
     def padded(self, rows: np.ndarray) -> dict[str, torch.Tensor]:
         """`input_ids`, `labels` and `emotion_ids` of those captions."""
         starts, lengths = self.starts[rows], self.starts[rows + 1] - self.starts[rows]

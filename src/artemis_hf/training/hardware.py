@@ -1,18 +1,29 @@
 """Starts Accelerate with the precision and the threads that suit the machine."""
 
+import inspect
 import os
 from contextlib import nullcontext
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import torch
 from accelerate import Accelerator, DistributedDataParallelKwargs
+from torch.nn.parallel import DistributedDataParallel
 
 from artemis_hf.errors import InputError, one_line
 from artemis_hf.features.devices import fast_dtype, process_state, usable_cores
+from artemis_hf.models.modeling_precision import PRECISIONS
 from artemis_hf.training.recipe import EncoderRecipe, LoopRecipe
 
-_DTYPES = {"float32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
+
+@dataclass
+class _OwnBuffers(DistributedDataParallelKwargs):
+    """Buffers are not sent to every process at every step. torch 2.13 renamed the option, and Accelerate has not."""
+
+    def to_kwargs(self) -> dict[str, Any]:
+        renamed = "forward_sync_buffers" in inspect.signature(DistributedDataParallel).parameters
+        return super().to_kwargs() | {"forward_sync_buffers" if renamed else "broadcast_buffers": False}
 
 
 class Hardware(Accelerator):
@@ -28,12 +39,12 @@ class Hardware(Accelerator):
                 gradient_accumulation_steps=recipe.gradient_accumulation,
                 log_with=list(recipe.trackers) or None,
                 project_dir=logs,
-                kwargs_handlers=[DistributedDataParallelKwargs(broadcast_buffers=False, find_unused_parameters=tuned)],
             )
         except ValueError as error:
             raise InputError(f"Accelerate cannot start: {one_line(error)} Check `precision` and `trackers`.") from error
+        self.ddp_handler = _OwnBuffers(find_unused_parameters=tuned)
         self.precision = choose_precision(recipe.precision, device)
-        self.dtype, self.native_amp = _DTYPES[self.precision], False
+        self.dtype, self.native_amp = PRECISIONS[self.precision], False
         self.scaler = torch.amp.GradScaler(device.type) if self.precision == "fp16" else None
 
     def autocast(self, autocast_handler: Any = None) -> Any:
@@ -44,7 +55,7 @@ def choose_precision(asked: str, device: torch.device) -> str:
     """`accelerate launch` says "no" when it was told nothing, so that is auto."""
     if asked != "auto":
         return asked
-    if (launched := os.environ.get("ACCELERATE_MIXED_PRECISION", "no")) in _DTYPES:
+    if (launched := os.environ.get("ACCELERATE_MIXED_PRECISION", "no")) in ("bf16", "fp16"):
         return launched
     return "bf16" if fast_dtype(device) == torch.bfloat16 else "float32"
 

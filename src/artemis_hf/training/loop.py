@@ -17,7 +17,7 @@ from tqdm.auto import tqdm
 from artemis_hf.errors import InputError
 from artemis_hf.training.batching import Batches, Piece, bucketed_batches
 from artemis_hf.training.objectives import Objective
-from artemis_hf.training.optimization import Progress, planned_steps, rate_factor
+from artemis_hf.training.optimization import Progress, batches_in_step, planned_steps, rate_factor
 from artemis_hf.training.recipe import LoopRecipe
 from artemis_hf.training.resuming import ResumePoint, Weights, changing_weights
 
@@ -48,11 +48,11 @@ class Loop:
     @torch.enable_grad()
     def run(self, resume: bool) -> Progress:
         recipe = self.recipe
-        self.steps_per_epoch = math.ceil(len(self.batches.targets) / recipe.batch_size)
-        self.total_steps = planned_steps(recipe, self.steps_per_epoch)
-        self.progress = Progress()
+        self.progress = Progress(
+            batches_in_step=batches_in_step(recipe, self.accelerator.device, self.accelerator.num_processes)
+        )
         self.best_weights: Weights = {}
-        if not self.total_steps:
+        if not recipe.epochs:
             return self.progress
         if not self.parameter_groups:
             raise InputError("This speaker has no weights to train. Leave `epochs` at 0.")
@@ -62,6 +62,11 @@ class Loop:
         if resume:
             self.progress, self.best_weights = self.resume_point.load(self.model, self.optimizer, self.accelerator)
             logger.info(f"Resuming at step {self.progress.step:,}.")
+        self.step_rows = recipe.batch_size * self.progress.batches_in_step
+        if self.step_rows > recipe.batch_size:
+            logger.info(f"A step takes {recipe.batch_size} rows for each of {self.progress.batches_in_step} GPUs.")
+        self.steps_per_epoch = math.ceil(len(self.batches.targets) / self.step_rows)
+        self.total_steps = planned_steps(recipe, self.steps_per_epoch)
         self.timed_at, self.saved_at, self.kept_at = time.monotonic(), -math.inf, -math.inf
 
         last_step = recipe.max_steps or self.total_steps
@@ -79,7 +84,7 @@ class Loop:
 
     def _epoch(self, last_step: int) -> None:
         epoch, done = divmod(self.progress.step, self.steps_per_epoch)
-        steps = bucketed_batches(self.batches.targets, self.recipe.batch_size, (self.recipe.seed, epoch))
+        steps = bucketed_batches(self.batches.targets, self.step_rows, (self.recipe.seed, epoch))
         steps = steps[done : done + last_step - self.progress.step]
         self.wrapped.train()
         bar = tqdm(
@@ -105,6 +110,7 @@ class Loop:
         seeds = np.random.SeedSequence([self.recipe.seed, self.progress.step, accelerator.process_index])
         torch.manual_seed(int(seeds.generate_state(1)[0]))
         factor = rate_factor(self.recipe, self.progress, self.total_steps)
+        factor *= math.sqrt(self.progress.batches_in_step)  # the usual rule for Adam
         for group, peak in zip(self.optimizer.param_groups, self.peak_rates, strict=True):
             group["lr"] = peak * factor
         total = torch.zeros((), device=accelerator.device)

@@ -46,6 +46,7 @@ class Progress:
     best_loss: float = math.inf
     stale_epochs: int = 0
     plateau_factor: float = 1.0
+    batches_in_step: int = 1  # fixed at the start, so that a run can resume on any number of GPUs
     history: list[dict[str, float]] = field(default_factory=list)
 
     def record(self, scores: dict[str, float], select_by: str, warming_up: bool = False) -> bool:
@@ -62,6 +63,11 @@ class Progress:
         if self.stale_epochs % (_PLATEAU_PATIENCE + 1) == 0:
             self.plateau_factor = max(self.plateau_factor * _PLATEAU_FACTOR, _PLATEAU_FLOOR)
         return False
+
+
+def batches_in_step(recipe: LoopRecipe, device: torch.device, processes: int) -> int:
+    """A GPU is no quicker with a part of a small batch than with all of it."""
+    return processes if recipe.batch_per_gpu and device.type != "cpu" else 1
 
 
 def planned_steps(recipe: LoopRecipe, steps_per_epoch: int) -> int:

@@ -35,6 +35,7 @@ class EncoderRecipe(_Section):
     grid_size: NonNegativeInt | None = 4
     summary: bool = True
     regions: PositiveInt | None = None
+    precision: Literal["auto", "float32", "bf16", "fp16", "int8"] = "auto"
     tune: bool = False
     frozen: list[str] = []
     learning_rate: PositiveFloat = 1e-4
@@ -42,7 +43,7 @@ class EncoderRecipe(_Section):
     @property
     def loading(self) -> dict[str, Any]:
         """The arguments of `load_encoder`."""
-        return self.model_dump(exclude={"tune", "frozen", "learning_rate"})
+        return self.model_dump(exclude={"precision", "tune", "frozen", "learning_rate"})
 
 
 class TextRecipe(_Section):
@@ -78,6 +79,7 @@ class LoopRecipe(_Section):
     min_steps: NonNegativeInt = 0
     max_steps: PositiveInt | None = None
     batch_size: PositiveInt = 64
+    batch_per_gpu: bool = False
     gradient_accumulation: PositiveInt = 1
     learning_rate: PositiveFloat = 1e-3
     betas: tuple[_Share, _Share] = (0.9, 0.999)

@@ -3,16 +3,20 @@
 import logging
 import time
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, ClassVar
 
 import torch
+from accelerate.utils import broadcast_object_list
 
 from artemis_hf import __version__
 from artemis_hf.captioning.records import FORMAT_VERSION, UNFINISHED, read_versioned
 from artemis_hf.data import PreparedDataset
 from artemis_hf.emotions import ARTEMIS_EMOTIONS
 from artemis_hf.errors import InputError
+from artemis_hf.features.extraction import StoredImage, quickest_dtype
+from artemis_hf.models.modeling_precision import PRECISIONS, nearest_dtype, precision_name
 from artemis_hf.storage import write_json
 from artemis_hf.training.batching import Batches
 from artemis_hf.training.checkpoints import LOGS, RESUME_POINT, require_model_folder, saving_model
@@ -20,7 +24,7 @@ from artemis_hf.training.hardware import Hardware
 from artemis_hf.training.loop import Loop
 from artemis_hf.training.objectives import Objective
 from artemis_hf.training.optimization import Rates, parameter_groups
-from artemis_hf.training.recipe import LoopRecipe
+from artemis_hf.training.recipe import EncoderRecipe, LoopRecipe
 from artemis_hf.training.resuming import ResumePoint, changed_settings, changed_sources
 
 logger = logging.getLogger(__name__)
@@ -52,6 +56,7 @@ class Run(ABC):
     def __init__(self, recipe: LoopRecipe, folder: Path, dataset: dict[str, Any], **sources: str) -> None:
         """`sources` identify what else the run reads, so that a change is noticed when it resumes."""
         self.loop_recipe, self.folder = recipe, folder
+        self._begun: dict[str, Any] = {}
         self.sources = {"dataset": dataset["fingerprint"], "subset": dataset["subset"], **sources}
         self.record: dict[str, Any] = {
             "format_version": FORMAT_VERSION,
@@ -101,6 +106,8 @@ class Run(ABC):
         elif point.path.exists() and not resume:
             logger.warning(f"Starting again. To go on from the checkpoint in {folder}, stop now and add --resume.")
 
+        if resume and point.path.exists():
+            self._begun = (self._record_in(folder / UNFINISHED) or {}).get("run", {})
         self.hardware = Hardware(recipe, folder / LOGS)
         try:
             self._train(point, resume and point.path.exists())
@@ -116,6 +123,29 @@ class Run(ABC):
         self.hardware.wait_for_everyone()
         logger.info(f"Saved in {folder}.")
         return self.record
+
+    def settle_precision(
+        self, name: str, encoder: Any, image_processor: Any, images: Sequence[StoredImage], inherited: bool = False
+    ) -> torch.dtype:
+        """Choose what the encoder of the recipe's section `name` computes in, and write that into its description.
+
+        The recipe decides; else the run that is resumed; else the model that the encoder is `inherited` from.
+        """
+        hardware, recipe = self.hardware, self.loop_recipe
+        section: EncoderRecipe = getattr(recipe, name)
+        parents = encoder.description.pop("precision", hardware.precision)
+        if section.tune:
+            return hardware.dtype
+        begun = self._begun.get("encoder_precision", {}).get(name, self._begun.get("precision"))
+        choices = (section.precision, recipe.precision, begun, parents if inherited else None)
+        if chosen := next((choice for choice in choices if choice not in (None, "auto")), None):
+            dtype = nearest_dtype(PRECISIONS[chosen], hardware.device)
+        else:
+            (dtype,) = broadcast_object_list([quickest_dtype(encoder, image_processor, images, hardware.device)])
+        encoder.description["precision"] = precision_name(dtype)
+        self.record["run"].setdefault("encoder_precision", {})[name] = precision_name(dtype)
+        logger.info(f"The features of {encoder.description['name']} are computed in {precision_name(dtype)}.")
+        return dtype
 
     def _train(self, point: ResumePoint, resume: bool) -> None:
         hardware, recipe, started = self.hardware, self.loop_recipe, time.monotonic()
@@ -138,6 +168,7 @@ class Run(ABC):
         progress = loop.run(resume)
         self.record["run"] |= {
             "steps": progress.step,
+            "step_rows": recipe.batch_size * progress.batches_in_step,
             "best_step": progress.best_step,
             "training_seconds": round(progress.seconds, 1),
             "history": progress.history,

@@ -21,7 +21,7 @@ from artemis_hf.features.extraction import stored_images
 from artemis_hf.features.inputs import ImageInputs
 from artemis_hf.features.region_files import RegionFile
 from artemis_hf.metrics.cider import MIN_DOCUMENTS
-from artemis_hf.models.modeling_encoder import encoders_of
+from artemis_hf.models.modeling_encoder import PixelEncoder, encoders_of
 from artemis_hf.pretrained import model_file, short_name
 from artemis_hf.training.checkpoints import write_speaker_card
 from artemis_hf.training.examples import Captions, filter_by_length
@@ -94,7 +94,11 @@ class SpeakerRun(Run):
         needed = [images[name] for name in dict.fromkeys(train.paintings + validation_paintings)]
         anchors = anchor_images(self.data, self.subset, train, images, recipe.pairs) if recipe.pairs else {}
         needed += anchors.values()
-        inputs = ImageInputs.of(model, self.processor, needed, dtype=hardware.dtype, tuned=tuned, regions=self.regions)
+        for stream, encoder in encoders.items():
+            if isinstance(encoder, PixelEncoder):
+                image_processor = getattr(self.processor, stream.image_processor)
+                self.settle_precision(stream.encoder, encoder, image_processor, needed, self.init_from is not None)
+        inputs = ImageInputs.of(model, self.processor, needed, tuned=tuned, regions=self.regions)
         self.train_batches, self.validation_batches = (
             self.assembly.batches.of(captions, self.processor.tokenizer, recipe.text.truncate, images, inputs)
             for captions in (train, validation)

@@ -28,6 +28,7 @@ generation:
 epochs: 6
 min_steps: 300
 batch_size: 64
+batch_per_gpu: true
 learning_rate: 2.0e-3
 weight_decay: 0.1
 warmup_steps: 100

@@ -29,6 +29,7 @@ generation:
   max_new_tokens: 240
 epochs: 50
 batch_size: 128
+batch_per_gpu: false
 learning_rate: 5.0e-4
 clip_norm: 5
 schedule: plateau
