@@ -1,5 +1,7 @@
 """The `artemis-hf` command. Each command imports its library function when it runs, so that `--help` is instant."""
 
+import atexit
+import gc
 import sys
 from collections.abc import Sequence
 from typing import Annotated
@@ -51,9 +53,17 @@ def _options(
     """Affective image captioning: given a painting and an emotion, say why it evokes that feeling."""
 
 
+def _spare_the_collector() -> None:
+    """Importing torch and transformers makes a million lasting objects, which Python would search again and again."""
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
+
+
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command line, by default the process's, and exit."""
     configure_output()
+    if arguments is None:
+        _spare_the_collector()
     try:
         app(args=None if arguments is None else list(arguments), prog_name="artemis-hf")
     except InputError as error:

@@ -46,7 +46,7 @@ def evaluate(
     region_ids: RegionIds = None,
     items: Annotated[Path | None, Option(help="Write what must be captioned to this .jsonl or .csv file.")] = None,
     fast: Fast = False,
-    no_cache: Annotated[bool, Option("--no-cache", help="Caption anew what was captioned before.")] = False,
+    no_cache: Annotated[bool, Option("--no-cache", help="Caption and score anew what was done before.")] = False,
     out: Annotated[Path, Option(help="The folder for the scores, captions and report.")] = Path("runs/evaluation"),
     as_json: AsJson = False,
     trust_remote_code: TrustRemoteCode = False,

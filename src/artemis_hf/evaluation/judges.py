@@ -23,7 +23,7 @@ from artemis_hf.evaluation.protocols import Exam
 from artemis_hf.evaluation.scoring import Measurement
 from artemis_hf.features.encoders import load_encoder
 from artemis_hf.features.extraction import StoredImage, stored_images
-from artemis_hf.features.judges import ImageTextModel, TextModel
+from artemis_hf.features.judges import ImageTextModel, RememberedSentences, TextModel
 from artemis_hf.features.search import Search, embed_images
 from artemis_hf.metrics.fluency import CALIBRATION_CAPTIONS, LANGUAGE_MODEL, FluencyProbe
 from artemis_hf.metrics.image_match import RIVALS
@@ -56,7 +56,7 @@ class SpecificityJudge(Judge):
         if len(paintings := list(self.references)) < 2:
             raise InputError("Specificity needs two or more paintings that have two or more captions each.")
         self.source = model or (SENTENCE_ENCODER if exam.english else MULTILINGUAL_ENCODER)
-        self.encoder = load_sentence_encoder(self.source)
+        self.encoder = RememberedSentences(load_sentence_encoder(self.source), self.source)
         stored, rivals = stored_images(data), min(RIVALS, len(paintings) - 1)
         images = [stored[painting] for painting in paintings]
         vectors = embed_images(load_encoder(IMAGE_ENCODER, grid_size=0), images, torch.float32)

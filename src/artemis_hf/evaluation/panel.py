@@ -49,6 +49,7 @@ class Panel:
         named |= {"classifier": classifier} if classifier else {}
         self.names, self.notes = choose_metrics(names, METRICS, exam.english)
         self.judges: dict[str, judges.Judge] = {}
+        self.complete = True  # unless a judge could not be set up, which may go better another time
         for name, build in _builders(data, exam, named).items():
             role = _ROLES[name]
             if name not in self.names or (role in named and named[role] is None):
@@ -62,6 +63,7 @@ class Panel:
                 if names is not None or role in named:
                     raise
                 self.notes.append(f"{name} is left out. {error}")
+                self.complete = False
         self.training_captions = None
         if "diversity" in self.names and "train" in data.splits("full"):
             self.training_captions = data.rows("full", "train")["utterance"].to_pylist()
@@ -77,7 +79,7 @@ class Panel:
         built_on: Sequence[str] = (),
     ) -> Result:
         """`probes` are the captions of the exam's probes, and `built_on` the pretrained models in the system."""
-        result = Result(name, exam, captions, self._signature(exam, emotion_source))
+        result = Result(name, exam, captions, self.signature(exam, emotion_source))
         if ngram_names := [each for each in self.names if each in metrics.NGRAM_METRICS]:
             self._count_ngrams(result, ngram_names)
         for metric, judge in self.judges.items():
@@ -108,7 +110,7 @@ class Panel:
             said = ["CIDEr is degenerate for some emotions, which have too few paintings in this split."]
         self.notes += [note for note in dict.fromkeys(said) if note not in self.notes]
 
-    def _signature(self, exam: Exam, emotion_source: str) -> str:
+    def signature(self, exam: Exam, emotion_source: str) -> str:
         names = {metric: judge.name for metric, judge in self.judges.items()}
         return metrics.signature(
             protocol=f"{exam.protocol.name}-approximate" if exam.approximate else exam.protocol.name,

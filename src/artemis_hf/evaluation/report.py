@@ -5,7 +5,8 @@ import random
 import re
 import shutil
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -32,6 +33,7 @@ from artemis_hf.storage import atomic_folder, write_json
 
 SCORES, _CAPTIONS, _REPORT = "scores.json", "captions", "report.html"
 _FIGURES = ("scores.pdf", "per-emotion.pdf")
+_FILES = (SCORES, _REPORT, *tables.FILES, *_FIGURES)
 _EXAMPLES, _EXTREMES, _THUMBNAIL, _SMALL_THUMBNAIL = 12, 4, 320, 160
 _RANKED_BY = ("cider", "specificity", "emotion_heard", "fluency", "image_match")
 
@@ -43,13 +45,7 @@ def write_evaluation(
 ) -> None:
     breakdown = summary["models"][0]["per_emotion"]
     charted = [key for key in ("cider", "meteor") if key in breakdown] or list(breakdown)[-1:]
-    with atomic_folder(out, (SCORES, _CAPTIONS, _REPORT, *tables.FILES, *_FIGURES)) as folder:
-        (folder / _CAPTIONS).mkdir()
-        if (out / _CAPTIONS).is_dir():  # the user may keep other systems' captions there
-            shutil.copytree(out / _CAPTIONS, folder / _CAPTIONS, symlinks=True, dirs_exist_ok=True)
-            before = json.loads((out / SCORES).read_bytes())
-            for row in before["models"] + before["controls"]:
-                (folder / _CAPTIONS / Path(row.get("captions") or _file_name(row["name"])).name).unlink(missing_ok=True)
+    with _replacing(out) as folder:
         for row, (entry, result) in zip(summary["models"] + summary["controls"], [*systems, *controls], strict=True):
             path = folder / _CAPTIONS / _file_name(entry.name)
             while path.exists() or path.is_symlink():
@@ -84,6 +80,38 @@ def write_evaluation(
             examples=_examples(systems, images),
         )
         (folder / _REPORT).write_text(page, encoding="utf-8")
+
+
+def own_files(out: Path, summary: Mapping[str, Any]) -> dict[str, bytes]:
+    """What `write_evaluation` has just written, by relative path."""
+    names = [*_FILES, *(row["captions"] for row in summary["models"] + summary["controls"])]
+    return {name: (out / name).read_bytes() for name in names if (out / name).is_file()}
+
+
+def restore_evaluation(out: Path, files: Mapping[str, bytes]) -> None:
+    with _replacing(out) as folder:
+        for name, content in files.items():
+            (folder / name).write_bytes(content)
+
+
+def others_captions(out: Path) -> list[str]:
+    """The names of the files that the user keeps among an evaluation's captions."""
+    if not (out / _CAPTIONS).is_dir():
+        return []
+    before = json.loads((out / SCORES).read_bytes())
+    ours = {Path(row.get("captions") or _file_name(row["name"])).name for row in before["models"] + before["controls"]}
+    return sorted(path.name for path in (out / _CAPTIONS).iterdir() if path.name not in ours)
+
+
+@contextmanager
+def _replacing(out: Path) -> Iterator[Path]:
+    with atomic_folder(out, (*_FILES, _CAPTIONS)) as folder:
+        (folder / _CAPTIONS).mkdir()
+        if kept := others_captions(out):
+            shutil.copytree(out / _CAPTIONS, folder / _CAPTIONS, symlinks=True, dirs_exist_ok=True)
+            for path in [path for path in (folder / _CAPTIONS).iterdir() if path.name not in kept]:
+                path.unlink()
+        yield folder
 
 
 def captions_file(folder: Path, name: str) -> Path:

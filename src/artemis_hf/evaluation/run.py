@@ -19,6 +19,7 @@ from artemis_hf.evaluation.examiner import Examiner
 from artemis_hf.evaluation.metric_names import choose_metrics
 from artemis_hf.evaluation.panel import METRICS, Panel
 from artemis_hf.evaluation.protocols import Exam, Key, build_exam, find_protocol
+from artemis_hf.evaluation.recall import Recall
 from artemis_hf.evaluation.report import SCORES, write_evaluation
 from artemis_hf.evaluation.scoring import Result, compare
 from artemis_hf.evaluation.systems import Entry, System, is_file, name_systems
@@ -60,7 +61,7 @@ def evaluate(
     `fluency`, `image_match` or `specificity`, or `None` to go without. `regions` and `region_ids` are for speakers
     that were trained on precomputed features. Each speaker is scored at each strength of `contrast`, on a seeded
     sample of `paintings` if that is set. An interrupted call goes on from its cached captions. A function's are then
-    dropped unless `cache` is true; if it is false, no earlier ones are used. `fast` is as in `Speaker.load`.
+    dropped unless `cache` is true; if it is false, nothing earlier is used. `fast` is as in `Speaker.load`.
 
     Under `accelerate launch`, the processes share the speakers' work, and each returns the first one's scores.
     """
@@ -74,6 +75,14 @@ def evaluate(
     strengths = list(dict.fromkeys(contrast if isinstance(contrast, Sequence) else [contrast]))
     for strength in strengths:
         require_strength(strength)
+    recall = None
+    if region_file is None and not trust_remote_code and Recall.suits(systems.values()):
+        sources = [classifier or Path("runs", "text-emotion"), *(judges or {}).values()]
+        asked = [seeds, metrics, classifier, dict(judges or {}), strengths, fast]
+        which = [data.folder.resolve().name, data.fingerprint, exam.identity]
+        recall = Recall(systems, sources, None if out is None else Path(out), asked, which)
+        if cache is not False and (recalled := recall.restore()):
+            return recalled
     images, first, notes = stored_images(data), process_state().is_main_process, list(exam.notes)
 
     # Files and judges come before any caption, so that a mistake in them costs no time.
@@ -99,12 +108,14 @@ def evaluate(
     if panel is not None:
         rows = [entry for name in systems for entry in entries[name]]
         results = [_score(entry, exam, panel, notes) for entry in rows]
-        controls = score_controls(data, exam, panel, notes)
+        controls = score_controls(data, exam, panel, notes, anew=cache is False)
         summary = _summary(data, exam, list(zip(rows, results, strict=True)), [result for _, result in controls], seeds)
         summary["notes"] = list(dict.fromkeys(notes + panel.notes))
         if out is not None:
             write_evaluation(Path(out), summary, list(zip(rows, results, strict=True)), controls, images)
         examiner.finish()
+        if recall is not None and panel.complete:
+            recall.keep(summary)
     return broadcast_object_list([summary])[0]
 
 

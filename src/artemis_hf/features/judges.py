@@ -71,6 +71,20 @@ class TextModel(_Judge):
         return ((torch.cat(layers, -1).float() * words).sum(1) / words.sum(1).clamp(min=1)).cpu().numpy()
 
 
+class RememberedSentences:
+    """A sentence-transformers model from `source`, which reads no sentence twice."""
+
+    def __init__(self, model: Any, source: str) -> None:
+        self.model, self.source = model, source
+
+    def encode(self, texts: list[str]) -> np.ndarray:
+        return np.stack(self._memo.arrays(texts, self.model.encode, 8 * _BATCH, "Comparing"))
+
+    @cached_property
+    def _memo(self) -> Memo:
+        return Memo("sentence vectors", self.source, repr(self.model), weights_digest(self.model))
+
+
 class ImageTextModel(_Judge):
     """Any model like CLIP or SigLIP."""
 
