@@ -1,11 +1,15 @@
-"""Training and decoding at the paper's sizes, beside the authors' way of working. It needs no data and no download.
+"""Speed as ratios: against the authors' way of working, and against an earlier version of this package.
 
-python benchmarks/speed.py [sat m2 patch-m2 whole-run] [--seconds 15]
+python benchmarks/speed.py [sat m2 patch-m2 whole-run] [--json]   # at the paper's sizes; no data and no download
+python benchmarks/speed.py encoder                                 # SigLIP2 in each precision that this CPU has
+python benchmarks/speed.py first-caption caption cold-run evaluate --release OLD/src --speaker OLD_SAT [NEW_SAT]
 """
 
 import argparse
 import copy
+import json
 import os
+import sys
 import tempfile
 import time
 import timeit
@@ -21,12 +25,14 @@ import torch
 from accelerate import Accelerator
 from PIL import Image
 from torch.utils.flop_counter import FlopCounterMode
+from waits import Row, Waits
 
 from artemis_hf.emotions import EMOTIONS
 from artemis_hf.features.devices import fast_dtype
 from artemis_hf.features.encoders import load_encoder, precomputed_encoder
 from artemis_hf.features.extraction import PixelReader, StoredImage, cached_features
 from artemis_hf.models import M2Model, PatchM2Model, SatModel
+from artemis_hf.models.modeling_precision import PRECISIONS, EncoderCopy, nearest_dtype, precision_name
 from artemis_hf.training.batching import Batches
 from artemis_hf.training.hardware import Hardware
 from artemis_hf.training.loop import Loop
@@ -42,6 +48,9 @@ SPEAKERS = {  # the class, each stream's features, the words to decode, and the 
     "m2": (M2Model, {"": (50, 2048)}, 20, 16),
     "patch-m2": (PatchM2Model, {"": (16, 512), "region_": (50, 2048)}, 20, 16),
 }
+# The image of each of 8 captions. In the sample, 5 in 8 have a new pair of painting and emotion.
+SHARED_IMAGES = np.array([0, 0, 0, 1, 1, 2, 3, 4])
+WAITS = ("first-caption", "caption", "cold-run", "evaluate")
 Shapes = dict[str, tuple[int, int]]
 
 
@@ -66,6 +75,17 @@ class RandomCaptions(Batches):
     def images(self, rows: np.ndarray) -> dict[str, torch.Tensor]:
         features = {name: values[rows % len(values)] for name, values in self.features.items()}
         return features | {"emotion_ids": torch.from_numpy(rows % len(EMOTIONS))}
+
+
+class SharingCaptions(RandomCaptions):
+    @property
+    def groups(self) -> np.ndarray:
+        eights, places = np.divmod(np.arange(len(self.lengths)), 8)
+        return 8 * eights + SHARED_IMAGES[places]
+
+    def images(self, rows: np.ndarray) -> dict[str, torch.Tensor]:
+        distinct, owners = np.unique(self.groups[rows], return_inverse=True)
+        return super().images(distinct) | {"owners": torch.from_numpy(owners)}
 
 
 @dataclass
@@ -132,16 +152,37 @@ def gigaflop(work: Callable[[], object], items: int) -> float:
     return counter.get_total_flops() / items / 1e9
 
 
-def speaker_rows(name: str, timer: Timer) -> Iterator[tuple[str, float, float, float]]:
-    """A title, their rate, our rate, and the share of the matrix peak that ours reaches."""
+def row(title: str, theirs: float, ours: float, share_of_peak: float | None = None) -> Row:
+    measured = {"unit": "captions a second", "theirs": theirs, "ours": ours, "ratio": ours / theirs}
+    return {"name": title, "against": "the authors' way", **measured, "share_of_peak": share_of_peak}
+
+
+def encoder_rows(timer: Timer) -> Iterator[Row]:
+    encoder, pixels = load_encoder("google/siglip2-base-patch16-224").module, torch.rand(4, 3, 224, 224)
+    rates = {}
+    for name, dtype in PRECISIONS.items():
+        if nearest_dtype(dtype, CPU) == dtype:
+            encode = EncoderCopy(encoder, dtype, CPU)
+            rates[name] = timer.rate(lambda encode=encode: len(encode(pixels)))
+            yield row(f"SigLIP2 in {name}", rates["float32"], rates[name]) | {
+                "against": "float32",
+                "unit": "images a second",
+            }
+
+
+def speaker_rows(name: str, timer: Timer) -> Iterator[Row]:
     kind, shapes, steps, decoded = SPEAKERS[name]
-    ours, captions = build(kind, shapes), RandomCaptions(shapes, 12 if name == "sat" else 4)
+    ours, captions = build(kind, shapes), RandomCaptions(shapes, batches := 20 if name == "sat" else 4)
     theirs, decoder = copy.deepcopy(ours), copy.deepcopy(ours)
     typical = captions.inputs(np.flatnonzero(captions.lengths == round(captions.lengths.mean()))[:8])
     work = gigaflop(lambda: decoder(**typical, loss_only=True).loss.backward(), 8)
     loss = partial(authors_way.sat_loss if name == "sat" else authors_way.m2_loss, theirs)
     baseline, rate = timer.their_training(theirs, loss, captions), timer.our_training(ours, captions)
-    yield f"{name} training", baseline, rate, rate * work / matrix_peak(CPU)
+    yield row(f"{name} training", baseline, rate, rate * work / matrix_peak(CPU))
+    if name != "sat":
+        yield row(
+            f"{name} training, share_images", baseline, timer.our_training(ours, SharingCaptions(shapes, batches))
+        )
 
     if name == "sat":
         one = captions.images(np.arange(1))
@@ -154,10 +195,11 @@ def speaker_rows(name: str, timer: Timer) -> Iterator[tuple[str, float, float, f
     for dtype in dict.fromkeys((torch.float32, fast_dtype(CPU))):
         with torch.autocast("cpu", enabled=dtype != torch.float32):
             rate = timer.rate(partial(beam_search, decoder, captions.images(np.arange(decoded)), steps))
-        yield f"{name} beam {BEAMS}, {steps} words, {dtype}", baseline, rate, rate * work / matrix_peak(CPU, dtype)
+        title = f"{name} beam {BEAMS}, {steps} words, {precision_name(dtype)}"
+        yield row(title, baseline, rate, rate * work / matrix_peak(CPU, dtype))
 
 
-def whole_run_rows(timer: Timer) -> Iterator[tuple[str, float, float, None]]:
+def whole_run_rows(timer: Timer) -> Iterator[Row]:
     """Ten epochs of SAT on ResNet-34 at 256 px, worked out from measured rates. Ours encodes each painting once."""
     encoder = load_encoder("resnet34", image_size=256, grid_size=None, summary=False, pretrained=False)
     path, shapes = timer.folder / "painting.jpg", {"": (64, 512)}
@@ -181,30 +223,56 @@ def whole_run_rows(timer: Timer) -> Iterator[tuple[str, float, float, None]]:
             pixels = PixelReader(encoder.image_processor)([StoredImage("", path, "")] * len(features))
             return authors_way.sat_loss(model[0], model[1](pixels), **inputs)
 
-        yield (
-            f"sat, {EPOCHS} epochs (worked out); theirs {title}",
-            timer.their_training(model, loss, captions, 32),
-            ours,
-            None,
-        )
+        theirs = timer.their_training(model, loss, captions, 32)
+        yield row(f"sat, {EPOCHS} epochs (worked out); theirs {title}", theirs, ours)
+
+
+def measured_rows(arguments: argparse.Namespace) -> Iterator[Row]:
+    with tempfile.TemporaryDirectory() as name:
+        os.environ |= {"ARTEMIS_HF_CACHE": name, "ACCELERATE_USE_CPU": "1", "TQDM_DISABLE": "1"}
+        timer = Timer(arguments.seconds, Hardware(LoopRecipe(trackers=[]), folder := Path(name)), folder)
+        sizes = arguments.paintings, arguments.share, arguments.dataset, arguments.cache
+        waits = Waits(arguments.release, arguments.speaker, folder, *sizes)
+        parts = dict(zip(WAITS, (waits.first_caption, waits.caption, waits.cold_run, waits.evaluate), strict=True))
+        parts |= {"whole-run": partial(whole_run_rows, timer), "encoder": partial(encoder_rows, timer)}
+        for part in arguments.parts:
+            yield from speaker_rows(part, timer) if part in SPEAKERS else parts[part]()
+
+
+def absolute(path: str) -> Path:
+    return Path(path).resolve()
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("parts", nargs="*", default=[*SPEAKERS, "whole-run"])
     parser.add_argument("--seconds", type=float, default=15, help="the least time for each rate")
+    parser.add_argument("--json", action="store_true", help="print one JSON object, and the table on stderr")
+    parser.add_argument("--release", type=absolute, help="the src folder of the version to compare with")
+    parser.add_argument(
+        "--speaker", type=absolute, nargs="+", help="a SAT that it trained, and any others to caption with"
+    )
+    parser.add_argument("--paintings", type=int, default=500, help="how many to caption")
+    parser.add_argument("--share", type=float, default=1, help="of the sample, for the cold run")
+    parser.add_argument("--dataset", type=absolute, help="the sample as that version prepared it, to evaluate on")
+    parser.add_argument("--cache", type=absolute, help="features from earlier, to shorten the first evaluation")
     arguments = parser.parse_args()
-    with tempfile.TemporaryDirectory() as folder:
-        os.environ |= {"ARTEMIS_HF_CACHE": folder, "ACCELERATE_USE_CPU": "1", "TQDM_DISABLE": "1"}
-        timer = Timer(arguments.seconds, Hardware(LoopRecipe(trackers=[]), Path(folder)), Path(folder))
-        print(f"{torch.get_num_threads()} threads. We train in {fast_dtype(CPU)}: peak {matrix_peak(CPU):.0f} GFLOP/s.")
-        print(f"{'Captions a second':<50}{'Theirs':>8}{'Ours':>8}{'Ratio':>8}{'Of peak':>9}")
-        for part in arguments.parts:
-            for title, theirs, ours, share in (
-                whole_run_rows(timer) if part == "whole-run" else speaker_rows(part, timer)
-            ):
-                peak = "" if share is None else f"{share:.0%}"
-                print(f"{title:<50}{theirs:8.1f}{ours:8.1f}{ours / theirs:8.1f}{peak:>9}", flush=True)
+    if set(WAITS) & set(arguments.parts) and not (arguments.release and arguments.speaker):
+        parser.error("These parts need --release and --speaker.")
+    if unknown := set(arguments.parts) - {*SPEAKERS, *WAITS, "whole-run", "encoder"}:
+        parser.error(f"There is no part {min(unknown)}.")
+    say, rows = partial(print, file=sys.stderr if arguments.json else sys.stdout, flush=True), []
+    machine = {"threads": torch.get_num_threads(), "bf16": fast_dtype(CPU) == torch.bfloat16}
+    machine["peak_gflops"] = {
+        precision_name(dtype): round(matrix_peak(CPU, dtype)) for dtype in (torch.float32, fast_dtype(CPU))
+    }
+    say(machine, f"\n{'':<52}{'Theirs':>8}{'Ours':>8}{'Ratio':>8}{'Of peak':>9}")
+    for each in measured_rows(arguments):
+        rows.append(each)
+        peak = f"{share:.0%}" if (share := each.get("share_of_peak")) else ""
+        say(f"{each['name']:<52}{each['theirs']:8.1f}{each['ours']:8.1f}{each['ratio']:8.2f}{peak:>9}  {each['unit']}")
+    if arguments.json:
+        print(json.dumps(machine | {"rows": rows}))
 
 
 if __name__ == "__main__":
