@@ -174,12 +174,14 @@ class SpeakerModel(FrozenEncoderModel, GenerationMixin):
 
         `labels` are `input_ids` with -100 on the padding, which is on the right. `loss_only` skips the logits of
         steps that have no target, and returns none. `smoothing` can also be given as `label_smoothing`, a name that
-        Trainer would take for a label if it stood in the signature.
+        Trainer would take for a label if it stood in the signature. `owners` gives the row of each caption's image
+        and emotion, where captions share them unevenly.
         """
         if memory is None:
             images = {"pixel_values": pixel_values, "features": features, **kwargs}
             images |= {"region_pixel_values": region_pixel_values, "region_features": region_features}
-            memory = ImageMemory(self.build_memory(*self._look(images, emotion_ids)))
+            tensors, owners = self.build_memory(*self._look(images, emotion_ids)), kwargs.get("owners")
+            memory = ImageMemory(tensors if owners is None else tuple(each.index_select(0, owners) for each in tensors))
         sequences, input_ids = len(input_ids), input_ids.repeat(1 + len(memory.guidance), 1)
         if len(input_ids) % len(memory.tensors[0]):
             raise ValueError(f"Got {len(input_ids)} sequences for {len(memory.tensors[0])} images.")

@@ -17,10 +17,17 @@ from artemis_hf.features.devices import loader_workers
 _BUCKET_BATCHES = 50  # enough for even lengths, few enough that batches differ between epochs
 
 
-def bucketed_batches(lengths: np.ndarray, batch_size: int, seed: Sequence[int]) -> list[np.ndarray]:
-    """Every row once, in shuffled batches of similar length."""
+def bucketed_batches(
+    lengths: np.ndarray, batch_size: int, seed: Sequence[int], groups: np.ndarray | None = None
+) -> list[np.ndarray]:
+    """Every row once, in shuffled batches of similar length. Rows with the same number in `groups` stay together."""
     rng = np.random.default_rng(seed)
-    order = rng.permutation(len(lengths))
+    if groups is None:
+        order = rng.permutation(len(lengths))
+    else:
+        longest = np.zeros(groups.max() + 1, lengths.dtype)
+        np.maximum.at(longest, groups, lengths)
+        order, lengths = np.argsort(rng.permutation(len(longest))[groups], kind="stable"), longest[groups]
     buckets = _cut(order, batch_size * _BUCKET_BATCHES)
     batches = [batch for rows in buckets for batch in _cut(rows[np.argsort(lengths[rows], kind="stable")], batch_size)]
     return [batches[index] for index in rng.permutation(len(batches))]
@@ -54,6 +61,11 @@ class Batches(ABC):
     @abstractmethod
     def targets(self) -> np.ndarray:
         """Each row's length in tokens. Rows of like length share a batch."""
+
+    @property
+    def groups(self) -> np.ndarray | None:
+        """If rows that share work should share a batch, the number of each one's group."""
+        return None
 
     @abstractmethod
     def inputs(self, rows: np.ndarray) -> dict[str, torch.Tensor]: ...

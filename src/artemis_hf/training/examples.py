@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -129,3 +130,23 @@ class CaptionBatches(Batches):
         paintings = sorted(set(self.captions.paintings))
         ring = [paintings[index] for index in np.random.default_rng(seed).permutation(len(paintings))]
         return replace(self, images={painting: self.images[ring[index - 1]] for index, painting in enumerate(ring)})
+
+
+@dataclass(frozen=True)
+class SharingBatches(CaptionBatches):
+    """Captions of one painting, and for a grounded speaker of one emotion, have the image read once between them."""
+
+    grounded: bool = True
+
+    @cached_property
+    def groups(self) -> np.ndarray:
+        numbers: dict[tuple[str, int], int] = {}
+        emotions = self.captions.emotions if self.grounded else [0] * len(self.captions)
+        pairs = zip(self.captions.paintings, emotions, strict=True)
+        return np.array([numbers.setdefault(pair, len(numbers)) for pair in pairs])
+
+    def inputs(self, rows: np.ndarray) -> dict[str, torch.Tensor]:
+        _, firsts, owners = np.unique(self.groups[rows], return_index=True, return_inverse=True)
+        words, images = self.padded(rows), [self.images[self.captions.paintings[row]] for row in rows[firsts]]
+        shared = {"emotion_ids": words["emotion_ids"][firsts], "owners": torch.from_numpy(owners)}
+        return words | shared | self.image_inputs(images)

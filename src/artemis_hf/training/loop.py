@@ -84,7 +84,7 @@ class Loop:
 
     def _epoch(self, last_step: int) -> None:
         epoch, done = divmod(self.progress.step, self.steps_per_epoch)
-        steps = bucketed_batches(self.batches.targets, self.step_rows, (self.recipe.seed, epoch))
+        steps = bucketed_batches(self.batches.targets, self.step_rows, (self.recipe.seed, epoch), self.batches.groups)
         steps = steps[done : done + last_step - self.progress.step]
         self.wrapped.train()
         bar = tqdm(

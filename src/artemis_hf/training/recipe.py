@@ -113,6 +113,7 @@ class Recipe(LoopRecipe):
     text: TextRecipe = TextRecipe()
     max_captions: PositiveInt | None = None
     grounded: bool = True
+    share_images: bool = False
     select_by: Literal["nll", "cider"] = "nll"
 
     def encoder_of(self, stream: Stream) -> EncoderRecipe:

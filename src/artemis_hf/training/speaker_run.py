@@ -24,7 +24,7 @@ from artemis_hf.metrics.cider import MIN_DOCUMENTS
 from artemis_hf.models.modeling_encoder import PixelEncoder, encoders_of
 from artemis_hf.pretrained import model_file, short_name
 from artemis_hf.training.checkpoints import write_speaker_card
-from artemis_hf.training.examples import Captions, filter_by_length
+from artemis_hf.training.examples import CaptionBatches, Captions, SharingBatches, filter_by_length
 from artemis_hf.training.hardware import Hardware
 from artemis_hf.training.objectives import likelihood, mean_nll
 from artemis_hf.training.optimization import Rates, freeze_encoder
@@ -60,6 +60,10 @@ class SpeakerRun(Run):
             raise InputError("This recipe has no regions. Use --regions with --model m2 or patch-m2.")
         if recipe.pairs and recipe.self_critical:
             raise InputError("`pairs` and `self_critical` are two objectives. Train with one, then the other.")
+        if recipe.share_images and (
+            recipe.pairs or recipe.self_critical or self.assembly.batches is not CaptionBatches
+        ):
+            raise InputError("`share_images` is for the plain training of speakers like SAT and M². Leave it out.")
         super().__init__(
             recipe,
             folder,
@@ -111,6 +115,8 @@ class SpeakerRun(Run):
         self._try_generating()
         self._warn_of_long_captions()
         self.batches = self.train_batches
+        if recipe.share_images:
+            self.batches = SharingBatches(**vars(self.train_batches), grounded=recipe.grounded)
         if recipe.pairs is not None:
             self.batches = PairedBatches.of(self.train_batches, anchors, model, recipe.seed)
             self.objective = partial(pair_loss, weight=recipe.pairs.weight, label_smoothing=recipe.label_smoothing)
