@@ -1,6 +1,9 @@
 """Speakers under transformers' Trainer, peft and loading options, with no help from this package."""
 
 import copy
+import re
+import shutil
+from pathlib import Path
 
 import pytest
 import torch
@@ -15,6 +18,8 @@ from transformers import (
     Trainer,
     TrainingArguments,
 )
+
+from artemis_hf.captioning import Speaker
 
 ASKED = ["fear", "awe", "sadness", "contentment"]
 TEXTS = ["the red house in the fog", "the moon", "a blue sailboat", "lightning over the tree"]
@@ -156,3 +161,20 @@ def test_more_tokens_leave_the_logits_of_the_others(tiny, name, tmp_path):
     assert logits.shape[2] == known + 3
     torch.testing.assert_close(logits[..., :known], expected)
     assert len(model.generate(**processor(tiny.images(1), "awe"), max_new_tokens=3)) == 1
+
+
+def test_the_manuals_examples_leave_tuned_speakers(tiny, tmp_path, monkeypatch):
+    page = (Path(__file__).parents[2] / "docs" / "transformers.md").read_text(encoding="utf-8")
+    shutil.copytree(tiny.dataset, tmp_path / "artemis_v2")
+    shutil.copytree(tiny.speaker("sat"), tmp_path / "runs" / "sat")
+    monkeypatch.chdir(tmp_path)
+    exec("\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), names := {})
+    assert len(names["captions"]) == len(names["dataset"]["validation"]) and all(names["captions"])
+    before = Speaker.load("runs/sat").model
+    for folder in ("runs/sat-trainer", "runs/sat-merged"):
+        speaker = Speaker.load(folder)
+        assert speaker.caption(tiny.images(1), "awe")[0].text
+        assert not torch.equal(speaker.model.lstm_word.weight, before.lstm_word.weight)
+    for name, pattern in zip(["m2", "lm"], re.findall(r'r"(.*?)"`', page), strict=True):
+        targets = get_peft_model(load(tiny, name)[0], LoraConfig(target_modules=pattern)).targeted_module_names
+        assert targets and not any("backbone" in target for target in targets)
