@@ -42,23 +42,23 @@ class OpenSentences:
 class NoWordTwice(LogitsProcessor):
     """Bans a content word once it, or one of its stem, has been said: "the sad woman looks sad"."""
 
-    stems: Tensor  # [tokens]
+    twins: Tensor  # [tokens, most twins]
 
     def __call__(self, input_ids: Any, scores: Any) -> Any:
-        said = torch.zeros_like(scores, dtype=torch.bool).scatter_(1, self.stems[input_ids], True)
-        said[:, 0] = False
-        return scores.masked_fill(said[:, self.stems], -torch.inf)
+        return scores.scatter(1, self.twins[input_ids].flatten(1), -torch.inf)
 
 
-def token_stems(spelling: Tokenizer, content_words: Container[str]) -> Tensor:
-    """For each token that is a whole content word, a number for its stem, and 0 for the others."""
-    numbers: dict[str, int] = {}
-    stems = []
-    for text in spelling.decode_batch([[token] for token in range(spelling.get_vocab_size())]):
+def twin_tokens(spelling: Tokenizer, content_words: Container[str], padding: int) -> Tensor:
+    """For each token that is a whole content word, all those with its stem. The rest of a row is padding."""
+    families: dict[str, list[int]] = {}
+    for token, text in enumerate(spelling.decode_batch([[token] for token in range(spelling.get_vocab_size())])):
         word = text.strip().lower()
-        whole = word != text and len(word) > 2 and word in content_words  # after a space, or with a capital
-        stems.append(numbers.setdefault(stem(word), len(numbers) + 1) if whole else 0)
-    return torch.tensor(stems)
+        if word != text and len(word) > 2 and word in content_words:  # after a space, or with a capital
+            families.setdefault(stem(word), []).append(token)
+    twins = torch.full((spelling.get_vocab_size(), max(map(len, families.values()), default=1)), padding)
+    for family in families.values():
+        twins[family, : len(family)] = torch.tensor(family)
+    return twins
 
 
 def prompt(emotions: list[str] | None, emotion: int, plan: str | None) -> str:

@@ -19,7 +19,7 @@ from transformers import (
 from transformers.utils import ModelOutput, can_return_tuple
 
 from .configuration_lm import LmConfig
-from .generation_lm import NoWordTwice, OpenSentences, Prompts, prompt, token_stems
+from .generation_lm import NoWordTwice, OpenSentences, Prompts, prompt, twin_tokens
 from .generation_speaker import Request
 from .modeling_planner import Planner
 from .modeling_speaker import IGNORED_LABEL, Decoded, SpeakerModel, SpeakerOutput, TrainingCaptions
@@ -154,8 +154,9 @@ class LmModel(SpeakerModel):
         input_ids, scale = request.starts(len(vectors)), request.setting("guidance_scale") or 1
         processors = LogitsProcessorList(logits_processor or [])
         if self.config.ban_echo:
-            stems = nn.functional.pad(self._stems, (0, self.config.vocab_size - len(self._stems)))
-            processors.append(NoWordTwice(stems.to(self.device)))
+            added = self.config.vocab_size - len(self._twins)  # by `resize_token_embeddings`
+            twins = nn.functional.pad(self._twins, (0, 0, 0, added), value=self._pad)
+            processors.append(NoWordTwice(twins.to(self.device)))
         options = request.options() | {"logits_processor": processors}
         wanted = request.setting("num_return_sequences") or 1
 
@@ -271,5 +272,5 @@ class LmModel(SpeakerModel):
         return self.config.pad_token_id or 0
 
     @cached_property
-    def _stems(self) -> Tensor:
-        return token_stems(self.spelling, self.planner.ids)
+    def _twins(self) -> Tensor:
+        return twin_tokens(self.spelling, self.planner.ids, self._pad)
