@@ -188,7 +188,7 @@ def load_tuned(
 
     base: Any = PeftConfig.from_pretrained(locate(source)).base_model_name_or_path
     model, processor = load_chat_model(base, config, dtype, trust_remote_code)
-    model.adapted = PeftModel.from_pretrained(model.chat, locate(source), is_trainable=trainable)
+    model.adapted = PeftModel.from_pretrained(model.chat, locate(source), is_trainable=trainable, torch_device="cpu")
     if not trainable:
         model.adapted.merge_and_unload()
         model.adapted = None

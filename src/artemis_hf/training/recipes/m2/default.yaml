@@ -28,6 +28,7 @@ generation:
 epochs: 6
 min_steps: 300
 batch_size: 64
+batch_per_gpu: true
 learning_rate: 1.0e-3
 betas: [0.9, 0.98]
 weight_decay: 0.1

@@ -29,6 +29,7 @@ generation:
   max_new_tokens: 20
 epochs: 100
 batch_size: 128
+batch_per_gpu: false
 learning_rate: 4.42e-4  # the peak of 512^-0.5 * min(step^-0.5, step * 10000^-1.5)
 schedule: noam
 warmup_steps: 10000

@@ -1,0 +1,74 @@
+"""What `test_accelerator.py` runs on the pretend accelerator. Each job also gives the matrix products made there."""
+
+import contextlib
+import functools
+import io
+import os
+import runpy
+import socket
+from pathlib import Path
+
+import torch
+
+
+def start(cache, encoder):
+    import pretend_accelerator  # noqa: F401
+
+    from artemis_hf.evaluation import judges
+
+    judges.IMAGE_ENCODER = encoder
+    os.environ["ARTEMIS_HF_CACHE"] = str(cache)
+    os.environ["USE_HUB_KERNELS"] = "0"  # their library refuses a device that it does not know
+    os.environ["LOCAL_WORLD_SIZE"] = "1000"  # leaves no core for loader workers, which are slow to spawn
+    os.chdir(cache)
+
+
+def counting_products(job):
+    @functools.wraps(job)
+    def counted(*arguments):
+        from pretend_accelerator import operations
+
+        operations.clear()
+        return job(*arguments), operations["aten.mm"] + operations["aten.addmm"]
+
+    return counted
+
+
+def stray_tensor():
+    return torch.ones(2, device="pretend") + torch.ones(2)
+
+
+@counting_products
+def check_speaker(kind, dataset, folder, settings):
+    from artemis_hf.data import PreparedDataset
+
+    check = runpy.run_path(str(Path(__file__).parents[1] / "benchmarks" / "gpu_check.py"))["check"]
+    return check(kind, PreparedDataset(dataset), folder, 2, settings)
+
+
+@counting_products
+def run_command(arguments):
+    from artemis_hf.cli import app
+
+    with contextlib.redirect_stdout(io.StringIO()) as printed:
+        app(arguments, standalone_mode=False)
+    return printed.getvalue()
+
+
+@counting_products
+def use_demo(speaker, dataset, index, classifier, chat_model, image):
+    from gradio_client import Client, handle_file
+
+    from artemis_hf.app import serve_demo
+
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    pages = serve_demo(
+        [speaker], dataset=dataset, index=index, classifier=str(classifier), vlm=chat_model, port=port, block=False
+    )
+    try:
+        client = Client(f"http://127.0.0.1:{port}", verbose=False)
+        return [client.predict(handle_file(image), api_name=route) for route in ("/caption", "/opposite")]
+    finally:
+        pages.close(verbose=False)
