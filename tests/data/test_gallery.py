@@ -1,10 +1,11 @@
 import csv
+import re
 from collections import Counter, defaultdict
 
 import pytest
 
 from artemis_hf.data import PreparedDataset, open_image, prepare, write_gallery
-from artemis_hf.emotions import EMOTIONS, sentiment_of
+from artemis_hf.emotions import EMOTIONS, emotional_score, leaning, sentiment_of
 from artemis_hf.errors import InputError
 
 
@@ -72,3 +73,21 @@ def test_refusals(tmp_path):
         write_gallery(tmp_path)
     with pytest.raises(InputError, match="2 or more paintings"):
         write_gallery(tmp_path / "new", paintings=0)
+
+
+def test_every_emotion_is_explained_by_the_subject_and_the_sky_and_the_bias_stays(tmp_path, small_gallery):
+    gallery = write_gallery(tmp_path, paintings=24, size=16, every_emotion=True)
+    usual = defaultdict(Counter)
+    for row in rows_of(small_gallery.csvs[0]):
+        usual[row["painting"]][row["emotion"]] += 1
+    reactions, skies = defaultdict(list), defaultdict(set)
+    for row in rows_of(gallery.csvs[0]):
+        _, subject, sky, _ = re.split("[-_]", row["painting"])
+        reactions[row["painting"]].append(row["emotion"])
+        skies[row["utterance"]].add((sky, row["emotion"]))
+        assert subject in row["utterance"]
+    assert reactions.keys() == usual.keys() and all(len(own) == 1 for own in skies.values())
+    for painting, emotions in reactions.items():
+        score = emotional_score([emotions.count(name) for name in EMOTIONS])
+        assert set(emotions) == set(EMOTIONS)
+        assert leaning(score) == sentiment_of(usual[painting].most_common(1)[0][0])

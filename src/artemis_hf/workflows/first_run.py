@@ -20,6 +20,7 @@ from artemis_hf.workflows.training import train
 logger = logging.getLogger(__name__)
 
 _SHOWN = 5
+_PAINTINGS, _SIZE = 180, 512  # the demo shows them large
 
 
 @dataclass(frozen=True)
@@ -45,10 +46,12 @@ def quickstart(
         raise InputError(f"{model} was trained on real data, and quickstart would replace it. Choose another --out.")
 
     logger.info("Painting a synthetic gallery.")
+    count = _PAINTINGS if paintings is None else paintings
     with tempfile.TemporaryDirectory() as folder:
-        gallery = write_gallery(Path(folder), **({} if paintings is None else {"paintings": paintings}))
+        gallery = write_gallery(folder, paintings=count, size=_SIZE, every_emotion=True)
         logger.info(prepare(gallery.csvs, gallery.images, dataset, synthetic=True).summary())
-    train("sat", dataset, subset="full", recipe="quickstart", settings=settings, out=model)
+    # The contrastive rows only repeat each picture's usual emotion, which would drown the other eight.
+    train("sat", dataset, subset="artemis", recipe="quickstart", settings=settings, out=model)
     unjudged = dict.fromkeys(("fluency", "image_match"))  # their models are 2 GB, and say nothing of a toy gallery
     scores = evaluate(model, dataset, judges=unjudged, out=model / "evaluation")
     return Quickstart(dataset, model, model / "evaluation", scores, _samples(PreparedDataset(dataset), model))

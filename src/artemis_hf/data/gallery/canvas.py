@@ -8,14 +8,15 @@ from PIL import Image, ImageColor, ImageDraw
 
 Point = tuple[float, float]
 
-_OVERSAMPLING = 3  # Pillow draws without anti-aliasing.
+_SMALL = 256
 
 
 class Canvas:
     """Colours are `#rrggbb`, or `#rrggbbaa` to let what is below show through."""
 
     def __init__(self, size: int, gradient: Sequence[str]) -> None:
-        self._side = size * _OVERSAMPLING
+        self._oversampling = 3 if size <= _SMALL else 2  # Pillow draws without anti-aliasing
+        self._side = size * self._oversampling
         stops = np.array([ImageColor.getrgb(colour) for colour in gradient])
         heights, at = np.linspace(0, 1, self._side), np.linspace(0, 0.72, len(stops))
         column = np.stack([np.interp(heights, at, channel) for channel in stops.T], axis=-1).astype(np.uint8)
@@ -38,7 +39,7 @@ class Canvas:
         self._draw.line(self._pixels(points), colour, max(1, round(width * self._side)))
 
     def finish(self) -> Image.Image:
-        return self._image.reduce(_OVERSAMPLING)
+        return self._image.reduce(self._oversampling)
 
     def _pixels(self, points: Sequence[Point]) -> list[Point]:
         return [(x * self._side, y * self._side) for x, y in points]

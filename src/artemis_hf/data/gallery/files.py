@@ -3,12 +3,12 @@
 import csv
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby, permutations
 from pathlib import Path
 from random import Random
 
-from artemis_hf.data.gallery.scenes import Scene, first_reactions, plan_scenes, write_captions
+from artemis_hf.data.gallery.scenes import Scene, every_reaction, first_reactions, plan_scenes, write_captions
 from artemis_hf.data.image_store import carry_over
 from artemis_hf.data.splits import C40_ANNOTATIONS
 from artemis_hf.errors import InputError
@@ -21,6 +21,7 @@ _V1_HEADER = "art_style,painting,emotion,utterance,repetition"
 _CONTRASTIVE_HEADER = "emotion,utterance,art_style,painting,anchor_art_style,anchor_painting,repetition"
 _PAINTED = re.compile(r"Synthetic_\w+/[a-z]+-[a-z]+_[a-z]+-\d+\.jpg")
 _VIEWERS, _PICKS = 5, 4
+_VIEWERS_OF_EVERY_EMOTION = 14  # six of them follow the sky: a score of 5/14, which counts as biased
 
 _Row = tuple[str | int, ...]
 
@@ -33,17 +34,24 @@ class Gallery:
     images: Path
 
 
-def write_gallery(folder: str | Path, *, paintings: int = 360, size: int = 128, seed: int = 0) -> Gallery:
-    """Paint `paintings` pictures of `size` pixels a side and annotate them. An earlier gallery there is replaced."""
+def write_gallery(
+    folder: str | Path, *, paintings: int = 360, size: int = 128, seed: int = 0, every_emotion: bool = False
+) -> Gallery:
+    """Paint `paintings` pictures of `size` pixels a side and annotate them. An earlier gallery there is replaced.
+
+    A picture has five viewers, as in ArtEmis. With `every_emotion` it has fourteen, who explain all nine emotions.
+    """
     if paintings < 2 or not 16 <= size <= 2048:
         raise InputError(f"A gallery needs 2 or more paintings of 16 to 2,048 px, not {paintings} of {size} px.")
     folder = Path(folder)
     require_own_folder(folder, _MARKER, "a gallery")
     random = Random(seed)
     scenes = plan_scenes(paintings, random)
+    if every_emotion:  # so that a small speaker can get all right: ResNet-18's features miss one colour in eight
+        scenes = [replace(scene, names_colour=False) for scene in scenes]
     with atomic_folder(folder, replaces=()) as draft:
         (draft / _MARKER).write_text(_NOTICE, encoding="utf-8")
-        _write_csv(draft / _V1, _V1_HEADER, _v1_rows(scenes, random))
+        _write_csv(draft / _V1, _V1_HEADER, _v1_rows(scenes, every_emotion, random))
         _write_csv(draft / _CONTRASTIVE, _CONTRASTIVE_HEADER, _contrastive_rows(scenes, random))
         for scene in scenes:
             style = draft / _IMAGES / scene.style
@@ -53,12 +61,13 @@ def write_gallery(folder: str | Path, *, paintings: int = 360, size: int = 128, 
     return Gallery([folder / _V1, folder / _CONTRASTIVE], folder / _IMAGES)
 
 
-def _v1_rows(scenes: Sequence[Scene], random: Random) -> Iterator[_Row]:
+def _v1_rows(scenes: Sequence[Scene], every_emotion: bool, random: Random) -> Iterator[_Row]:
+    react, usual = (every_reaction, _VIEWERS_OF_EVERY_EMOTION) if every_emotion else (first_reactions, _VIEWERS)
     # A few paintings go to C40, as long as three are left for the other splits.
     crowded = random.sample(scenes, max(0, min(2 + len(scenes) // 150, len(scenes) - 3)))
     for scene in scenes:
-        viewers = C40_ANNOTATIONS + random.randrange(4) if scene in crowded else _VIEWERS
-        for emotion, caption in first_reactions(scene, viewers, random):
+        viewers = C40_ANNOTATIONS + random.randrange(4) if scene in crowded else usual
+        for emotion, caption in react(scene, viewers, random):
             yield scene.style, scene.name, emotion, caption, viewers
 
 

@@ -8,6 +8,7 @@ from random import Random
 from PIL import Image
 
 from artemis_hf.data.gallery.canvas import Canvas, wave
+from artemis_hf.data.gallery.second_thoughts import SECOND_THOUGHTS
 from artemis_hf.data.gallery.skies import PALETTES, SKIES, Sky
 from artemis_hf.data.gallery.subjects import COLOURS, SUBJECTS, Colour, Subject
 from artemis_hf.emotions import EMOTIONS, SENTIMENTS, sentiment_of
@@ -69,6 +70,8 @@ class Scene:
     number: int
     """Two scenes with the same number are twins: they differ only in their sky."""
     layout_seed: int
+    names_colour: bool = True
+    """Whether captions say "the red sailboat", or use the subject's own adjective."""
 
     @property
     def style(self) -> str:
@@ -77,6 +80,12 @@ class Scene:
     @property
     def name(self) -> str:
         return f"{self.colour.name}-{self.subject.name}_{self.sky.name}-{self.number}"
+
+    def sentence(self, template: str, sky: str = "") -> str:
+        adjective = self.colour.name if self.names_colour else self.subject.adjective
+        subject, person = f"the {adjective} {self.subject.name}", f"the {self.subject.person}"
+        text = template.format(subject=subject, person=person, sky=sky)
+        return f"{text[0].upper()}{text[1:]}."
 
     def paint(self, size: int) -> Image.Image:
         layout, palette = Random(self.layout_seed), PALETTES[self.sky.name]
@@ -127,9 +136,15 @@ def first_reactions(scene: Scene, viewers: int, random: Random) -> list[tuple[st
     ]
 
 
+def every_reaction(scene: Scene, viewers: int, random: Random) -> list[tuple[str, str]]:
+    """One viewer for each emotion that the sky does not call for. The others follow the sky, so the bias stays."""
+    others = [(emotion, scene.sentence(text)) for emotion, text in SECOND_THOUGHTS[scene.sky.name].items()]
+    usual = write_captions(scene, scene.sky.emotion, viewers - len(others), random)
+    return [*((scene.sky.emotion, caption) for caption in usual), *others]
+
+
 def write_captions(scene: Scene, emotion: str, count: int, random: Random) -> list[str]:
     """No caption is repeated until all have been used."""
-    subject = f"the {scene.colour.name} {scene.subject.name}"
-    texts = [template.format(subject=subject, sky=sky) for template in _TEMPLATES[emotion] for sky in scene.sky.phrases]
+    texts = [scene.sentence(template, sky) for template in _TEMPLATES[emotion] for sky in scene.sky.phrases]
     random.shuffle(texts)
-    return [f"{text[0].upper()}{text[1:]}." for text in (texts[index % len(texts)] for index in range(count))]
+    return [texts[index % len(texts)] for index in range(count)]

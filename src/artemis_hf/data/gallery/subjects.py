@@ -18,6 +18,8 @@ class Colour:
 @dataclass(frozen=True)
 class Subject:
     name: str
+    adjective: str
+    person: str
     at_sea: bool
     paint: Callable[[Canvas, float, Colour], None]
 
@@ -85,11 +87,11 @@ def _balloon(canvas: Canvas, x: float, colour: Colour) -> None:
 
 
 SUBJECTS = (
-    Subject("sailboat", True, _sailboat),
-    Subject("lighthouse", True, _lighthouse),
-    Subject("cottage", False, _cottage),
-    Subject("windmill", False, _windmill),
-    Subject("balloon", False, _balloon),
+    Subject("sailboat", "little", "sailor", True, _sailboat),
+    Subject("lighthouse", "tall", "keeper", True, _lighthouse),
+    Subject("cottage", "small", "farmer", False, _cottage),
+    Subject("windmill", "old", "miller", False, _windmill),
+    Subject("balloon", "striped", "pilot", False, _balloon),
 )
 # Only three, and far apart: frozen ImageNet features tell colours apart less well than shapes.
 COLOURS = (

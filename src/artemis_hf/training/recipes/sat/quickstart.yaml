@@ -1,20 +1,31 @@
-# A small speaker that learns the synthetic gallery in under a minute.
+# A small speaker that learns the synthetic gallery in under a minute. Its captions follow rules, so it needs no
+# guidance. Beams matter: a sentence's first word alone says little about whether it will fit.
 encoder:
   name: timm/resnet18.a1_in1k
   image_size: 128
 config:
+  standardize: false
   word_size: 64
-  hidden_size: 192
-  attention_size: 96
-  dropout: 0.2
-  feature_dropout: 0.1
+  hidden_size: 128
+  attention_size: 48
+  dropout: 0
+  feature_dropout: 0.15
   word_dropout: 0
+  emotion_dropout: 0
+  image_dropout: 0
+  emotion_scale: 1
+  image_scale: 1
+  beam_temperature: 1
 text:
   min_count: 1
   shortest_percentile: 0
 generation:
-  num_beams: 1
-epochs: 12
+  num_beams: 5
+  no_repeat_ngram_size: 0
+epochs: 16
+batch_size: 32
 min_steps: 0
-learning_rate: 4.0e-3
+learning_rate: 1.0e-2
+betas: [0.9, 0.98]
+weight_decay: 0
 warmup_steps: 30
