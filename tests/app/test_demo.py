@@ -1,26 +1,19 @@
-import base64
 import shutil
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import httpx
-import numpy as np
 import pyarrow as pa
 import pytest
 from gradio_client import Client, handle_file
 from gradio_client.exceptions import AppError
 from PIL import Image
-from playwright.sync_api import expect
 
 from artemis_hf.app import serve_demo
 from artemis_hf.app.browsing import Browser
 from artemis_hf.app.gallery import DemoGallery
-from artemis_hf.app.markup import fragment
-from artemis_hf.app.pictures import shades
 from artemis_hf.app.speakers import Speakers, finished_runs
-from artemis_hf.captioning import Attention, Speaker
+from artemis_hf.captioning import Speaker
 from artemis_hf.contrast import build_index, find_opposites
-from artemis_hf.data import open_image
 from artemis_hf.emotions import EMOTIONS
 from artemis_hf.errors import InputError
 
@@ -48,45 +41,6 @@ def demo(tiny, port, tmp_path, monkeypatch):
 def photo(tiny, tmp_path):
     tiny.images(1)[0].rotate(90).save(tmp_path / "photo.png")
     return tmp_path / "photo.png"
-
-
-def test_a_visitor_gets_captions_attention_opposites_and_messages(tiny, demo, page, photo, tmp_path):
-    page.goto(demo())
-    explain, result = page.get_by_role("button", name="Explain"), page.locator("#captions")
-    explain.click()
-    expect(result).to_contain_text("There is no picture yet")
-
-    page.locator("#caption-examples img").first.click()
-    expect(page.locator("#caption-image img")).to_be_visible()
-    explain.click()
-    expect(result).to_contain_text("sat (synthetic gallery)")
-    expect(result.locator(".chances i")).to_have_count(9)
-    expect(result.locator(".looks img")).to_have_count(len(result.locator("q").inner_text().replace("'", " ").split()))
-    expect(result.locator(".looks img").first).to_be_visible()
-
-    (tmp_path / "<b>broken.jpg").write_bytes(tiny.files()[0].read_bytes()[:300])
-    for file, said in [(tmp_path / "<b>broken.jpg", "broken.jpg is"), (photo, "not trained on ArtEmis")]:
-        page.locator("#caption-image").get_by_label("Remove Image").click()
-        page.locator("#caption-image input[type=file]").set_input_files(file)
-        expect(page.locator("#caption-image img")).to_be_attached()
-        explain.click()
-        expect(result).to_contain_text(said)
-    expect(result).to_contain_text("sat knows only the synthetic gallery")
-    expect(result.locator("q")).to_contain_text("feel")
-
-    page.get_by_role("tab", name="Opposite emotion").click()
-    page.locator("#opposite-image input[type=file]").set_input_files(photo)
-    expect(page.locator("#opposite-image img")).to_be_visible()
-    page.get_by_role("button", name="Find opposites").click()
-    expect(page.locator("#opposites .cards .explanation").first).to_be_visible()
-    expect(page.locator("#opposites .cards img").first).to_have_js_property("naturalWidth", 32)
-
-    page.get_by_role("tab", name="Explore").click()
-    page.get_by_role("button", name="Next").click()
-    expect(page.locator("#rows")).to_contain_text("Page 2 of")
-    page.get_by_label("Only contrastive pairs").check()
-    expect(page.locator("#rows")).to_contain_text("Page 1 of")
-    expect(page.locator("#rows .contrastive")).to_have_count(12)
 
 
 def test_each_endpoint_answers_as_the_library_does(tiny, demo, photo, tmp_path):
@@ -178,19 +132,13 @@ def test_uploads_go_to_a_speaker_of_real_data_if_there_is_one(tiny, tmp_path):
     assert finished_runs(tmp_path) == []
 
 
-def test_a_partial_index_holds_the_examples_and_a_mistyped_dataset_is_refused(tiny, tmp_path):
-    examples = DemoGallery(tiny.dataset, None, None).examples(5)
+def test_a_partial_index_holds_the_start_of_the_tour_and_a_mistyped_dataset_is_refused(tiny, tmp_path):
+    first = DemoGallery(tiny.dataset, None, None).after(None, 5)
     index = build_index(tiny.dataset, tmp_path / "index", encoder=tiny.vit, limit=5)
-    assert sorted(index.row_of(Path(file)) for file in examples) == [0, 1, 2, 3, 4]
+    assert sorted(index.row_of(painting.file) for painting in first) == [0, 1, 2, 3, 4]
     assert index.paintings["painting_id"].to_pylist() != tiny.data.paintings()["painting_id"][:5].to_pylist()
     with pytest.raises(InputError, match="not a prepared dataset"):
         DemoGallery(tmp_path / "typo", index.folder, None)
-
-
-def test_a_card_shows_users_text_as_text_and_wikiarts_names_as_titles():
-    card = fragment("card", None, "Symbolism/arnold-bã¶cklin_the-isle", "awe", False, "<script>{{ 7 * 7 }}")
-    assert "&lt;script&gt;{{ 7 * 7 }}" in card and "Arnold Böcklin, the isle" in card
-    assert "&lt;b&gt;my_cat-1.jpg" in fragment("card", None, "<b>my_cat-1.jpg", None, False, None)
 
 
 def test_pages_cover_every_row_once():
@@ -201,15 +149,7 @@ def test_pages_cover_every_row_once():
         "anchor_id": pa.nulls(count, pa.string()),
     }
     browser = Browser(pa.table(columns | {"utterance": list(map(str, range(count)))}))
-    pages = [browser.page(print, "fear", None, False, " ", number) for number in (0, 99)]
+    pages = [browser.page("fear", None, False, " ", number) for number in (0, 99)]
     assert [(page.number, page.pages) for page in pages] == [(1, 2), (2, 2)]
     assert [int(row["utterance"]) for page in pages for row in page.rows] == [n for n in range(count) if n % 3]
-    assert browser.page(print, None, "B", True, "", 1).rows == []
-
-
-def test_the_part_that_was_looked_at_stays_bright(tmp_path):
-    boxes = np.array([[0, 0, 0.5, 1], [0.5, 0, 1, 0.5], [0.5, 0.5, 1, 1]])
-    ((_, address),) = shades(Attention(["sky"], np.array([[0.0, 1.0, 0.0]]), boxes))
-    (tmp_path / "shade.png").write_bytes(base64.b64decode(address.partition(",")[2]))
-    on_white = np.asarray(open_image(tmp_path / "shade.png"))[..., 0]
-    assert on_white[2, -2] == 255 and on_white[2, 2] == on_white[-2, -2] < 60
+    assert browser.page(None, "B", True, "", 1).rows == []

@@ -2,25 +2,29 @@
 
 import logging
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
 import gradio as gr
 from huggingface_hub import snapshot_download
 
-from artemis_hf.app.caption_page import CaptionPage
-from artemis_hf.app.explore_page import ExplorePage
+from artemis_hf.app.address import Address
+from artemis_hf.app.endpoints import Endpoints
 from artemis_hf.app.gallery import DemoGallery
-from artemis_hf.app.lazy import Lazy
-from artemis_hf.app.markup import fragment
-from artemis_hf.app.opposite_page import OppositePage
-from artemis_hf.app.pictures import MAX_UPLOAD_MB
+from artemis_hf.app.lazy import Lazy, in_turn
+from artemis_hf.app.museum import Museum
+from artemis_hf.app.page import add_page, look
+from artemis_hf.app.pictures import MAX_UPLOAD_MB, Uploads
 from artemis_hf.app.server import launch, require_address
 from artemis_hf.app.speakers import Speakers, finished_runs
+from artemis_hf.app.views import PictureView
+from artemis_hf.captioning import Speaker
+from artemis_hf.captioning.classifier import ZERO_SHOT
 from artemis_hf.captioning.vlm.processing import DEFAULT_VLM
 from artemis_hf.classification import ImageClassifier
 from artemis_hf.data.prepared import MANIFEST
+from artemis_hf.emotions import EmotionSet
 from artemis_hf.errors import InputError, one_line
 from artemis_hf.storage import cache_dir
 
@@ -40,37 +44,55 @@ def serve_demo(
     port: int | None = None,
     block: bool = True,
     trust_remote_code: bool = False,
+    load_speaker: Callable[[str | Path], Speaker] | None = None,
 ) -> gr.Blocks:
     """Serve the demo until interrupted, or without `block`, until the result's `close()`.
 
     `models` default to those in `runs`. `dataset` is a prepared folder or a folder of images. With neither it nor
     `index`, it is `artemis_v2` if that exists, and otherwise a synthetic gallery. `vlm` is the chat
     model that answers where no trained speaker can.
+
+    Speakers are loaded when first used. With a `load_speaker` of your own, it loads them all before the server starts.
     """
     require_address(host)
     if dataset is None and index is None:
         dataset = "artemis_v2" if Path("artemis_v2", MANIFEST).is_file() else None
-    speakers = Speakers(finished_runs(Path("runs")) if models is None else models, vlm, trust_remote_code)
+    load = load_speaker or partial(Speaker.load, trust_remote_code=trust_remote_code)
+    speakers = Speakers(finished_runs(Path("runs")) if models is None else models, vlm, load)
+    if load_speaker is not None:
+        for entry in speakers.entries.values():
+            entry.speaker.get()
     gallery = DemoGallery(dataset, index, classifier)
-    load = partial(ImageClassifier.load, classifier, trust_remote_code=trust_remote_code)
-    sets = {gallery.emotions, *(entry.emotions for entry in speakers.entries.values())}
-    judges = {each: Lazy("Loading the emotion classifier", partial(load, emotions=each)) for each in sets}
-    with gr.Blocks(title="ArtEmis", analytics_enabled=False, delete_cache=(_UPLOAD_SECONDS, _UPLOAD_SECONDS)) as pages:
-        gr.HTML(fragment("heading", gallery.synthetic), padding=False)
-        with gr.Tab("Caption"):
-            CaptionPage(gallery, speakers, judges)
-        with gr.Tab("Opposite emotion"):
-            OppositePage(gallery, judges[gallery.emotions])
-        with gr.Tab("Explore"):
-            ExplorePage(gallery)
+    emotion_sets = {gallery.emotions, *(entry.emotions for entry in speakers.entries.values())}
+    classifiers = {each: _classifier(classifier, each, trust_remote_code) for each in emotion_sets}
+    expiry = (_UPLOAD_SECONDS, _UPLOAD_SECONDS)
+    with gr.Blocks(title="ArtEmis", analytics_enabled=False, fill_width=True, delete_cache=expiry) as pages:
+        museum = Museum(gallery, speakers, classifiers, Uploads(gr.File(render=False).GRADIO_CACHE, gallery))
+        add_page(museum)
+        Endpoints(museum)
     pages.queue(max_size=_QUEUE, api_open=False)
-    address = launch(
-        pages, host, port, allowed_paths=gallery.served, max_file_size=f"{MAX_UPLOAD_MB}mb", footer_links=["api"]
-    )
+    address = launch(pages, host, port, allowed_paths=gallery.served, max_file_size=f"{MAX_UPLOAD_MB}mb", **look())
     logger.info(f"Showing {gallery.folder} at {address} Stop it with Ctrl+C.")
     if block:
+        if load_speaker is None:
+            _prepare_opening(museum)
         pages.block_thread()
     return pages
+
+
+def _classifier(source: str | None, emotions: EmotionSet, trust_remote_code: bool) -> Lazy[ImageClassifier]:
+    load = in_turn(ImageClassifier.load, source, emotions=emotions, trust_remote_code=trust_remote_code)
+    default = None if Path("runs", "image-emotion").is_dir() else ZERO_SHOT
+    return Lazy("Loading the model that guesses emotions", load, source or default)
+
+
+def _prepare_opening(museum: Museum) -> None:
+    """So that the first visitor finds the answers there. A large download or indexing waits for someone to ask."""
+    view = PictureView(museum, Address())
+    quick_index = museum.gallery.index.ready or museum.gallery.synthetic
+    if quick_index and all(entry.trained for entry in view.entries):
+        for _ in view.work():
+            pass
 
 
 def serve_space() -> None:

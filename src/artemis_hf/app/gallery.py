@@ -4,10 +4,13 @@ import hashlib
 import json
 import logging
 import tempfile
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from artemis_hf import __version__
 from artemis_hf.app.lazy import Lazy
@@ -19,14 +22,32 @@ from artemis_hf.contrast.sources import seeded_order
 from artemis_hf.data import PreparedDataset, find_images, prepare, write_gallery
 from artemis_hf.data.image_store import IMAGE_FOLDER
 from artemis_hf.data.prepared import MANIFEST
+from artemis_hf.emotions import BIAS_THRESHOLD
 from artemis_hf.errors import InputError
 from artemis_hf.storage import cache_dir
 
 logger = logging.getLogger(__name__)
 
 INDEXED_PAINTINGS = 2000  # a few minutes on a CPU
-_PAINTED, _PAINTED_SIZE = 96, 256
+_PAINTED, _PAINTED_SIZE, _OPENING_CHOICES = 96, 512, 24
+_SYNTHETIC_ENCODER = "timm/resnet18.a1_in1k"  # the quickstart has it already, and it indexes such scenes in seconds
 _PAIR_COLUMNS = ("anchor_id", "anchor_image_file_name", "anchor_emotion")
+
+
+@dataclass(frozen=True)
+class Painting:
+    id: str
+    style: str | None
+    file: Path
+    sha256: str
+    score: float
+    votes: list[int] | None
+    """For each emotion, unless its label is predicted."""
+
+    @classmethod
+    def of(cls, row: dict[str, Any], folder: Path) -> "Painting":
+        file, votes = folder / row["file_name"], row.get("emotion_counts")
+        return cls(row["painting_id"], row["art_style"], file, row["image_sha256"], row["score"] or 0, votes)
 
 
 class DemoGallery:
@@ -49,7 +70,7 @@ class DemoGallery:
                 )
             judge = classifier or trained_classifier("image-emotion") or ZERO_SHOT
             weights = [path.stat().st_mtime_ns for path in sorted(Path(judge).glob("*.safetensors"))]
-            given, source = _index(source, _cached(_listing(source), judge, weights), None, judge), None
+            given, source = _index(source, _cached(_listing(source), judge, weights), classifier=judge), None
         self.predicted_by, self.partly_indexed = None, False
         self.languages: tuple[str, ...] = ()
         if source is None:
@@ -59,37 +80,69 @@ class DemoGallery:
             self.emotions = given.emotions
         else:
             data = PreparedDataset(source)
-            self.folder, self.synthetic, paintings, rows = source, data.synthetic, data.paintings(), _dataset_rows(data)
+            self.folder, self.synthetic = data.folder.resolve(), data.synthetic
+            paintings, rows = data.paintings(), _dataset_rows(data)
             self.emotions, self.languages = data.emotions, data.languages
         self.rows = rows.take(np.random.default_rng(0).permutation(len(rows))).combine_chunks()
-        self._examples = paintings["file_name"].take(seeded_order(paintings["painting_id"].to_pylist()))
-        self._hashes = set(paintings["image_sha256"].to_pylist())
+        self._tour = paintings.take(seeded_order(paintings["painting_id"].to_pylist()))
+        self._holdings = [(self._tour, self.folder)]
 
         if given is not None:
             place, self.index = given.folder.resolve(), Lazy("Opening the index", lambda: given)
+            self.index.get()
+            self._holdings.append((given.paintings, place))  # its look-alikes need not be in the dataset
         else:
-            place, self.partly_indexed = _cached(data.fingerprint), len(paintings) > INDEXED_PAINTINGS
+            encoder = _SYNTHETIC_ENCODER if self.synthetic else "default"
+            place = _cached(data.fingerprint, encoder) if self.synthetic else _cached(data.fingerprint)
+            self.partly_indexed = len(paintings) > INDEXED_PAINTINGS
             self.index = Lazy(
-                f"Indexing {min(len(paintings), INDEXED_PAINTINGS):,} paintings",
-                lambda: _index(data.folder, place, INDEXED_PAINTINGS, None),
+                f"Comparing the looks of {min(len(paintings), INDEXED_PAINTINGS):,} paintings",
+                lambda: _index(data.folder, place, limit=INDEXED_PAINTINGS, encoder=encoder),
+                _SYNTHETIC_ENCODER if self.synthetic else ZERO_SHOT,
             )
         self.served = [str(folder / IMAGE_FOLDER) for folder in dict.fromkeys([self.folder, place])]
 
-    def holds(self, file: Path) -> bool:
-        with file.open("rb") as content:
-            return hashlib.file_digest(content, "sha256").hexdigest() in self._hashes
+    def painting(self, painting_id: str) -> Painting:
+        if (found := self._find("painting_id", painting_id)) is None:
+            raise InputError("This collection has no painting of that name. The link may be for another collection.")
+        return found
 
-    def examples(self, count: int) -> list[str]:
-        """Paintings that are also among those that the demo indexes itself."""
-        return [str(self.folder / name) for name in self._examples[:count].to_pylist()]
+    def with_image(self, sha256: str) -> Painting | None:
+        return self._find("image_sha256", sha256)
+
+    def opening(self) -> Painting:
+        """The first of the tour that has a clear sentiment, and so an opposite."""
+        tour = self.after(None, _OPENING_CHOICES)
+        return next((painting for painting in tour if painting.score > BIAS_THRESHOLD), tour[0])
+
+    def after(self, painting: Painting | None, count: int) -> list[Painting]:
+        """The next on a fixed tour of all paintings. It begins with those that the demo indexes itself."""
+        start = pc.index(self._tour["painting_id"], painting.id).as_py() + 1 if painting else 0
+        rows = (start + np.arange(min(count, len(self._tour) - bool(start)))) % len(self._tour)
+        return [Painting.of(row, self.folder) for row in self._tour.take(rows).to_pylist()]
+
+    def rows_with(self, column: str, painting_id: str) -> list[dict[str, Any]]:
+        return self.rows.filter(pc.equal(self.rows[column], pa.scalar(painting_id))).to_pylist()
+
+    def anchor_reason(self, pair: dict[str, Any]) -> str | None:
+        """Why someone felt the anchor's emotion. First-round rows come first, since they made it an anchor."""
+        rows = self.rows_with("painting_id", pair["anchor_id"])
+        fitting = [row for row in rows if row["emotion"] == pair["anchor_emotion"]]
+        return min(fitting, key=lambda row: row["anchor_id"] is not None)["utterance"] if fitting else None
+
+    def _find(self, column: str, value: str) -> Painting | None:
+        for paintings, folder in self._holdings:
+            if (row := pc.index(paintings[column], value).as_py()) >= 0:
+                return Painting.of(paintings.slice(row, 1).to_pylist()[0], folder)
+        return None
 
 
 def _painted() -> Path:
-    folder = _cached("synthetic")
+    folder = _cached("synthetic", _PAINTED, _PAINTED_SIZE)
     if not (folder / MANIFEST).is_file():
         logger.info("No dataset or index is given, so a synthetic gallery is painted.")
         with tempfile.TemporaryDirectory() as drafts:
-            gallery = write_gallery(drafts, paintings=_PAINTED, size=_PAINTED_SIZE)
+            gallery = write_gallery(drafts, paintings=_PAINTED, size=_PAINTED_SIZE, every_emotion=True)
             prepare(gallery.csvs, gallery.images, folder, synthetic=True)
     return folder
 
@@ -104,10 +157,10 @@ def _listing(folder: Path) -> list[tuple[str, int, int]]:
     ]
 
 
-def _index(source: Path, place: Path, limit: int | None, classifier: str | None) -> Index:
+def _index(source: Path, place: Path, **options: Any) -> Index:
     if (place / INDEX_MANIFEST).is_file():
         return Index(place)
-    return build_index(source, place, limit=limit, classifier=classifier)
+    return build_index(source, place, **options)
 
 
 def _dataset_rows(data: PreparedDataset) -> pa.Table:

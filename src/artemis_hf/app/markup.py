@@ -1,14 +1,36 @@
-"""HTML fragments for the pages. Everything that is put into them is escaped."""
+"""The demo's templates. Everything that is put into them is escaped."""
 
 import re
-from collections.abc import Mapping
 from pathlib import Path
+from typing import Any, NamedTuple
 from urllib.parse import quote
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from artemis_hf.data import credits
 from artemis_hf.data.names import ungarbled
-from artemis_hf.emotions import ARTEMIS_EMOTIONS
+from artemis_hf.emotions import OPPOSITE
+
+_PAPER = "https://arxiv.org/abs/2204.07660"
+
+
+class Label(NamedTuple):
+    """What a museum would write beside a painting."""
+
+    title: str
+    artist: str | None = None
+
+    def __str__(self) -> str:
+        return f"{self.title}, by {self.artist}" if self.artist else self.title
+
+
+def label(painting_id: str) -> Label:
+    """From WikiArt's `Style/first-last_some-title` and the synthetic gallery's names. Other ids stay as they are."""
+    if found := re.fullmatch(r"Synthetic_\w+/(\w+)-(\w+)_([a-z]+)-\d+", painting_id):
+        return Label(f"{found[1].capitalize()} {found[2]} with {found[3].replace('storm', 'lightning')}")
+    if found := re.fullmatch(r"[A-Z]\w+/([^_/]+)_([^/]+)", ungarbled(painting_id)):
+        return Label(found[2].replace("-", " ").capitalize(), found[1].replace("-", " ").title())
+    return Label(painting_id)
 
 
 def file_url(path: str | Path) -> str:
@@ -16,21 +38,16 @@ def file_url(path: str | Path) -> str:
     return f"gradio_api/file={quote(Path(path).absolute().as_posix())}"
 
 
-def _painting_title(painting_id: str) -> str:
-    """WikiArt's `Style/first-last_some-title` as "First Last, some title". Other ids stay as they are."""
-    found = re.fullmatch(r"[A-Z]\w+/([^_/]+)_([^/]+)", ungarbled(painting_id))
-    return f"{found[1].title()}, {found[2]}".replace("-", " ") if found else painting_id
+_templates = Environment(
+    loader=PackageLoader(__package__), autoescape=True, undefined=StrictUndefined, trim_blocks=True, auto_reload=False
+)
+_templates.filters |= {"url": file_url, "label": label, "commas": "{:,}".format, "percent": "{:.0%}".format}
+_templates.globals |= {"credits": credits, "PAPER": _PAPER, "OPPOSITE": OPPOSITE}
 
 
-_templates = Environment(loader=PackageLoader(__package__), autoescape=True, undefined=StrictUndefined)
-_templates.filters |= {"url": file_url, "painting_title": _painting_title}
+def render(template: str, macro: str, **context: Any) -> str:
+    return str(getattr(_templates.get_template(f"{template}.html.jinja").make_module(context), macro)())
 
 
-def fragment(name: str, *arguments: object, sentiments: Mapping[str, str] | None = None) -> str:
-    """One macro of `fragments.html.jinja`. `sentiments` colour the emotions; by default they are ArtEmis's."""
-    context = {"sentiments": sentiments or ARTEMIS_EMOTIONS.as_dict()}
-    return str(getattr(_templates.get_template("fragments.html.jinja").make_module(context), name)(*arguments))
-
-
-def stylesheet() -> str:
-    return _templates.get_template("pages.css").render()
+def asset(name: str) -> str:
+    return (Path(__file__).with_name("templates") / name).read_text(encoding="utf-8")

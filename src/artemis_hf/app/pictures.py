@@ -1,86 +1,95 @@
-"""The visitor's picture: how it is chosen, read, and shown again with where a speaker looked."""
+"""The picture in view: a painting of the gallery or a visitor's upload, and where a speaker looked in it."""
 
+import hashlib
 import io
+import re
+import threading
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
-from typing import Any
 
-import gradio as gr
 import numpy as np
 from PIL import Image
+from scipy.ndimage import gaussian_filter
 
-from artemis_hf.app.gallery import DemoGallery
+from artemis_hf.app.gallery import DemoGallery, Painting
 from artemis_hf.captioning import Attention
 from artemis_hf.data import open_image
 from artemis_hf.errors import InputError
 from artemis_hf.evaluation.pages import embedded
 
 MAX_UPLOAD_MB = 50
-_EXAMPLES, _MASK_SIDE, _LARGEST = 12, 24, 2048
+_MASK_SIDE, _BLUR, _DARKEST = 24, 1.5, 205
+_LARGEST, _KEPT_UPLOADS = 2048, 8
+_decoding = threading.Lock()  # a huge upload takes half a gigabyte
 
 
 @dataclass(frozen=True)
-class Upload:
+class Picture:
     file: Path
+    sha256: str
     image: Image.Image
-    in_gallery: bool
+    painting: Painting | None
+    """Set if it is one of the gallery's, however it came."""
+
+    @classmethod
+    def of(cls, painting: Painting) -> "Picture":
+        return cls(painting.file, painting.sha256, open_image(painting.file), painting)
 
 
-class PicturePicker:
-    """Events must take `image` with `preprocess=False`: Gradio's own reader gives no cause for a broken file."""
+class Uploads:
+    """The files that Gradio has put in `folder`, each in a sub-folder that is named by a hash."""
 
-    def __init__(self, gallery: DemoGallery, name: str) -> None:
-        self.gallery = gallery
-        self.image = gr.Image(
-            label="Your picture",
-            type="filepath",
-            sources=["upload", "clipboard"],
-            buttons=[],
-            height=300,
-            elem_id=f"{name}-image",
-        )
-        examples = self.gallery.examples(_EXAMPLES)
+    def __init__(self, folder: str | Path, gallery: DemoGallery) -> None:
+        self._folder, self._gallery = Path(folder).resolve(), gallery
+        self._read = lru_cache(_KEPT_UPLOADS)(self._decode)
 
-        def pick(event: gr.SelectData) -> str:
-            return examples[event.index]
+    def named(self, name: str) -> Picture:
+        files = sorted((self._folder / name).glob("*")) if re.fullmatch("[0-9a-f]{64}", name) else []
+        if not files:
+            raise InputError("This picture is no longer here: uploads are deleted within two hours. Upload it again.")
+        return self.at(files[0])
 
-        gr.Gallery(
-            examples,
-            label="Or pick one of the synthetic gallery" if self.gallery.synthetic else "Or pick one",
-            columns=6,
-            allow_preview=False,
-            interactive=False,
-            buttons=[],
-            object_fit="cover",
-            elem_id=f"{name}-examples",
-            elem_classes="examples",
-        ).select(pick, None, self.image, queue=False, api_visibility="private", show_progress="hidden")
-
-    def read(self, upload: dict[str, Any] | None) -> Upload:
-        if not upload or not upload.get("path"):
-            raise InputError("There is no picture yet. Upload one, or pick one of the gallery.")
-        file = Path(upload["path"]).resolve()
-        if not file.is_relative_to(Path(self.image.GRADIO_CACHE).resolve()):
+    def at(self, path: str | Path) -> Picture:
+        file = Path(path).resolve()
+        if not file.is_relative_to(self._folder) or not file.is_file():
             raise InputError("That picture was not uploaded. Upload it again.")
+        return self._read(file, file.stat().st_mtime_ns)
+
+    def _decode(self, file: Path, modified: int) -> Picture:
         try:
-            image = open_image(file)
+            with _decoding:
+                image = open_image(file)
+                image.thumbnail((_LARGEST, _LARGEST), Image.Resampling.LANCZOS)
         except InputError as error:
             raise InputError(str(error).replace(str(file), file.name)) from error
-        image.thumbnail((_LARGEST, _LARGEST), Image.Resampling.LANCZOS)
-        return Upload(file, image, self.gallery.holds(file))
+        with file.open("rb") as content:
+            sha256 = hashlib.file_digest(content, "sha256").hexdigest()
+        return Picture(file, sha256, image, self._gallery.with_image(sha256))
 
 
-def shades(attention: Attention) -> list[tuple[str, str]]:
-    """Each word, with a picture to lay over the image that darkens what the speaker did not look at."""
+def shades(attention: Attention) -> list[str]:
+    """For each word, a picture to lay over the image that darkens what the speaker did not look at."""
     centres = (np.arange(_MASK_SIDE) + 0.5) / _MASK_SIDE
     left, top, right, bottom = attention.boxes.T[..., None, None]
     inside = (left <= centres) & (centres <= right) & (top <= centres[:, None]) & (centres[:, None] <= bottom)
     density = np.tensordot(attention.weights, inside / np.maximum(inside.sum((1, 2), keepdims=True), 1), 1)
     pictures = []
-    for word, looked in zip(attention.words, density, strict=True):
+    for looked in gaussian_filter(density, (0, _BLUR, _BLUR), mode="nearest"):
         # Stretched, since the weight on the summary of the whole image is spread evenly and would hide the rest.
-        darkness = (215 * (looked.max() - looked) / max(np.ptp(looked), 1e-9)).astype(np.uint8)
+        darkness = (_DARKEST * (looked.max() - looked) / max(np.ptp(looked), 1e-9)).astype(np.uint8)
         content = io.BytesIO()
         Image.fromarray(np.dstack([np.zeros_like(darkness), darkness])).save(content, "PNG")
-        pictures.append((word, embedded(content.getvalue(), "image/png")))
+        pictures.append(embedded(content.getvalue(), "image/png"))
     return pictures
+
+
+def shaded_pieces(text: str, attention: Attention | None) -> list[tuple[str, str | None]]:
+    """The text cut into its words, each with its shade, and what stands between them, with none."""
+    pieces: list[tuple[str, str | None]] = []
+    for word, shade in zip(attention.words, shades(attention), strict=True) if attention else ():
+        before, found, after = text.partition(word)
+        if found:  # a tokenizer may spell a mark otherwise than the text does
+            pieces += [(before, None), (word, shade)]
+            text = after
+    return [piece for piece in [*pieces, (text, None)] if piece[0]]

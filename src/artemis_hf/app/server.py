@@ -5,7 +5,6 @@ from typing import Any
 
 import gradio as gr
 
-from artemis_hf.app.markup import stylesheet
 from artemis_hf.errors import InputError, one_line
 
 
@@ -15,7 +14,6 @@ def launch(pages: gr.Blocks, host: str, port: int | None, **options: Any) -> str
         _, address, _ = pages.launch(
             server_name=f"[{host}]" if ":" in host and "[" not in host else host,
             server_port=port,
-            css=stylesheet(),
             # Stated, so that no GRADIO_* variable of the environment can open a tunnel or another way in.
             share=False,
             ssr_mode=False,
