@@ -120,11 +120,16 @@ class EncoderCopy:
         fitting = (weight for weight in encoder.parameters() if (weight.dtype, weight.device) == (self.floats, device))
         self.module: Any = copy.deepcopy(encoder, {id(weight): weight for weight in fitting})
         self.module.eval().to(device, self.floats).description.pop("precision", None)
-        for name, part in list(self.module.named_modules()) if dtype == torch.int8 else ():
-            if type(part) is nn.Linear:
+        # A CPU's matrix products, unlike its convolutions, round by the size of the batch. Coarse numbers magnify that.
+        has_products = any(isinstance(part, nn.Linear) for part in encoder.modules())
+        self.one_by_one = has_products and device.type == "cpu" and dtype != torch.float32
+        for name, part in list(self.module.named_modules()) if self.one_by_one else ():
+            if isinstance(part, nn.Conv2d):  # or it would be laid out anew for each image
+                part.weight = nn.Parameter(part.weight.detach().contiguous(memory_format=torch.channels_last), False)
+            elif dtype == torch.int8 and type(part) is nn.Linear:
                 self.module.set_submodule(name, Int8Linear(part))
-            elif isinstance(part, GELUTanh):  # the exact one has the faster kernel, and differs less than the rounding
-                self.module.set_submodule(name, nn.GELU())
+            elif dtype == torch.int8 and isinstance(part, GELUTanh):
+                self.module.set_submodule(name, nn.GELU())  # a faster kernel, which differs less than the rounding
 
     @torch.no_grad()
     def __call__(self, pixel_values: Tensor) -> Tensor:
@@ -132,11 +137,8 @@ class EncoderCopy:
         pixels = pixel_values.to(self.device, non_blocking=True).to(self.floats, memory_format=layout)
         if self.dtype == torch.float32:
             return self.module(pixels)
-        if self.device.type != "cpu":
-            return self.module(pixels).half()
-        # Coarse rounding magnifies the slightest difference, so an image must not depend on the others of its batch.
         with torch.autocast("cpu", enabled=False):
-            return torch.cat([self.module(image) for image in pixels.split(1)]).half()
+            return torch.cat([self.module(part) for part in pixels.split(1 if self.one_by_one else len(pixels))]).half()
 
 
 def kept_copy(encoder: nn.Module, dtype: torch.dtype, device: torch.device) -> EncoderCopy:
