@@ -9,7 +9,7 @@ config:
   hidden_size: 128
   attention_size: 48
   dropout: 0
-  feature_dropout: 0.15
+  feature_dropout: 0.1
   word_dropout: 0
   emotion_dropout: 0
   image_dropout: 0
@@ -22,7 +22,7 @@ text:
 generation:
   num_beams: 5
   no_repeat_ngram_size: 0
-epochs: 16
+epochs: 11
 batch_size: 32
 min_steps: 0
 learning_rate: 1.0e-2
