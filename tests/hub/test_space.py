@@ -6,6 +6,7 @@ import socket
 import subprocess
 import sys
 import tarfile
+import threading
 import time
 import tomllib
 import zipfile
@@ -13,10 +14,15 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import httpx
+import psutil
+import pytest
+import torch
 from gradio_client import Client, handle_file
 from huggingface_hub import SpaceCard
 from packaging.requirements import Requirement
+from stand_in_zero_gpu import StandInScheduler
 
+from artemis_hf.captioning import Speaker
 from artemis_hf.hub import export
 
 ROOT = Path(__file__).parents[2]
@@ -41,6 +47,8 @@ def running(folder, arguments, variables):
                     time.sleep(0.5)
             yield client
         finally:
+            for process in psutil.Process(server.pid).children() if server.poll() is None else ():  # ZeroGPU's forks
+                process.kill()
             server.kill()
 
 
@@ -74,13 +82,39 @@ def test_without_the_package_it_says_how_to_upload_that(tmp_path):
     assert done.returncode == 1 and "artemis-hf push space" in done.stderr
 
 
-def test_the_export_answers_from_its_own_copy_of_the_package(tiny, tmp_path):
+@pytest.fixture
+def space(tiny, tmp_path):
+    """The exported folder, whose package leaves a mark when it is imported, and the variables to start it with."""
     out = export("space", tmp_path / "space")
     with (out / "artemis_hf" / "__init__.py").open("a") as file:
         file.write("open('imported', 'w').close()\n")
-    variables = {"ARTEMIS_MODEL": tiny.speaker("sat"), "ARTEMIS_INDEX": export(tiny.index.folder, tmp_path / "index")}
-    with running(out, ["app.py"], variables) as client:
-        picture = handle_file(tiny.files()[0])
-        answer = client.predict(picture, "awe", api_name="/caption")
-        found = client.predict(picture, "positive", api_name="/opposite")
-    assert answer["captions"][0]["speaker"] == "sat" and found["results"] and (out / "imported").exists()
+    return out, {"ARTEMIS_MODEL": tiny.speaker("sat"), "ARTEMIS_INDEX": export(tiny.index.folder, tmp_path / "index")}
+
+
+def assert_answers(client, tiny):
+    picture = tiny.files()[0]
+    said = client.predict(handle_file(picture), "awe", api_name="/caption")["captions"]
+    assert [row["caption"] for row in said] == [Speaker.load(tiny.speaker("sat")).caption(picture, "awe")[0].text]
+    assert client.predict(handle_file(picture), "positive", api_name="/opposite")["results"]
+
+
+def test_the_export_answers_from_its_own_copy_of_the_package(tiny, space):
+    folder, variables = space
+    with running(folder, ["app.py"], variables) as client:
+        assert_answers(client, tiny)
+    assert (folder / "imported").exists()
+
+
+@pytest.mark.skipif(sys.platform != "linux" or not torch.version.cuda, reason="ZeroGPU has Linux and torch for CUDA")
+def test_on_zero_gpu_only_captions_borrow_the_gpu(tiny, space):
+    folder, variables = space
+    with StandInScheduler() as scheduler:
+        threading.Thread(target=scheduler.serve_forever, daemon=True).start()
+        variables |= {"SPACES_ZERO_GPU": "true", "SPACES_ZERO_DEVICE_API_URL": scheduler.address}
+        variables |= {"ARTEMIS_VLM": tiny.chat_model(), "ARTEMIS_MODEL": f"{tiny.speaker('sat')},{tiny.speaker('lm')}"}
+        with running(folder, [ROOT / "tests" / "stand_in_zero_gpu.py"], variables) as client:
+            assert_answers(client, tiny)
+            assert scheduler.calls == ["/startup-report", "/schedule", "/allow", "/release"]
+            others = client.predict(handle_file(tiny.files()[0]), "awe", ["lm", "vlm"], api_name="/caption")["captions"]
+        scheduler.shutdown()
+    assert [row["speaker"] for row in others] == ["lm", "vlm"] and scheduler.calls.count("/schedule") >= 3

@@ -1,5 +1,6 @@
 """The demo's pages and a study's. They need the `demo` extra."""
 
+from importlib import import_module
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
@@ -12,15 +13,14 @@ from artemis_hf.app.access import add_user
 from artemis_hf.app.collection import serve_study
 
 if TYPE_CHECKING:
-    from artemis_hf.app.demo import serve_demo, serve_space
+    from artemis_hf.app.demo import serve_demo
+    from artemis_hf.app.space import serve_space
 
 __all__ = ["add_user", "serve_demo", "serve_space", "serve_study"]
 
 
 def __getattr__(name: str) -> Any:
     # The demo needs torch, which would make a study's server slow to restart.
-    if name in ("serve_demo", "serve_space"):
-        from artemis_hf.app import demo
-
-        return getattr(demo, name)
+    if module := {"serve_demo": "demo", "serve_space": "space"}.get(name):
+        return getattr(import_module(f"{__name__}.{module}"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

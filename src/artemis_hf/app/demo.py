@@ -1,13 +1,11 @@
 """Serve the demo."""
 
 import logging
-import os
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
 import gradio as gr
-from huggingface_hub import snapshot_download
 
 from artemis_hf.app.address import Address
 from artemis_hf.app.endpoints import Endpoints
@@ -25,8 +23,6 @@ from artemis_hf.captioning.vlm.processing import DEFAULT_VLM
 from artemis_hf.classification import ImageClassifier
 from artemis_hf.data.prepared import MANIFEST
 from artemis_hf.emotions import EmotionSet
-from artemis_hf.errors import InputError, one_line
-from artemis_hf.storage import cache_dir
 
 logger = logging.getLogger(__name__)
 
@@ -93,33 +89,3 @@ def _prepare_opening(museum: Museum) -> None:
     if quick_index and all(entry.trained for entry in view.entries):
         for _ in view.work():
             pass
-
-
-def serve_space() -> None:
-    """The demo as a Hugging Face Space runs it: the `ARTEMIS_*` variables name folders or Hub repositories."""
-    logging.basicConfig(format="%(message)s")
-    logging.getLogger("artemis_hf").setLevel(logging.INFO)
-    serve_demo(
-        [name.strip() for name in os.environ.get("ARTEMIS_MODEL", "").split(",") if name.strip()],
-        dataset=_fetched("ARTEMIS_DATASET"),
-        index=_fetched("ARTEMIS_INDEX"),
-        classifier=os.environ.get("ARTEMIS_CLASSIFIER") or None,
-        vlm=os.environ.get("ARTEMIS_VLM") or DEFAULT_VLM,
-        host=os.environ.get("GRADIO_SERVER_NAME") or "127.0.0.1",
-    )
-
-
-def _fetched(variable: str) -> str | None:
-    source = os.environ.get(variable, "").strip()
-    if not source or Path(source).exists():
-        return source or None
-    try:
-        # Into a plain folder: the Hub's cache holds links that lead out of the folders that may be served.
-        return str(
-            snapshot_download(source, repo_type="dataset", local_dir=cache_dir("hub") / source.replace("/", "--"))
-        )
-    except (OSError, ValueError) as error:
-        raise InputError(
-            f"Cannot fetch {variable}={source}: {one_line(error)} Name a dataset repository made by `artemis-hf push`, "
-            "and for a private one, set the secret HF_TOKEN."
-        ) from error
