@@ -48,7 +48,7 @@ def test_bad_input_is_named(change, message):
 
 def test_a_model_is_loaded_from_its_folder(tmp_path):
     library = pytest.importorskip("sentence_transformers")
-    from sentence_transformers.sentence_transformer.modules import BoW
+    from sentence_transformers.models import BoW
 
     library.SentenceTransformer(modules=[BoW(["ship", "sea", "cow"])]).save(str(tmp_path), create_model_card=False)
     arguments = ["ship", "sea"], ["port", "port"], REFERENCES, NEIGHBOURS

@@ -36,7 +36,8 @@ def _distribution(subsets: Subsets) -> Figure:
     figure = Figure(figsize=(10.5, 3.2), layout="constrained")
     for key, axes in zip(("emotions", "sentiments"), figure.subplots(1, 2, width_ratios=(3, 1)), strict=True):
         bars = _shares(axes, [row[key] for row in subsets.values()], "Share of annotations")
-        axes.tick_params(axis="x", labelrotation=30, labelrotation_mode="xtick")
+        for label in axes.get_xticklabels():
+            label.set(rotation=30, horizontalalignment="right", rotation_mode="anchor")
     figure.legend(bars, list(subsets), loc="outside upper center", ncols=len(subsets), frameon=False)
     return figure
 
