@@ -1,6 +1,6 @@
 PYTHON ?= python3
 
-.PHONY: demo test lint
+.PHONY: demo test lint gpu-check
 
 demo: .venv/installed
 	@echo "To activate the environment afterwards: source .venv/bin/activate"
@@ -14,6 +14,9 @@ lint: .venv-dev/installed
 	.venv-dev/bin/ruff format --check .
 	.venv-dev/bin/mypy
 	.venv-dev/bin/lint-imports
+
+gpu-check: .venv/installed
+	.venv/bin/python benchmarks/gpu_check.py
 
 .venv/installed: EXTRA = demo
 .venv-dev/installed: EXTRA = dev
