@@ -33,7 +33,7 @@ from artemis_hf.features.encoders import load_encoder, precomputed_encoder
 from artemis_hf.features.extraction import PixelReader, StoredImage, cached_features
 from artemis_hf.models import M2Model, PatchM2Model, SatModel
 from artemis_hf.models.modeling_precision import PRECISIONS, EncoderCopy, nearest_dtype, precision_name
-from artemis_hf.training.batching import Batches
+from artemis_hf.training.batching import Batches, bucketed_batches
 from artemis_hf.training.hardware import Hardware
 from artemis_hf.training.loop import Loop
 from artemis_hf.training.objectives import likelihood
@@ -41,7 +41,7 @@ from artemis_hf.training.recipe import LoopRecipe
 from artemis_hf.training.resuming import ResumePoint
 
 CPU = torch.device("cpu")
-WORDS, BATCH, BEAMS = 4927, 128, 5
+WORDS, BATCH, BUCKET, BEAMS = 4927, 128, 50, 5
 SAMPLE_CAPTIONS, SAMPLE_PAINTINGS, EPOCHS = 22_260, 4181, 10
 SPEAKERS = {  # the class, each stream's features, the words to decode, and the images in a batch of that
     "sat": (SatModel, {"": (49, 512)}, 12, 64),
@@ -57,9 +57,15 @@ Shapes = dict[str, tuple[int, int]]
 class RandomCaptions(Batches):
     """Captions of 5 to 30 words, 15 on average, as the authors' filter leaves them."""
 
-    def __init__(self, shapes: Shapes, batches: int) -> None:
+    def __init__(self, shapes: Shapes, batches: int = BUCKET) -> None:
+        """Fewer `batches` are spread evenly over those of a whole bucket, so they have a real epoch's padding."""
         lengths = np.random.default_rng(0).lognormal(2.65, 0.42, 200 * BATCH).round().astype(int)
-        self.lengths = lengths[(lengths >= 5) & (lengths <= 30)][: batches * BATCH]
+        self.lengths, self.rows = lengths[(lengths >= 5) & (lengths <= 30)][: BUCKET * BATCH], np.arange(BUCKET * BATCH)
+        bucket = sorted(
+            bucketed_batches(self.lengths, BATCH, [0], self.groups), key=lambda rows: self.lengths[rows].max()
+        )
+        self.rows = np.concatenate([bucket[int((place + 0.5) * BUCKET / batches)] for place in range(batches)])
+        self.lengths = self.lengths[self.rows]
         self.features = {f"{stream}features": torch.rand(2 * BATCH, *shape) for stream, shape in shapes.items()}
 
     @property
@@ -80,12 +86,19 @@ class RandomCaptions(Batches):
 class SharingCaptions(RandomCaptions):
     @property
     def groups(self) -> np.ndarray:
-        eights, places = np.divmod(np.arange(len(self.lengths)), 8)
+        eights, places = np.divmod(self.rows, 8)
         return 8 * eights + SHARED_IMAGES[places]
 
     def images(self, rows: np.ndarray) -> dict[str, torch.Tensor]:
         distinct, owners = np.unique(self.groups[rows], return_inverse=True)
         return super().images(distinct) | {"owners": torch.from_numpy(owners)}
+
+
+class UnsavedLoop(Loop):
+    """A real run writes a checkpoint in hundreds of steps, and the baseline writes none."""
+
+    def _save(self) -> None:
+        pass
 
 
 @dataclass
@@ -111,9 +124,12 @@ class Timer:
             )
             point = ResumePoint(self.folder / "state.pt", recipe, {})
             objective = partial(likelihood, label_smoothing=0)
-            loop = Loop(model, groups, objective, captions, lambda _: {}, lambda: None, point, recipe, self.accelerator)
-            seconds = loop.run(resume=False).seconds
-        return len(captions.lengths) / seconds
+            loop = UnsavedLoop(
+                model, groups, objective, captions, lambda _: {}, lambda: None, point, recipe, self.accelerator
+            )
+            started = time.perf_counter()
+            loop.run(resume=False)
+        return len(captions.lengths) / (time.perf_counter() - started)
 
     def their_training(
         self, model: Any, loss: Callable[..., torch.Tensor], captions: RandomCaptions, batch: int = BATCH
@@ -172,12 +188,13 @@ def encoder_rows(timer: Timer) -> Iterator[Row]:
 
 def speaker_rows(name: str, timer: Timer) -> Iterator[Row]:
     kind, shapes, steps, decoded = SPEAKERS[name]
-    ours, captions = build(kind, shapes), RandomCaptions(shapes, batches := 20 if name == "sat" else 4)
+    ours, captions = build(kind, shapes), RandomCaptions(shapes, batches := 16 if name == "sat" else 4)
     theirs, decoder = copy.deepcopy(ours), copy.deepcopy(ours)
-    typical = captions.inputs(np.flatnonzero(captions.lengths == round(captions.lengths.mean()))[:8])
+    every = RandomCaptions(shapes)
+    typical = every.inputs(np.flatnonzero(every.lengths == round(every.lengths.mean()))[:8])
     work = gigaflop(lambda: decoder(**typical, loss_only=True).loss.backward(), 8)
     loss = partial(authors_way.sat_loss if name == "sat" else authors_way.m2_loss, theirs)
-    baseline, rate = timer.their_training(theirs, loss, captions), timer.our_training(ours, captions)
+    baseline, rate = timer.their_training(theirs, loss, every), timer.our_training(ours, captions)
     yield row(f"{name} training", baseline, rate, rate * work / matrix_peak(CPU))
     if name != "sat":
         yield row(
@@ -223,7 +240,7 @@ def whole_run_rows(timer: Timer) -> Iterator[Row]:
             pixels = PixelReader(encoder.image_processor)([StoredImage("", path, "")] * len(features))
             return authors_way.sat_loss(model[0], model[1](pixels), **inputs)
 
-        theirs = timer.their_training(model, loss, captions, 32)
+        theirs = timer.their_training(model, loss, RandomCaptions(shapes), 32)
         yield row(f"sat, {EPOCHS} epochs (worked out); theirs {title}", theirs, ours)
 
 

@@ -87,7 +87,7 @@ class Waits:
         cache, other = self.cache or self.folder / "cache", self.folder / "other-speaker"
         shutil.copytree(self.speakers[0], other)
         settings = json.loads((other / "generation_config.json").read_bytes())
-        settings["max_new_tokens"] -= 1  # so its captions are new
+        settings["min_new_tokens"] = 14  # so that nearly all its captions are new
         (other / "generation_config.json").write_text(json.dumps(settings), encoding="utf-8")
         options = "--dataset", self.dataset or self._prepared(1), "--metrics", SHARED_METRICS, "--out"
         self.run(OURS, "evaluate", self.speakers[0], *options, "first", cache=cache)
