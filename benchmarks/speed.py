@@ -174,7 +174,7 @@ def row(title: str, theirs: float, ours: float, share_of_peak: float | None = No
 
 
 def encoder_rows(timer: Timer) -> Iterator[Row]:
-    encoder, pixels = load_encoder("google/siglip2-base-patch16-224").module, torch.rand(4, 3, 224, 224)
+    encoder, pixels = load_encoder("google/siglip2-base-patch16-224").module, torch.rand(8, 3, 224, 224)
     rates = {}
     for name, dtype in PRECISIONS.items():
         if nearest_dtype(dtype, CPU) == dtype:

@@ -17,7 +17,7 @@ from artemis_hf.features.cache import FeatureCache
 from artemis_hf.features.encoders import load_encoder
 from artemis_hf.features.extraction import cached_features, quickest_dtype, stored_images
 from artemis_hf.models.modeling_encoder import GridEncoder
-from artemis_hf.models.modeling_precision import Int8Linear, fast_dtype, nearest_dtype
+from artemis_hf.models.modeling_precision import PRECISIONS, Int8Linear, fast_dtype, nearest_dtype
 
 CPU = torch.device("cpu")
 AUTO = {"precision": "auto", "epochs": 1}
@@ -64,13 +64,14 @@ def test_an_int8_layer_is_within_its_rounding_whatever_the_other_vectors(inputs,
 
 @pytest.mark.parametrize("precision", ["int8", "bf16"])
 def test_features_are_near_float32_alike_in_any_batch_and_follow_the_weights(siglip, precision):
-    encoder, pixels = load_encoder(siglip).module.requires_grad_(False), torch.randn(3, 3, 32, 32)
+    encoder, pixels = load_encoder(siglip).module.requires_grad_(False), torch.randn(11, 3, 32, 32)
     exact = encoder(pixels)
     encoder.description["precision"] = precision
     features = encoder(pixels)
     assert (features - exact).norm() < 0.03 * exact.norm()
-    if precision == "int8":
-        assert not torch.equal(features, exact) and torch.equal(encoder(pixels[1:2]), features[1:2])
+    if nearest_dtype(PRECISIONS[precision], CPU) != torch.float32:
+        assert not torch.equal(features, exact)
+        assert torch.equal(torch.cat([encoder(image) for image in pixels.split(1)]), features)
     torch.testing.assert_close(encoder.requires_grad_(True)(pixels), exact)
     encoder.load_state_dict({name: 2 * weight for name, weight in encoder.state_dict().items()})
     doubled = encoder(pixels)

@@ -12,6 +12,8 @@ from transformers.activations import GELUTanh
 
 PRECISIONS = {"float32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16, "int8": torch.int8}
 
+_INT8_IMAGES = 8  # enough to pay for fetching the weights
+
 _COPIES: WeakKeyDictionary[nn.Module, tuple[Any, "EncoderCopy"]] = WeakKeyDictionary()
 
 
@@ -111,6 +113,32 @@ def _weight_levels() -> int:
     return 127 if (largest == 64 * 127 * 127).all() else 63
 
 
+class _OneByOne(nn.Module):
+    """SigLIP's pooling, whose products stay in floats, for one image at a time: those round by the batch's size."""
+
+    def __init__(self, attention: nn.Module) -> None:
+        super().__init__()
+        self.attention = attention
+
+    def forward(self, *inputs: Tensor) -> tuple[Tensor, None]:
+        images = zip(*(each.split(1) for each in inputs), strict=True)
+        return torch.cat([self.attention(*image)[0] for image in images]), None
+
+
+def _convert_to_int8(encoder: nn.Module) -> None:
+    for name, part in list(encoder.named_modules()):
+        if type(part) is nn.Linear:
+            encoder.set_submodule(name, Int8Linear(part))
+        elif isinstance(part, GELUTanh):  # the exact one has the faster kernel, and differs less than the rounding
+            encoder.set_submodule(name, nn.GELU())
+        elif isinstance(part, nn.MultiheadAttention) and name.endswith("head.attention"):
+            encoder.set_submodule(name, _OneByOne(part))
+
+
+def _parts(module: nn.Module, kind: type) -> list[Any]:
+    return [part for part in module.modules() if isinstance(part, kind)]
+
+
 class EncoderCopy:
     """An encoder that computes in `dtype` on `device`. Below float32 its features are fp16, as the cache has them."""
 
@@ -120,16 +148,15 @@ class EncoderCopy:
         fitting = (weight for weight in encoder.parameters() if (weight.dtype, weight.device) == (self.floats, device))
         self.module: Any = copy.deepcopy(encoder, {id(weight): weight for weight in fitting})
         self.module.eval().to(device, self.floats).description.pop("precision", None)
-        # A CPU's matrix products, unlike its convolutions, round by the size of the batch. Coarse numbers magnify that.
-        has_products = any(isinstance(part, nn.Linear) for part in encoder.modules())
-        self.one_by_one = has_products and device.type == "cpu" and dtype != torch.float32
-        for name, part in list(self.module.named_modules()) if self.one_by_one else ():
-            if isinstance(part, nn.Conv2d):  # or it would be laid out anew for each image
+        self.images_at_once = None
+        if dtype == torch.int8:
+            self.images_at_once = _INT8_IMAGES
+            _convert_to_int8(self.module)
+        elif dtype != torch.float32 and device.type == "cpu" and _parts(self.module, nn.Linear):
+            # A CPU's products of floats round by the size of the batch, and few bits magnify that.
+            self.images_at_once = 1
+            for part in _parts(self.module, nn.Conv2d):  # or each would be laid out anew for each image
                 part.weight = nn.Parameter(part.weight.detach().contiguous(memory_format=torch.channels_last), False)
-            elif dtype == torch.int8 and type(part) is nn.Linear:
-                self.module.set_submodule(name, Int8Linear(part))
-            elif dtype == torch.int8 and isinstance(part, GELUTanh):
-                self.module.set_submodule(name, nn.GELU())  # a faster kernel, which differs less than the rounding
 
     @torch.no_grad()
     def __call__(self, pixel_values: Tensor) -> Tensor:
@@ -138,7 +165,7 @@ class EncoderCopy:
         if self.dtype == torch.float32:
             return self.module(pixels)
         with torch.autocast("cpu", enabled=False):
-            return torch.cat([self.module(part) for part in pixels.split(1 if self.one_by_one else len(pixels))]).half()
+            return torch.cat([self.module(part) for part in pixels.split(self.images_at_once or len(pixels))]).half()
 
 
 def kept_copy(encoder: nn.Module, dtype: torch.dtype, device: torch.device) -> EncoderCopy:
