@@ -84,7 +84,7 @@ class Int8Linear(nn.Module):
         rows = inputs.reshape(-1, inputs.shape[-1])
         step = _largest(rows) / 127
         # The cast rounds down, and is several times faster by way of int16.
-        levels = torch.addcmul(rows.new_tensor(128.5), rows, 1 / step).to(torch.int16).to(torch.uint8)
+        levels = torch.addcmul(rows.new_full(rows.shape[1:], 128.5), rows, 1 / step).to(torch.int16).to(torch.uint8)
         product = _multiply(levels.contiguous(), self.packed, self.steps)
         outputs = product.mul_(step) if self.bias is None else torch.addcmul(self.bias, product, step, out=product)
         return outputs.view(*inputs.shape[:-1], -1)
