@@ -24,7 +24,7 @@ def precision_name(dtype: torch.dtype) -> str:
 def fast_dtype(device: torch.device) -> torch.dtype:
     """bf16 where the hardware has it. Emulated, it is slower than float32."""
     if device.type == "cpu":
-        features = getattr(torch.cpu, "get_capabilities", dict)()  # an older torch does not tell
+        features: dict[str, Any] = getattr(torch.cpu, "get_capabilities", dict)()  # an old torch does not tell
         in_use = torch.backends.cpu.get_cpu_capability() == "AVX512"
         native = in_use and (features.get("avx512_bf16") or features.get("amx_bf16"))
     elif device.type == "cuda":
@@ -147,7 +147,8 @@ class EncoderCopy:
         self.floats = torch.float32 if dtype == torch.int8 else dtype
         fitting = (weight for weight in encoder.parameters() if (weight.dtype, weight.device) == (self.floats, device))
         self.module: Any = copy.deepcopy(encoder, {id(weight): weight for weight in fitting})
-        self.module.eval().to(device, self.floats).description.pop("precision", None)
+        self.module.eval().to(device, self.floats)
+        self.module.description.pop("precision", None)
         self.images_at_once = None
         if dtype == torch.int8:
             self.images_at_once = _INT8_IMAGES

@@ -101,7 +101,7 @@ class CaptionBatches(Batches):
             return None
         images = [self.images[painting] for painting in set(self.captions.paintings)]
         held = self.image_inputs.held_on(device, images, room=torch.cuda.mem_get_info(device)[0] // 4)
-        return held and replace(self, image_inputs=held)
+        return None if held is None else replace(self, image_inputs=held)
 
     def padded(self, rows: np.ndarray) -> dict[str, torch.Tensor]:
         """`input_ids`, `labels` and `emotion_ids` of those captions."""
