@@ -28,11 +28,11 @@ from artemis_hf.emotions import ARTEMIS_EMOTIONS
 rows, _ = read_annotations([Path('v1.csv'), Path('contrastive.csv')], Matcher([]), ARTEMIS_EMOTIONS)
 seeded_splits(rows['name'].unique().to_pylist(), 0)
 """
-# Every painting is encoded, and every caption tokenised. The small encoder's output is two thirds of the default's.
+# The default SAT, with every painting encoded and every caption tokenised. Small images give features of the same size.
 TRAINING = """
 from artemis_hf.workflows import train
-settings = {'max_captions': None, 'max_steps': 100, 'encoder.image_size': 32, 'encoder.grid_size': 4}
-train('sat', subset='full', recipe='small', settings=settings | {'generation.max_new_tokens': 12})
+settings = {'max_steps': 100, 'encoder.image_size': 16, 'generation.max_new_tokens': 2}
+train('sat', subset='full', settings=settings)
 """
 STEPS = {
     "reading, splitting": READING,
