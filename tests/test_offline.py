@@ -5,12 +5,14 @@ import threading
 
 import pytest
 from huggingface_hub import close_session, constants
+from transformers import PreTrainedModel
 
 from artemis_hf.captioning import Speaker
 from artemis_hf.classification import ImageClassifier
 from artemis_hf.contrast.bias import FineEmotions
 from artemis_hf.errors import InputError
 from artemis_hf.features.encoders import load_encoder
+from artemis_hf.features.judges import TextModel
 from artemis_hf.metrics import alignment_statistics
 from artemis_hf.metrics.specificity import load_sentence_encoder
 
@@ -58,3 +60,13 @@ def test_no_loader_retries(dead_hub):
             load(name)
     assert 1 <= len(dead_hub) <= 2  # the answer is kept for some minutes, which may end meanwhile
     assert not constants.HF_HUB_OFFLINE
+
+
+def test_no_loader_asks_for_kernels(tiny, monkeypatch):
+    """transformers would look for them on the Hub, even for a model in a folder."""
+    speaker, judge, asked = tiny.speaker("nn"), tiny.bert, []
+    monkeypatch.setattr(PreTrainedModel, "set_use_kernels", lambda self, wanted, *_, **__: asked.append(wanted))
+    Speaker.load(speaker)
+    load_encoder(tiny.vit)
+    TextModel(judge)
+    assert asked == [False] * 3
