@@ -3,6 +3,7 @@
 import logging
 import os
 from concurrent.futures import ThreadPoolExecutor
+from importlib import import_module
 from pathlib import Path
 
 from huggingface_hub import snapshot_download
@@ -39,8 +40,7 @@ def serve_space() -> None:
 
 def _zero_gpu_speaker(source: str | Path) -> Speaker:
     """ZeroGPU sets aside what is put on `cuda` before the launch, and runs `caption` in a fork that has a real GPU."""
-    import spaces
-
+    spaces = import_module("spaces")  # which Spaces install; mypy would take the clone's folder for it
     # ZeroGPU intercepts torch in the main thread, where shapes become plain tuples and SmolVLM fails to load.
     with ThreadPoolExecutor(1) as elsewhere:
         speaker = elsewhere.submit(Speaker.load, source, device="cpu", float32=True).result()

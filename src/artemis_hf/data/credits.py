@@ -1,6 +1,7 @@
 """Whose work ArtEmis is, and the terms on which they share it, and how a card's header says so."""
 
 import re
+from typing import Any
 
 HOMEPAGE = "https://www.artemisdataset-v2.org"
 
@@ -28,12 +29,12 @@ CITATION = """\
 }"""
 
 
-def licence_fields(synthetic: bool) -> dict[str, str]:
+def licence_fields(synthetic: bool) -> dict[str, Any]:
     """For the header of a card of data, where the Hub wants a name and a link beside `other`."""
     return {"license": "mit"} if synthetic else dict(_ARTEMIS_LICENCE)
 
 
-def model_licence_fields(synthetic: bool) -> dict[str, str]:
+def model_licence_fields(synthetic: bool) -> dict[str, Any]:
     """A model holds its pretrained parts, so it is never under the synthetic gallery's licence alone."""
     return {"license": "other", "license_name": "base-model-terms"} if synthetic else dict(_ARTEMIS_LICENCE)
 

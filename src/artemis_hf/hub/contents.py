@@ -4,6 +4,7 @@ import json
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from huggingface_hub import DatasetCardData, ModelCard, RepoCard
 
@@ -66,7 +67,7 @@ def _model(folder: Path, repo_id: str | None, dataset_id: str | None) -> Content
     synthetic = record.synthetic if record else bool(classifier and classifier["dataset"]["synthetic"])
     paths = sorted(path for pattern in _MODEL_PARTS for path in folder.glob(pattern) if path.is_file())
     files: Files = {path.relative_to(folder).as_posix(): path for path in paths}
-    card = ModelCard(read_card(folder))
+    card: Any = ModelCard(read_card(folder))
     card.text = re.sub(r'path/to/[^"`\s]+', lambda match: repo_id or match[0], card.text)
     # The Hub checks these, and the cards that version 0.1 wrote would not pass.
     if card.data.license == "other" and not card.data.license_name:

@@ -98,7 +98,7 @@ def _sat_image_settings(checkpoint: Path) -> dict[str, Any]:
         arguments = dict(json.loads(path.read_bytes()))
         sizes = {"image_size": arguments.get("img_dim"), "grid_size": arguments.get("atn_spatial_img_size")}
         settings: dict[str, Any] = {name: int(size) for name, size in sizes.items() if size is not None}
-    except (OSError, ValueError, TypeError) as error:
+    except (OSError, ValueError, TypeError, OverflowError) as error:
         raise InputError(f"Cannot read the run's settings in {path}: {one_line(error)} Mend it, or move it.") from error
     logger.info(f"The image settings are read from {path}.")
     return settings | {"resample": "lanczos" if arguments.get("lanczos", True) else "bilinear"}
