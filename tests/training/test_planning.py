@@ -134,3 +134,11 @@ def test_function_words_are_found_in_any_language():
 )
 def test_captions_become_sentences(written, tidy):
     assert as_sentences([written]) == [tidy]
+
+
+@pytest.mark.parametrize(
+    ("sentence", "things"),
+    [("The boat looks like a horse.", 1), ("I like the boat.", 0), ("It reminds me of home, and the boat is red.", 0)],
+)
+def test_it_counts_what_a_sentence_likens_something_to(planner, sentence, things):
+    assert planner.likened(sentence) == things

@@ -27,10 +27,10 @@ class LmConfig(SpeakerConfig):
     language_model: str = "HuggingFaceTB/SmolLM2-135M"
     lessons: int = 15000
     zero_shot: bool = True
-    candidates: int = 4
-    painting_weight: float | int = 5.0
+    candidates: int = 5
+    painting_weight: float | int = 4.0
     emotion_weight: float | int = 0.5
-    invention_weight: float | int = 0.3
+    invention_weight: float | int = 0.4
     standardize: bool = True
     stored_language_model: dict[str, Any] | None = None
     stored_tokenizer_bytes: int = 0

@@ -22,13 +22,14 @@ from .configuration_lm import LmConfig
 from .generation_lm import NoWordTwice, OpenSentences, Prompts, prompt, twin_tokens
 from .generation_speaker import Request
 from .modeling_planner import Planner
-from .modeling_speaker import IGNORED_LABEL, Decoded, SpeakerModel, SpeakerOutput, TrainingCaptions
+from .modeling_speaker import IGNORED_LABEL, Decoded, SpeakerModel, SpeakerOutput
 
 _CONTEXT_GAIN = 16  # times the spread of the embeddings, so that one learning rate suits all weights
 _IDLE_SHARE = 0.2  # of a cache's rows. Dropping them copies the others, so it is not done at every step
 _BATCH_SENTENCES = 256
 _UNPLANNED_SHARE = 0.1  # of the training captions, so that the model can also judge a sentence with no plan
-_FOR_LIKELIHOOD, _FOR_A_REPEAT, _FOR_NO_END = 0.15, -4.0, -100.0
+_FOR_LIKELIHOOD, _FOR_A_TOKEN, _FOR_A_LIKENESS, _FOR_A_REPEAT, _FOR_NO_END = 0.1, 0.16, -0.8, -4.0, -100.0
+_VAGUE, _FOR_VAGUENESS = 0.25, 3  # below this fit, a sentence could be said of any painting, and loses faster
 
 
 class LmModel(SpeakerModel):
@@ -53,7 +54,6 @@ class LmModel(SpeakerModel):
         self.image_context = nn.Linear(config.encoder["size"], size, bias=False)
         self.emotion_context = nn.Linear(len(config.emotions), size, bias=False) if config.emotions else None
         self.embedding_spread = nn.Buffer(torch.zeros(()))
-        self.token_surprisal = nn.Buffer(torch.zeros(config.vocab_size))  # out of context, in the training captions
         self.planner = Planner(config, config.encoder["size"])
         # `generate` must spell its prompts and read its sentences, and is given no processor.
         self.tokenizer_json = nn.Buffer(torch.zeros(config.stored_tokenizer_bytes, dtype=torch.uint8))
@@ -68,12 +68,6 @@ class LmModel(SpeakerModel):
 
     def set_input_embeddings(self, value: Any) -> None:
         self.language_model.set_input_embeddings(value)
-
-    def resize_token_embeddings(self, *args: Any, **kwargs: Any) -> Any:
-        embeddings = super().resize_token_embeddings(*args, **kwargs)
-        added, rarest = self.config.vocab_size - len(self.token_surprisal), float(self.token_surprisal.max())
-        self.token_surprisal = nn.functional.pad(self.token_surprisal, (0, added), value=rarest)
-        return embeddings
 
     def frozen_parts(self) -> list[nn.Module]:
         """Tokens that few captions use would drift from their pretrained meaning."""
@@ -90,11 +84,6 @@ class LmModel(SpeakerModel):
 
     def why_no_likelihoods(self) -> str:
         return "This speaker already chooses among its own sentences."
-
-    def init_from_data(self, features: dict[str, Tensor], captions: TrainingCaptions) -> None:
-        super().init_from_data(features, captions)
-        counts = captions.tokens.bincount(minlength=self.config.vocab_size) + 1
-        self.token_surprisal.copy_((counts.sum() / counts).log())
 
     def image_vectors(self, features: Tensor) -> Tensor:
         """From standardised features, what the planner and the language model see of each image."""
@@ -172,8 +161,8 @@ class LmModel(SpeakerModel):
                 if self.fast_dtype == torch.float32
                 else torch.autocast(starts.device.type, self.fast_dtype)
             ):
-                ids, likelihood = self._write(starts, planned, options)
-                fluency = _FOR_LIKELIHOOD * likelihood + self._sense(ids, unplanned)
+                ids = self._write(starts, planned, options)
+                fluency = _FOR_LIKELIHOOD * self._likelihood(ids, unplanned) + _FOR_A_TOKEN * (ids != self._pad).sum(1)
             for item, own, fluent in zip(items, ids.chunk(len(rows)), fluency.chunk(len(rows)), strict=True):
                 merit = fluent + fluent.new_tensor([self._merit(each, *item, scale) for each in own.tolist()])
                 best += own[merit.argsort(descending=True, stable=True)[:wanted]]
@@ -185,36 +174,33 @@ class LmModel(SpeakerModel):
             streamer.end()
         return ModelOutput(sequences=sequences) if request.setting("return_dict_in_generate") else sequences
 
-    def _write(self, starts: Tensor, prompts: Prompts, options: dict[str, Any]) -> tuple[Tensor, Tensor]:
-        """The sentences, and the log-likelihood of each. A clause that the plan does not call for makes it low."""
-        options = options | {"return_dict_in_generate": True, "output_logits": True, "prompts": prompts}
-        output: Any = GenerationMixin.generate(self, starts, **options)
-        ends = output.sequences == self.config.eos_token_id
-        ids = output.sequences.masked_fill(ends.cumsum(1) > ends, self._pad)  # beam search pads with the end token
-        chances = tuple(logits.log_softmax(1) for logits in output.logits)  # `normalize_logits` is slow on a CPU
-        steps = self.compute_transition_scores(ids, chances, output.get("beam_indices"))  # type: ignore[misc]
-        return ids, steps.masked_fill(ids[:, -steps.shape[1] :] == self._pad, 0).sum(1)
+    def _write(self, starts: Tensor, prompts: Prompts, options: dict[str, Any]) -> Tensor:
+        options = options | {"return_dict_in_generate": False, "prompts": prompts}
+        ids: Any = GenerationMixin.generate(self, starts, **options)
+        ends = ids == self.config.eos_token_id
+        return ids.masked_fill(ends.cumsum(1) > ends, self._pad)  # beam search pads with the end token
 
-    def _sense(self, ids: Tensor, prompts: Prompts) -> Tensor:
-        """How much likelier each sentence is than its tokens are on their own, in nats a token."""
-        written, sense = ids != self._pad, torch.empty(len(ids), device=ids.device)
+    def _likelihood(self, ids: Tensor, prompts: Prompts) -> Tensor:
+        """Of each sentence, in nats. With no plan to follow, the model finds one that makes no sense unlikely."""
+        written, found = ids != self._pad, torch.empty(len(ids), device=ids.device)
         labels, lengths = ids.masked_fill(~written, IGNORED_LABEL), written.sum(1)
         for rows in lengths.argsort().split(_BATCH_SENTENCES // 4):  # of like length, since most are short
             steps, own = int(lengths[rows].max()), rows // (len(ids) // len(prompts.ids))
             shown = Prompts(prompts.ids[own], prompts.context[own])
-            sense[rows] = -self(
-                ids[rows, :steps], labels=labels[rows, :steps], loss_only=True, prompts=shown
-            ).caption_losses
-        return (sense + (self.token_surprisal[ids] * written)[:, 1:].sum(1)) / (lengths - 1)
+            read = self(ids[rows, :steps], labels=labels[rows, :steps], loss_only=True, prompts=shown)
+            found[rows] = -read.caption_losses
+        return found
 
     def _merit(self, ids: list[int], expected: Tensor, emotion: int, emotion_scale: float) -> float:
         """What the planner makes of a finished sentence."""
         planner, config = self.planner, self.config
-        content = planner.content(self.spelling.decode(ids))
+        content = planner.content(text := self.spelling.decode(ids))
+        fit = planner.fit_to_painting(content, expected)
         return (
-            config.painting_weight * planner.fit_to_painting(content, expected)
+            config.painting_weight * (fit - _FOR_VAGUENESS * max(_VAGUE - fit, 0))
             + emotion_scale * config.emotion_weight * planner.heard(content, emotion)
             - config.invention_weight * planner.invention(content, expected)
+            + _FOR_A_LIKENESS * planner.likened(text)
             + _FOR_A_REPEAT * planner.repeats(content)
             + (0 if config.eos_token_id in ids else _FOR_NO_END)
         )

@@ -7,7 +7,6 @@ knows which words people use for such a painting, which give away an emotion, an
 
 import re
 from collections.abc import Sequence
-from itertools import cycle, islice
 from typing import NamedTuple
 
 import torch
@@ -28,6 +27,7 @@ _WORDS_SHOWN = 12
 _LONGEST_PLAN = 9
 _SPARE_WORDS = (0, 1, 2, 3, 3, 4, 4, 5)  # one of these is how many words a training plan offers in vain
 LINK = re.compile(r"\b(?:because|make|remind|like|give)(?=s?\b)")  # how an English caption ties a sight to a feeling
+_LIKENESS = re.compile(r"\b(?:(?<!I )like|reminds?|think of)\b([^.,]*)")
 
 _FOR_LIFT, _FOR_EVIDENCE, _FOR_FEELING = 0.5, 0.6, 2.0  # a word's worth is log P(word | image), with these additions
 _FOR_AFFINITY = 0.4
@@ -36,16 +36,11 @@ _FOR_AFFINITY = 0.4
 class Shape(NamedTuple):
     describing: int
     feeling: int
-    length: str
     link: str = ""
+    variant: int = 0  # each further one keeps the subject and varies the rest
 
 
-_SHAPES = (
-    Shape(4, 2, "medium"),
-    Shape(3, 1, "medium", "make"),
-    Shape(6, 2, "medium"),
-    Shape(4, 2, "medium", "make"),
-)
+_SHAPES = (Shape(4, 2), Shape(3, 1, "make"), Shape(4, 2, "because"), Shape(6, 2), Shape(4, 1, "make", 1))
 
 
 def stem(word: str) -> str:
@@ -131,14 +126,12 @@ class Planner(nn.Module):
         describing, feeling = self._worths(expected, emotion)
         describing[expected < self.share] = NEVER
         plans = []
-        for shape in islice(cycle(_SHAPES), count):
-            plan: list[int] = []
-            for worth in [describing] * shape.describing + [feeling] * shape.feeling:
-                together = worth + _FOR_AFFINITY * self.affinity[plan].sum(0)
-                if len(together) and together.max() > _FOR_AFFINITY * NEVER / 2:
-                    plan.append(word := int(together.argmax()))
-                    worth[word] -= len(plan) / 8  # later plans keep the subject and vary the rest
-            plans.append(self._spell(plan, shape.length, shape.link))
+        for number in range(count):
+            rounds, shape = number // len(_SHAPES), _SHAPES[number % len(_SHAPES)]
+            worths = [describing.clone()] * shape.describing + [feeling.clone()] * shape.feeling
+            for _ in range(1 + shape.variant + 2 * rounds):
+                words = self._take(worths)
+            plans.append(self._spell(words, "medium", shape.link))
         return plans
 
     def fit_to_painting(self, content: Sequence[int], expected: Tensor) -> float:
@@ -153,6 +146,14 @@ class Planner(nn.Module):
         shortfall = self.concreteness[words] - (expected[words] / self.share[words]).log()
         return float(shortfall.clamp(min=0)[self.concreteness[words] > _CONCRETE].sum())
 
+    def likened(self, text: str) -> int:
+        """How many concrete things the sentence likens something to.
+
+        A model takes them from its plan, so they are in the picture too: "the cliff looks like a house".
+        """
+        words = set(self.content(found[1])) if (found := _LIKENESS.search(text)) else set()
+        return sum(bool(self.concreteness[word] > _CONCRETE) for word in words)
+
     def _worths(self, expected: Tensor, emotion: int) -> tuple[Tensor, Tensor]:
         """Of each word, for describing the image and for naming the feeling."""
         likely, evidence = expected.log(), self.evidence[emotion]
@@ -162,6 +163,16 @@ class Planner(nn.Module):
             describing.masked_fill(self.concreteness < _DESCRIPTIVE, NEVER),
             feeling.masked_fill((self.concreteness > _CONCRETE) | (evidence < _TELLING), NEVER),
         )
+
+    def _take(self, worths: Sequence[Tensor]) -> list[int]:
+        """For each of the worths, its best word that goes with the earlier ones. That word is then worth less."""
+        plan: list[int] = []
+        for worth in worths:
+            together = worth + _FOR_AFFINITY * self.affinity[plan].sum(0)
+            if len(together) and together.max() > _FOR_AFFINITY * NEVER / 2:
+                plan.append(word := int(together.argmax()))
+                worth[word] -= len(plan) / 4
+        return plan
 
     def _spell(self, plan: Sequence[int], length: str, link: str) -> str:
         form = f"{length} {link}" if link in self.links else length
