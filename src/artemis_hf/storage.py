@@ -182,7 +182,9 @@ def _naming(target: Path) -> Iterator[None]:
     except Exception as error:  # safetensors and tokenizers report the system's errors as text
         if code := re.search(r"\(os error (\d+)\)", str(error)):
             number = int(code[1])
-            cause = ctypes.WinError(number) if sys.platform == "win32" else OSError(number, os.strerror(number))
+            cause = OSError(number, os.strerror(number))
+            if sys.platform == "win32":  # its numbers are its own
+                cause = ctypes.WinError(number)
             raise OSError(cause.errno, cause.strerror, str(target)) from error
         raise
 
