@@ -53,7 +53,7 @@ def test_an_address_ignores_what_it_does_not_know():
 
 
 def test_labels():
-    assert str(label("Symbolism/arnold-bã¶cklin_the-isle")) == "The isle, by Arnold Böcklin"
+    assert str(label("Symbolism/arnold-bã¶cklin_the-isle-of-life-1888")) == "The Isle of Life, 1888, by Arnold Böcklin"
     assert str(label("Synthetic_Seascape/red-sailboat_rain-12")) == "Red sailboat with rain"
     assert str(label("holiday/my_cat-1.jpg")) == "holiday/my_cat-1.jpg"
 

@@ -16,7 +16,7 @@ from artemis_hf.app.page import add_page, look
 from artemis_hf.app.pictures import MAX_UPLOAD_MB, Uploads
 from artemis_hf.app.server import launch, require_address
 from artemis_hf.app.speakers import Speakers, finished_runs
-from artemis_hf.app.views import PictureView
+from artemis_hf.app.views import PictureView, view_at
 from artemis_hf.captioning import Speaker
 from artemis_hf.captioning.classifier import ZERO_SHOT
 from artemis_hf.captioning.vlm.processing import DEFAULT_VLM
@@ -84,8 +84,8 @@ def _classifier(source: str | None, emotions: EmotionSet, trust_remote_code: boo
 
 def _prepare_opening(museum: Museum) -> None:
     """So that the first visitor finds the answers there. A large download or indexing waits for someone to ask."""
-    view = PictureView(museum, Address())
+    view = view_at(museum, Address())
     quick_index = museum.gallery.index.ready or museum.gallery.synthetic
-    if quick_index and all(entry.trained for entry in view.entries):
+    if quick_index and isinstance(view, PictureView) and all(entry.trained for entry in view.entries):
         for _ in view.work():
             pass

@@ -4,6 +4,7 @@ import hashlib
 import json
 import logging
 import tempfile
+from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -22,7 +23,7 @@ from artemis_hf.contrast.sources import seeded_order
 from artemis_hf.data import PreparedDataset, find_images, prepare, write_gallery
 from artemis_hf.data.image_store import IMAGE_FOLDER
 from artemis_hf.data.prepared import MANIFEST
-from artemis_hf.emotions import BIAS_THRESHOLD
+from artemis_hf.emotions import BIAS_THRESHOLD, OPPOSITE
 from artemis_hf.errors import InputError
 from artemis_hf.storage import cache_dir
 
@@ -124,11 +125,17 @@ class DemoGallery:
     def rows_with(self, column: str, painting_id: str) -> list[dict[str, Any]]:
         return self.rows.filter(pc.equal(self.rows[column], pa.scalar(painting_id))).to_pylist()
 
-    def anchor_reason(self, pair: dict[str, Any]) -> str | None:
-        """Why someone felt the anchor's emotion. First-round rows come first, since they made it an anchor."""
+    def anchor_reaction(self, pair: dict[str, Any]) -> tuple[str | None, str | None]:
+        """An emotion and a reason for the anchor: from the first round, and opposite to the pick's, if there is one."""
         rows = self.rows_with("painting_id", pair["anchor_id"])
-        fitting = [row for row in rows if row["emotion"] == pair["anchor_emotion"]]
-        return min(fitting, key=lambda row: row["anchor_id"] is not None)["utterance"] if fitting else None
+        wanted = OPPOSITE.get(self.emotions.sentiment(pair["emotion"]))
+        votes = Counter(row["emotion"] for row in rows)
+
+        def fit(row: dict[str, Any]) -> tuple[bool, bool, int]:
+            return self.emotions.sentiment(row["emotion"]) == wanted, row["anchor_id"] is None, votes[row["emotion"]]
+
+        best = max(rows, key=fit, default={"emotion": None, "utterance": None})
+        return best["emotion"], best["utterance"]
 
     def _find(self, column: str, value: str) -> Painting | None:
         for paintings, folder in self._holdings:

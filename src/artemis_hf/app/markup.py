@@ -12,6 +12,7 @@ from artemis_hf.data.names import ungarbled
 from artemis_hf.emotions import OPPOSITE
 
 _PAPER = "https://arxiv.org/abs/2204.07660"
+_SMALL_WORDS = {"a", "an", "and", "at", "by", "de", "for", "from", "in", "of", "on", "the", "to", "van", "with"}
 
 
 class Label(NamedTuple):
@@ -29,8 +30,13 @@ def label(painting_id: str) -> Label:
     if found := re.fullmatch(r"Synthetic_\w+/(\w+)-(\w+)_([a-z]+)-\d+", painting_id):
         return Label(f"{found[1].capitalize()} {found[2]} with {found[3].replace('storm', 'lightning')}")
     if found := re.fullmatch(r"[A-Z]\w+/([^_/]+)_([^/]+)", ungarbled(painting_id)):
-        return Label(found[2].replace("-", " ").capitalize(), found[1].replace("-", " ").title())
+        return Label(re.sub(r"(?<=\w) (1\d{3}|20\d\d)$", r", \1", _capitalized(found[2])), _capitalized(found[1]))
     return Label(painting_id)
+
+
+def _capitalized(slug: str) -> str:
+    first, *others = slug.split("-")
+    return " ".join([first.capitalize(), *(word if word in _SMALL_WORDS else word.capitalize() for word in others)])
 
 
 def file_url(path: str | Path) -> str:

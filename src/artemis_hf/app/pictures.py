@@ -77,7 +77,8 @@ def shades(attention: Attention) -> list[str]:
     pictures = []
     for looked in gaussian_filter(density, (0, _BLUR, _BLUR), mode="nearest"):
         # Stretched, since the weight on the summary of the whole image is spread evenly and would hide the rest.
-        darkness = (_DARKEST * (looked.max() - looked) / max(np.ptp(looked), 1e-9)).astype(np.uint8)
+        below_peak = (looked.max() - looked) / max(np.ptp(looked), 1e-9)
+        darkness = (_DARKEST * (1 - (1 - below_peak) ** 2)).astype(np.uint8)  # squared, for a clearer spot of light
         content = io.BytesIO()
         Image.fromarray(np.dstack([np.zeros_like(darkness), darkness])).save(content, "PNG")
         pictures.append(embedded(content.getvalue(), "image/png"))

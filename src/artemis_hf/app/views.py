@@ -11,6 +11,7 @@ from typing import Any
 import gradio as gr
 
 from artemis_hf.app.address import Address
+from artemis_hf.app.browsing import Page
 from artemis_hf.app.gallery import INDEXED_PAINTINGS
 from artemis_hf.app.lazy import Progress
 from artemis_hf.app.markup import file_url, render
@@ -96,11 +97,17 @@ class PictureView(View):
         self.searched = INDEXED_PAINTINGS if gallery.partly_indexed else None
 
     def tasks(self) -> Iterator[Task]:
+        if self.painting and self.museum.gallery.index.ready:  # it is quick, and a speaker may not be
+            yield from self._search()
         for entry in self.entries:
             if entry.name not in self.found.words:
                 yield "explanations", self.museum.explain(self.picture, entry, self.found)
         if self.painting is None and self.found.chances is None:
             yield "feelings", self.museum.feel(self.picture, self.found)
+        if "opposites" not in self.failures:
+            yield from self._search()
+
+    def _search(self) -> Iterator[Task]:
         if self.sentiment and self.sentiment not in self.found.opposites:
             yield "opposites", self.museum.oppose(self.picture, self.sentiment, self.found)
 
@@ -188,7 +195,7 @@ class CollectionView(View):
             yield "results", self.browser.meanings.loading()
 
     @cached_property
-    def page(self) -> Any:
+    def page(self) -> Page | str:
         """The page of rows, or why there is none."""
         at = self.address
         filters = (at.emotion or None, at.style or None, self.of_pairs, at.search)
@@ -227,4 +234,4 @@ def _card(museum: Museum, row: dict[str, Any], paired: bool) -> Card:
 
 def _anchor_card(museum: Museum, row: dict[str, Any]) -> Card:
     image = (name := row["anchor_image_file_name"]) and museum.gallery.folder / name
-    return Card(row["anchor_id"], image, row["anchor_emotion"], museum.gallery.anchor_reason(row), paired=True)
+    return Card(row["anchor_id"], image, *museum.gallery.anchor_reaction(row), paired=True)

@@ -22,7 +22,7 @@ def demo(
     port: Annotated[int | None, Option(min=1, max=65535, help="By default the first free one from 7860.")] = None,
     trust_remote_code: TrustRemoteCode = False,
 ) -> None:
-    """Serve the demo: captions, opposite emotions, and the gallery."""
+    """Serve the demo: each picture with its explanations and its opposites."""
     from artemis_hf.app import serve_demo
     from artemis_hf.captioning.vlm.processing import DEFAULT_VLM
 
