@@ -5,6 +5,7 @@ const find = (id) => element.querySelector("#" + CSS.escape(id));
 const view = find("view");
 const actions = { retry: () => show({ stay: true }) }; // by the data-do of a button
 let visit = 0;
+let heard = 0; // the last visit that the server has answered
 let drawnParts = {};
 
 function announce(text, { problem = true, retry = false } = {}) {
@@ -50,11 +51,16 @@ async function show({ stay = false, scroll = 0 } = {}) {
     if (!first && !view.contains(document.activeElement)) view.focus({ preventScroll: true });
   }
   trigger("visit", { visit: own, query });
+  // Gradio closes its stream of answers as an event ends, and one sent at that moment goes unheard until the next.
+  setTimeout(() => {
+    if (own === visit && heard !== own && view.dataset.state === "drawn") trigger("visit", { visit: ++visit, query });
+  }, 3000);
 }
 
 watch("value", () => {
   const update = props.value;
   if (update?.visit !== visit) return;
+  heard = visit;
   for (const [name, html] of Object.entries(update.parts)) {
     if (drawnParts[name] !== html) replaceContent(find(name), html);
   }
