@@ -1,4 +1,4 @@
-"""The processor time of a caption, in batches after features, and how often it is a copy of a training caption.
+"""The time of a caption, in batches after features, and how often it is a copy of a training caption.
 
 python benchmarks/lm_speaker.py runs/lm artemis_v2 [--items 256] [--float32]
 """
@@ -31,12 +31,12 @@ def main() -> None:
     model = speaker.model
     features = ImageInputs.of(model, speaker.processor, images)(images)
 
-    started = time.process_time()
+    started = time.perf_counter()
     captions = speaker.caption_features(features, [data.emotions.names[emotion] for _, emotion in items])
-    seconds = (time.process_time() - started) / len(items)
+    seconds = (time.perf_counter() - started) / len(items)
     known = {tuple(split_words(text)) for text in data.rows("full", "train")["utterance"].to_pylist()}
     copied = sum(tuple(split_words(caption.text)) in known for caption in captions)
-    print(f"{seconds:.3f} processor seconds a caption, on {torch.get_num_threads()} thread(s).")
+    print(f"{seconds:.3f} seconds a caption, on {torch.get_num_threads()} thread(s).")
     print(f"{copied} of {len(items)} validation captions are training captions word for word.")
 
 

@@ -40,12 +40,12 @@ class Request:
 
     def options(self) -> dict[str, Any]:
         """For the stock `generate`, without those that a speaker follows in its own way."""
-        options = self._arguments | {"generation_config": self._settings}
+        options: dict[str, Any] = self._arguments | {"generation_config": self._settings}
         if self.setting("guidance_scale") is not None:
             options["guidance_scale"] = None
         if (strings := self.setting("stop_strings")) and options.get("tokenizer") is not None:
             stop = StopStrings(options["tokenizer"], [strings] if isinstance(strings, str) else strings)
-            criteria = StoppingCriteriaList([*(options.get("stopping_criteria") or ()), stop])
+            criteria = StoppingCriteriaList([*(self._arguments.get("stopping_criteria") or ()), stop])
             options |= {"stop_strings": None, "stopping_criteria": criteria}
         return options
 

@@ -26,7 +26,7 @@ from .modeling_speaker import IGNORED_LABEL, Decoded, SpeakerModel, SpeakerOutpu
 
 _CONTEXT_GAIN = 16  # times the spread of the embeddings, so that one learning rate suits all weights
 _IDLE_SHARE = 0.2  # of a cache's rows. Dropping them copies the others, so it is not done at every step
-_BATCH_SENTENCES = 256
+_BATCH_SENTENCES = 320
 _UNPLANNED_SHARE = 0.1  # of the training captions, so that the model can also judge a sentence with no plan
 _FOR_LIKELIHOOD, _FOR_A_TOKEN, _FOR_A_LIKENESS, _FOR_A_REPEAT, _FOR_NO_END = 0.1, 0.16, -0.8, -4.0, -100.0
 _VAGUE, _FOR_VAGUENESS = 0.25, 3  # below this fit, a sentence could be said of any painting, and loses faster
@@ -45,9 +45,8 @@ class LmModel(SpeakerModel):
     def __init__(self, config: LmConfig) -> None:
         super().__init__(config)
         assert config.encoder is not None and config.stored_language_model is not None
-        settings = AutoConfig.for_model(
-            **config.stored_language_model | {"dtype": None, "vocab_size": config.vocab_size}
-        )
+        stored: dict[str, Any] = config.stored_language_model | {"dtype": None, "vocab_size": config.vocab_size}
+        settings = AutoConfig.for_model(**stored)
         self.language_model = AutoModel.from_config(settings, trust_remote_code=False)
         size = self.get_input_embeddings().embedding_dim
         self.lm_head = nn.Linear(size, config.vocab_size, bias=False)
