@@ -56,7 +56,7 @@ def add_page(museum: Museum) -> None:
 
 def look() -> dict[str, Any]:
     """The options of `launch` that dress the page. The font comes with Gradio, so no other host is asked."""
-    fonts = [gr.themes.LocalFont("IBM Plex Sans", weights=(400, 700)), "system-ui", "sans-serif"]
+    fonts: list[Any] = [gr.themes.LocalFont("IBM Plex Sans", weights=(400, 700)), "system-ui", "sans-serif"]
     theme = gr.themes.Base(primary_hue="stone", neutral_hue="stone", font=fonts).set(
         body_background_fill="#f8f5ef",
         body_background_fill_dark="#171614",

@@ -142,7 +142,7 @@ def _parts(module: nn.Module, kind: type) -> list[Any]:
 class EncoderCopy:
     """An encoder that computes in `dtype` on `device`. Below float32 its features are fp16, as the cache has them."""
 
-    def __init__(self, encoder: nn.Module, dtype: torch.dtype, device: torch.device) -> None:
+    def __init__(self, encoder: Any, dtype: torch.dtype, device: torch.device) -> None:
         self.dtype, self.device = dtype, device
         self.floats = torch.float32 if dtype == torch.int8 else dtype
         fitting = (weight for weight in encoder.parameters() if (weight.dtype, weight.device) == (self.floats, device))
