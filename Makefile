@@ -1,6 +1,6 @@
 PYTHON ?= python3
 
-.PHONY: demo test lint gpu-check
+.PHONY: demo test lint docs gpu-check
 
 demo: .venv/installed
 	@echo "To activate the environment afterwards: source .venv/bin/activate"
@@ -14,6 +14,10 @@ lint: .venv-dev/installed
 	.venv-dev/bin/ruff format --check .
 	.venv-dev/bin/mypy
 	.venv-dev/bin/lint-imports
+
+docs: .venv-dev/installed
+	.venv-dev/bin/mkdocs build --strict
+	@echo "The manual is at site/index.html"
 
 gpu-check: .venv/installed
 	.venv/bin/python benchmarks/gpu_check.py

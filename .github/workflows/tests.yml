@@ -73,4 +73,5 @@ jobs:
       - run: python -m pip install uv
       - run: uv pip install --system --editable '.[dev]'
       - run: ruff check . && ruff format --check . && mypy && lint-imports
+      - run: mkdocs build --strict
       - run: env -u UV_TORCH_BACKEND .ci/versions resolve
