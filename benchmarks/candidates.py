@@ -9,6 +9,7 @@ import sys
 import time
 
 import numpy as np
+from tables import print_table
 
 from artemis_hf.contrast import choose_candidates
 from artemis_hf.contrast.index import DUPLICATE_SIMILARITY
@@ -30,7 +31,8 @@ def main() -> None:
         Search(vectors, duplicate_similarity=DUPLICATE_SIMILARITY, sketches=sketches), scores
     )
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e9 if sys.platform == "darwin" else 1e6)
-    print(f"{len(candidates):,} biased of {options.paintings:,}: {time.perf_counter() - start:.0f} s, {peak:.2f} GB")
+    row = [f"{options.paintings:,}", f"{len(candidates):,}", f"{time.perf_counter() - start:.0f} s", f"{peak:.1f} GB"]
+    print_table("candidates", ["Paintings", "Biased", "Time", "Peak memory"], [row])
 
 
 if __name__ == "__main__":

@@ -25,6 +25,7 @@ from urllib.parse import urlencode, urlsplit
 
 import numpy as np
 from PIL import Image
+from tables import print_table
 
 from artemis_hf.app import add_user
 from artemis_hf.data.image_store import store_folder
@@ -166,16 +167,18 @@ def run(folder: Path, options: argparse.Namespace) -> bool:
                 server.wait()
 
     print(f"{options.workers} workers, {options.tasks:,} tasks; load {os.getloadavg()[0]:.1f}, {os.cpu_count()} cores")
-    print(f"{'ms':16}{'count':>8}{'median':>8}{'95%':>8}{'99%':>8}{'95% with outages':>18}")
+    rows = []
     for what in ("get a task", "store an answer", "draft", "picture", "dashboard"):
         if times := crowd.times[what]:
-            figures = "".join(f"{1000 * value:8.0f}" for value in np.percentile(times, [50, 95, 99]))
-            print(f"{what:16}{len(times):8,}{figures}{1000 * np.percentile(crowd.waits[what], 95):18.0f}")
-    print("Seconds from a kill to the next reply:", *(f"{wait:.0f}" for wait in crowd.waits["start"][1:]))
+            seconds = *np.percentile(times, [50, 95, 99]), np.percentile(crowd.waits[what], 95)
+            rows.append([what.capitalize(), f"{len(times):,}", *(f"{1000 * value:,.0f} ms" for value in seconds)])
+    print_table("crowd", ["Request", "Count", "Median", "95th percentile", "99th", "95th, with restarts"], rows)
     stored = Counter((row["annotator"], row["explanation"]) for row in Study(study.folder).answers("pending"))
     acknowledged = Counter(crowd.acknowledged)
     lost, extra = (acknowledged - stored).total(), (stored - acknowledged).total()
-    print(f"Acknowledged {acknowledged.total():,}, lost {lost}, stored twice or without acknowledgement {extra}")
+    restart = f"{max(crowd.waits['start'][1:]):.0f} s"
+    header = ["Answers acknowledged", "Lost", "Stored twice or unacknowledged", "Slowest restart"]
+    print_table("crowd-answers", header, [[f"{acknowledged.total():,}", lost, extra, restart]])
     return bool(acknowledged) and stored == acknowledged
 
 

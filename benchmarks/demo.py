@@ -1,24 +1,27 @@
 """How long a visitor of the warm demo waits, and whether 20 at once each get their own answer.
 
 The whole view of a painting is timed in Chromium, from the click until all its answers are in the page. No painting
-is opened twice. With --images, the endpoints are timed too, upload included.
+is opened twice. The endpoints are timed with new pictures, upload included.
 
-python benchmarks/demo.py runs/sat --dataset artemis_v2 --index index --images FOLDER_OF_PICTURES_THAT_ARE_NOT_INDEXED
+python benchmarks/demo.py runs/sat --dataset artemis_v2 --index index
 """
 
 import argparse
+import random
 import shutil
 import statistics
+import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 from gradio_client import Client, handle_file
+from PIL import Image
 from playwright.sync_api import sync_playwright
+from tables import print_table
 
 from artemis_hf.app import serve_demo
-from artemis_hf.data import find_images
 
 CLIENTS = PAINTINGS = 20
 OPEN_NEXT = """() => new Promise((resolve) => {
@@ -29,43 +32,46 @@ OPEN_NEXT = """() => new Promise((resolve) => {
 })"""
 
 
-def time_views(address: str) -> None:
+def waits(seconds: list[float]) -> list[str]:
+    return [f"{statistics.median(seconds):.2f} s", f"{max(seconds):.2f} s"]
+
+
+def new_pictures(folder: Path, seed: int) -> list[Path]:
+    """Blotches of a photograph's size. The server remembers a picture's features, so each endpoint needs its own."""
+    rng, files = random.Random(seed), [folder / f"{seed}-{number}.jpg" for number in range(CLIENTS + 1)]
+    for file in files:
+        Image.frombytes("RGB", (40, 30), rng.randbytes(3600)).resize((1200, 900)).save(file)
+    return files
+
+
+def time_views(address: str) -> list[str]:
     with sync_playwright() as playwright:
         page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
         page.goto(address)
         page.wait_for_selector("#view[data-state=whole]", timeout=0)
         page.evaluate(OPEN_NEXT)
-        seconds, started = [], time.process_time()
+        seconds = []
         for _ in range(PAINTINGS):
             seconds.append(page.evaluate(OPEN_NEXT))
             if page.locator(".problem").count():
                 raise SystemExit(page.locator(".problem").first.inner_text())
-        work = (time.process_time() - started) / PAINTINGS
-    print(
-        f"A whole view: median {statistics.median(seconds):.2f} s, slowest {max(seconds):.2f} s; "
-        f"the server used {work:.2f} CPU seconds for each"
-    )
+    return ["A gallery painting's whole view", *waits(seconds), ""]
 
 
-def time_endpoints(address: str, files: list[Path]) -> None:
-    client = Client(address, verbose=False)
-    for endpoint, choice in (("/caption", "all"), ("/opposite", "automatic")):
-        client.predict(handle_file(files[0]), choice, api_name=endpoint)
-        alone, seconds = [], []
-        for file in files:
-            started = time.perf_counter()
-            alone.append(client.predict(handle_file(file), choice, api_name=endpoint))
-            seconds.append(time.perf_counter() - started)
+def time_endpoint(address: str, endpoint: str, choice: str, files: list[Path]) -> list[str]:
+    def visit(file: Path, client: Client | None = None) -> Any:
+        return (client or Client(address, verbose=False)).predict(handle_file(file), choice, api_name=endpoint)
 
-        def visit(file: Path, endpoint: str = endpoint, choice: str = choice) -> Any:
-            return Client(address, verbose=False).predict(handle_file(file), choice, api_name=endpoint)
-
-        with ThreadPoolExecutor(CLIENTS) as pool:
-            same = sum(first == second for first, second in zip(alone, pool.map(visit, files), strict=True))
-        print(
-            f"{endpoint}: median {statistics.median(seconds):.2f} s, slowest {max(seconds):.2f} s; "
-            f"{same} of {len(files)} concurrent clients got the answer that they got alone"
-        )
+    client, alone, seconds = Client(address, verbose=False), [], []
+    warming, *files = files
+    visit(warming, client)
+    for file in files:
+        started = time.perf_counter()
+        alone.append(visit(file, client))
+        seconds.append(time.perf_counter() - started)
+    with ThreadPoolExecutor(CLIENTS) as pool:
+        same = sum(first == second for first, second in zip(alone, pool.map(visit, files), strict=True))
+    return [f"`{endpoint}`", *waits(seconds), f"{same} of {len(files)}"]
 
 
 def main() -> None:
@@ -73,12 +79,14 @@ def main() -> None:
     parser.add_argument("model")
     parser.add_argument("--dataset")
     parser.add_argument("--index", required=True)
-    parser.add_argument("--images")
     options = parser.parse_args()
     pages = serve_demo([options.model], dataset=options.dataset, index=options.index, block=False)
-    time_views(str(pages.local_url))
-    if options.images:
-        time_endpoints(str(pages.local_url), find_images([options.images])[:CLIENTS])
+    address = str(pages.local_url)
+    rows = [time_views(address)]
+    with tempfile.TemporaryDirectory() as folder:
+        for seed, (endpoint, choice) in enumerate({"/caption": "all", "/opposite": "automatic"}.items()):
+            rows.append(time_endpoint(address, endpoint, choice, new_pictures(Path(folder), seed)))
+    print_table("demo", ["Request", "Median", "Slowest", "Same answer in a crowd"], rows)
     pages.close(verbose=False)
 
 

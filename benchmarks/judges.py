@@ -12,10 +12,13 @@ from pathlib import Path
 
 import numpy as np
 from sklearn.metrics import cohen_kappa_score, roc_auc_score
+from tables import print_table, with_interval
 
 from artemis_hf.data import PreparedDataset
 from artemis_hf.evaluation.panel import Panel
 from artemis_hf.evaluation.protocols import PROTOCOLS, build_exam
+
+JUDGES = {"fluency": "Fluency", "image_match": "Image match", "pair_accuracy": "Pair accuracy"}
 
 
 def spoiled(captions: list[str]) -> dict[str, list[str]]:
@@ -54,21 +57,22 @@ def main() -> None:
     options = parser.parse_args()
     data = PreparedDataset(options.dataset)
     exam = build_exam(data, PROTOCOLS["default"], None, options.split)
-    judges = Panel(data, exam, ["fluency", "image_match", "pair_accuracy"]).judges
+    judges = Panel(data, exam, list(JUDGES)).judges
     exam, captions = exam.by_annotator()
-    print(f"{len(captions)} captions, one for each painting of {options.split}.")
+    rows = []
     for name, texts in spoiled(captions).items():
         # An image-text model is not meant to see grammar, and is the slowest judge.
         chosen = judges.values() if name in ("as written", "given to another painting") else [judges["fluency"]]
-        figures = []
-        for part in filter(None, (judge(exam, texts) for judge in chosen)):
-            for key, score in part.statistics.scores().items():
-                low, high = part.intervals()[key]
-                figures.append(f"{key} {score:.3f} ({low:.3f} to {high:.3f}, {len(part.items)} items)")
-        print(f"{name}: {', '.join(figures)}", flush=True)
+        figures = {
+            key: with_interval(score, *part.intervals()[key])
+            for part in filter(None, (judge(exam, texts) for judge in chosen))
+            for key, score in part.statistics.scores().items()
+        }
+        rows.append([name.capitalize(), *(figures.get(key, "") for key in JUDGES)])
+    print_table("judges", [f"The {len(captions)} captions", *JUDGES.values()], rows)
     if options.labels:
-        rows = [json.loads(line) for line in options.labels.read_text(encoding="utf-8").splitlines()]
-        agreement(judges["fluency"].probe.margins([row["caption"] for row in rows]), rows)
+        labelled = [json.loads(line) for line in options.labels.read_text(encoding="utf-8").splitlines()]
+        agreement(judges["fluency"].probe.margins([row["caption"] for row in labelled]), labelled)
 
 
 if __name__ == "__main__":

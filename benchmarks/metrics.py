@@ -23,6 +23,7 @@ from pycocoevalcap.cider.cider import Cider
 from pycocoevalcap.meteor.meteor import Meteor
 from pycocoevalcap.rouge.rouge import Rouge
 from pycocoevalcap.tokenizer.ptbtokenizer import PTBTokenizer
+from tables import print_table
 
 from artemis_hf.metrics import ngram_statistics
 
@@ -127,19 +128,18 @@ def main() -> None:
     scale = parser.parse_args().scale
     paintings = read_paintings(real_data())
     timed_afresh(ours, (["warm the caches"], [["warm the caches"]]), ["meteor"])
-    print("| Set | Items | Distinct captions | Metrics | pycocoevalcap | artemis-hf | Ratio | Largest score gap |")
-    print("|---|--:|--:|---|--:|--:|--:|--:|")
+    rows = []
     for name, build in {"5 references": five_references, "C40-shaped": c40_shaped}.items():
         predictions, references = items = build(paintings, scale)
         captions = [*predictions, *(caption for row in references for caption in row)]
         for label, metrics in {"BLEU, ROUGE-L, CIDEr": ["bleu", "rouge_l", "cider"], "METEOR": ["meteor"]}.items():
             (slow, expected), (fast, scores) = (timed_afresh(scorer, items, metrics) for scorer in (coco, ours))
             gap = max(abs(scores[key] - score) for key, score in expected.items())
-            print(
-                f"| {name} | {len(predictions):,} | {len(set(captions)):,} of {len(captions):,} | {label} "
-                f"| {slow:.1f} s | {fast:.2f} s | {slow / fast:.1f}x | {gap:.0e} |",
-                flush=True,
-            )
+            sizes = f"{len(predictions):,}", f"{len(set(captions)):,} of {len(captions):,}"
+            times = f"{slow:.1f} s", f"{fast:.2f} s", f"{slow / fast:.0f}"
+            rows.append([f"{name}: {label}", *sizes, *times, f"{gap:.0e}"])
+    header = ["Set and metrics", "Items", "Different captions", "pycocoevalcap", "artemis-hf", "Ratio", "Largest gap"]
+    print_table("metrics-speed", header, rows)
 
 
 if __name__ == "__main__":

@@ -13,6 +13,7 @@ from unittest.mock import patch
 
 import numpy as np
 from metrics import coco_scores, coco_tokens, read_paintings, real_data
+from tables import print_table
 
 from artemis_hf.metrics import NGRAM_METRICS, ngram_statistics, tokenize
 
@@ -56,11 +57,8 @@ def compare(rows: Rows) -> list[str]:
 
 
 def main() -> None:
-    sets = read_sets(real_data())
-    print("| Set | Same tokens | Gap from tokens | Gap from raw text | METEOR gap | METEOR items within 1e-3 |")
-    print("|---|--:|--:|--:|--:|--:|")
-    for name, rows in sets.items():
-        print("|", " | ".join([name, *compare(rows)]), "|", flush=True)
+    header = ["Set", "Same tokens", "Gap from tokens", "Gap from raw text", "METEOR gap", "METEOR items within 0.001"]
+    print_table("agreement", header, [[name, *compare(rows)] for name, rows in read_sets(real_data()).items()])
 
 
 if __name__ == "__main__":

@@ -1,22 +1,22 @@
 """How often the top result of `opposite` really has the opposite sentiment, for paintings that the index has not seen.
 
-python benchmarks/opposites.py artemis_v2 --split test [--classifier runs/image-emotion]
+python benchmarks/opposites.py artemis_v2 --out index [--split test] [--classifier runs/image-emotion]
 """
 
 import argparse
-import tempfile
 from pathlib import Path
 
 import numpy as np
+from tables import print_table
 
 from artemis_hf.captioning.classifier import ZERO_SHOT
 from artemis_hf.classification import ImageClassifier
 from artemis_hf.contrast import build_index
 from artemis_hf.data import PreparedDataset
 from artemis_hf.emotions import BIAS_THRESHOLD
-from artemis_hf.features.devices import fast_dtype, process_state
+from artemis_hf.features.devices import process_state
 from artemis_hf.features.encoders import load_encoder
-from artemis_hf.features.extraction import listed_images
+from artemis_hf.features.extraction import listed_images, quickest_dtype
 from artemis_hf.features.search import embed_images, sketch_stored
 
 
@@ -25,17 +25,19 @@ def main() -> None:
     parser.add_argument("dataset")
     parser.add_argument("--split", default="validation", help="the queries; the index holds train")
     parser.add_argument("--classifier", action="append", default=[ZERO_SHOT], help="beside zero-shot; repeatable")
+    parser.add_argument("--out", required=True, help="where to leave the index")
     options = parser.parse_args()
     data = PreparedDataset(options.dataset)
     paintings = data.paintings(options.split)
     paintings = paintings.filter(np.abs(paintings["score"].to_numpy()) > BIAS_THRESHOLD)
     images, truth = listed_images(paintings, data.folder), np.sign(paintings["score"].to_numpy())
-    with tempfile.TemporaryDirectory() as folder:
-        index = build_index(options.dataset, Path(folder) / "index", split="train")
+    index = build_index(options.dataset, options.out, split="train")
     # The steps of `find_opposites`, on cached features: it would encode each query twice.
-    dtype = fast_dtype(process_state().device)
-    vectors = embed_images(load_encoder(ZERO_SHOT), images, dtype)
+    encoder = load_encoder(ZERO_SHOT)
+    dtype = quickest_dtype(encoder.module, encoder.image_processor, images, process_state().device)
+    vectors = embed_images(encoder, images, dtype)
     sketches = sketch_stored([image.path for image in images])
+    rows = []
     for name in options.classifier:
         classifier = ImageClassifier.load(name)
         guesses = np.sign(classifier.scores(classifier.predict_stored(images, dtype)))
@@ -45,10 +47,11 @@ def main() -> None:
         ]
         right = index.scores[tops] * truth < 0
         positive, negative = right[truth > 0], right[truth < 0]
-        print(
-            f"{classifier.name}: {positive.mean():.1%} of {len(positive)} positive queries, {negative.mean():.1%} of "
-            f"{len(negative)} negative, mean {(positive.mean() + negative.mean()) / 2:.1%}"
-        )
+        shares = positive.mean(), negative.mean(), (positive.mean() + negative.mean()) / 2
+        title = "SigLIP2, zero-shot" if name == ZERO_SHOT else f"`{Path(name).name}`"
+        rows.append([title, *(f"{share:.1%}" for share in shares)])
+    counts = f"{(truth > 0).sum()} positive queries", f"{(truth < 0).sum()} negative queries"
+    print_table("look-alikes", ["The query's sentiment comes from", *counts, "Mean"], rows)
 
 
 if __name__ == "__main__":

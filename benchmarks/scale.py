@@ -15,6 +15,7 @@ from pathlib import Path
 
 import psutil
 from PIL import Image
+from tables import print_table
 
 from artemis_hf.emotions import EMOTIONS
 
@@ -35,12 +36,12 @@ settings = {'max_steps': 100, 'encoder.image_size': 16, 'generation.max_new_toke
 train('sat', subset='full', settings=settings)
 """
 STEPS = {
-    "reading, splitting": READING,
-    "prepare": "from artemis_hf.data import prepare; prepare(['v1.csv', 'contrastive.csv'], 'images')",
-    "PreparedDataset": "from artemis_hf.data import PreparedDataset as P; P('artemis_v2').rows('full', 'train')",
-    "first load_dataset": "from datasets import load_dataset; load_dataset('artemis_v2')",
-    "second load_dataset": "from datasets import load_dataset; load_dataset('artemis_v2')",
-    "training": TRAINING,
+    "Reading the CSVs and drawing the splits": READING,
+    "`prepare`": "from artemis_hf.data import prepare; prepare(['v1.csv', 'contrastive.csv'], 'images')",
+    "Reading `train`": "from artemis_hf.data import PreparedDataset as P; P('artemis_v2').rows('full', 'train')",
+    "The first `load_dataset`": "from datasets import load_dataset; load_dataset('artemis_v2')",
+    "The second `load_dataset`": "from datasets import load_dataset; load_dataset('artemis_v2')",
+    "100 steps of training": TRAINING,
 }
 
 
@@ -82,12 +83,15 @@ def main() -> None:
     parser.add_argument("--scale", type=float, default=0.1, help="share of the real size")
     parser.add_argument("--side", type=int, default=64, help="the images' width and height in pixels")
     parser.add_argument("--no-images", action="store_true", help="only read the CSVs and draw the splits")
+    parser.add_argument("--no-training", action="store_true", help="leave out the last and slowest step")
     arguments = parser.parse_args()
+    steps, rows = list(STEPS.items())[: 1 if arguments.no_images else -1 if arguments.no_training else None], []
     with tempfile.TemporaryDirectory() as folder:
         generate(Path(folder), arguments.scale, None if arguments.no_images else arguments.side)
-        for name, code in list(STEPS.items())[: 1 if arguments.no_images else None]:
+        for name, code in steps:
             seconds, whole, own = measure(code, Path(folder))
-            print(f"{name:<20} {seconds:7.1f} s {whole:7.0f} MB, {own:.0f} MB of them its own", flush=True)
+            rows.append([name, f"{seconds:.1f} s", f"{whole:,.0f} MB", f"{own:,.0f} MB"])
+    print_table("scale", ["Step", "Time", "Peak memory", "Without mapped files"], rows)
 
 
 if __name__ == "__main__":

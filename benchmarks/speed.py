@@ -14,6 +14,7 @@ import tempfile
 import time
 import timeit
 from collections.abc import Callable, Iterator
+from contextlib import redirect_stdout
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -24,6 +25,7 @@ import numpy as np
 import torch
 from accelerate import Accelerator
 from PIL import Image
+from tables import print_table
 from torch.utils.flop_counter import FlopCounterMode
 from waits import Row, Waits
 
@@ -256,6 +258,11 @@ def measured_rows(arguments: argparse.Namespace) -> Iterator[Row]:
             yield from speaker_rows(part, timer) if part in SPEAKERS else parts[part]()
 
 
+def cells(measured: Row) -> list[str]:
+    share = f"{measured['share_of_peak']:.0%}" if measured.get("share_of_peak") else ""
+    return [measured["name"], measured["unit"], *(f"{measured[key]:.1f}" for key in ("theirs", "ours", "ratio")), share]
+
+
 def absolute(path: str) -> Path:
     return Path(path).resolve()
 
@@ -278,16 +285,14 @@ def main() -> None:
         parser.error("These parts need --release and --speaker.")
     if unknown := set(arguments.parts) - {*SPEAKERS, *WAITS, "whole-run", "encoder"}:
         parser.error(f"There is no part {min(unknown)}.")
-    say, rows = partial(print, file=sys.stderr if arguments.json else sys.stdout, flush=True), []
     machine = {"threads": torch.get_num_threads(), "bf16": fast_dtype(CPU) == torch.bfloat16}
     machine["peak_gflops"] = {
         precision_name(dtype): round(matrix_peak(CPU, dtype)) for dtype in (torch.float32, fast_dtype(CPU))
     }
-    say(machine, f"\n{'':<52}{'Theirs':>8}{'Ours':>8}{'Ratio':>8}{'Of peak':>9}")
-    for each in measured_rows(arguments):
-        rows.append(each)
-        peak = f"{share:.0%}" if (share := each.get("share_of_peak")) else ""
-        say(f"{each['name']:<52}{each['theirs']:8.1f}{each['ours']:8.1f}{each['ratio']:8.2f}{peak:>9}  {each['unit']}")
+    rows = list(measured_rows(arguments))
+    with redirect_stdout(sys.stderr if arguments.json else sys.stdout):
+        print(machine)
+        print_table("speed", ["Work", "Unit", "Baseline", "Ours", "Ratio", "Share of the peak"], map(cells, rows))
     if arguments.json:
         print(json.dumps(machine | {"rows": rows}))
 

@@ -1,12 +1,16 @@
-# SmolLM2-135M, prompted with words predicted from a frozen SigLIP2. model_cards/lm.md has the measurements.
+# SmolLM2-135M, prompted with words that are predicted from a frozen SigLIP2. model_cards/lm.md explains the design.
 model: artemis_hf.models.LmModel
 encoder:
   name: google/siglip2-base-patch16-224
-  grid_size: 4  # unused, but it lets this speaker share SAT's cached features
+  # The grid is not used. It lets this speaker share SAT's cached features.
+  grid_size: 4
 config:
+  # It is small enough to train on a CPU. It knows only English well.
   language_model: HuggingFaceTB/SmolLM2-135M
+  # The language model learns from the best captions alone, so that it does not copy the faults of the others.
   lessons: 15000
   feature_dropout: 0.2
+# The language model can write already, and learns only the task.
 epochs: 1
 min_steps: 150
 batch_size: 24

@@ -1,11 +1,13 @@
 # A small M² on the regions of a frozen DETR.
 model: artemis_hf.models.M2Model
+# The authors' Faster R-CNN features are a large separate download, while DETR comes from the Hub.
 encoder:
   name: facebook/detr-resnet-50
   image_size: 256
   regions: 10
 config:
   standardize: true
+  # The sizes suit a CPU and some thousands of paintings. For all of ArtEmis, start from the `paper` recipe.
   hidden_size: 256
   num_attention_heads: 4
   intermediate_size: 512
@@ -17,9 +19,12 @@ config:
   feature_dropout: 0.3
   train_positions: true
   output_bias: true
+  # This costs some CIDEr, but without it most captions ignore the emotion.
   direct_emotion: true
+  # Guidance compares the decoder with and without each input, so training must sometimes hide them.
   emotion_dropout: 0.1
   image_dropout: 0.1
+  # The two scales have had only a short trial on validation, and were not tuned as SAT's were.
   emotion_scale: 1.5
   image_scale: 1.3
   beam_temperature: 0.3

@@ -9,6 +9,7 @@ region_encoder:
   name: facebook/detr-resnet-50
   image_size: 256
   regions: 10
+# The settings from here on are those of the default M², whose recipe gives the reasons.
 config:
   standardize: true
   hidden_size: 256

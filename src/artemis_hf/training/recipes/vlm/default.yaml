@@ -1,7 +1,8 @@
-# SmolVLM with LoRA. It sees far less below its own 512 px: see docs/results.md.
+# SmolVLM, tuned with LoRA.
 model: artemis_hf.vlm.VlmModel
 encoder:
   name: HuggingFaceTB/SmolVLM-256M-Instruct
+  # This is the model's own size. Smaller images are faster, but its captions then say far less about them.
   image_size: 512
 lora:
   rank: 32
