@@ -24,7 +24,10 @@ main(sys.argv[1:])
 
 def test_prepare(tiny, cli, tmp_path):
     status, out, _ = cli("prepare", *tiny.gallery.csvs, "--images", tiny.gallery.images, "--out", tmp_path / "data")
-    assert status == 0 and "on 24 paintings" in out and "--subset full" in out
+    assert status == 0 and "on 24 paintings" in out and "--subset full" in out and "synthetic" not in out
+    marked = ["--out", tmp_path / "marked", "--synthetic"]
+    status, out, _ = cli("prepare", *tiny.gallery.csvs, "--images", tiny.gallery.images, *marked)
+    assert status == 0 and "(synthetic gallery, not ArtEmis)" in out
 
 
 @pytest.mark.parametrize(

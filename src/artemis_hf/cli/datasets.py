@@ -22,9 +22,14 @@ def prepare(
         str | None, Option(help="Your own labels: wonder:positive,unease:negative,boredom. By default ArtEmis's nine.")
     ] = None,
     language: Annotated[str | None, Option(help="Keep only this language's rows, or name the files' language.")] = None,
+    synthetic: Annotated[
+        bool, Option("--synthetic", help="Mark the dataset as synthetic, so that no score on it passes for a real one.")
+    ] = False,
 ) -> None:
     """Build a dataset folder from annotation files and images."""
     from artemis_hf import data
 
     options: dict[str, Any] = {"splits": splits, "seed": seed, "strict": strict, "trim_combined": trim_combined}
-    print(data.prepare(csvs, images, out, emotions=emotions, language=language, **options).summary())
+    print(
+        data.prepare(csvs, images, out, emotions=emotions, language=language, synthetic=synthetic, **options).summary()
+    )
