@@ -60,7 +60,16 @@ def _spare_the_collector() -> None:
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    """Run a command line, by default the process's, and exit."""
+    """Run an `artemis-hf` command, and exit.
+
+    Args:
+        arguments: The words after `artemis-hf`, as in `["train", "--model", "sat"]`. By default they are those of the
+            process.
+
+    Raises:
+        SystemExit: The command has ended, even if it went well. Its `code` is 0 for success, the message for a mistake
+            in the input, and 2 for a command line that cannot be parsed.
+    """
     configure_output()
     if arguments is None:
         _spare_the_collector()
@@ -72,7 +81,5 @@ def main(arguments: Sequence[str] | None = None) -> None:
         cause = f"{error.filename}: {error.strerror}." if error.filename else one_line(error)
         fix = " Make room, and run the command again (`train` with --resume, if it has a checkpoint)."
         sys.exit(f"Error: {cause}{fix if error.errno in NO_ROOM else ''}")
-    except (
-        ValueError
-    ) as error:  # how model files, which cannot import InputError, one_line, and libraries refuse their input
+    except ValueError as error:  # how libraries refuse input, and model files too, which cannot import InputError
         sys.exit(f"Error: {one_line(error, 500)}")

@@ -12,23 +12,34 @@ from artemis_hf.errors import InputError
 
 
 def caption(
-    images: Annotated[list[Path], Argument(metavar="IMAGE|DIR...", help="Image files, and folders to search.")],
+    images: Annotated[
+        list[Path], Argument(metavar="IMAGE|DIR...", help="Image files, and folders to search at any depth.")
+    ],
     model: Annotated[
         str | None,
         Option(help="A speaker's folder or Hub id, or any chat model that reads images. By default SmolVLM."),
     ] = None,
-    emotion: Annotated[list[str] | None, Option(help="An emotion, or `all`. Repeatable.")] = None,
+    emotion: Annotated[
+        list[str] | None, Option(help="The emotion to explain, such as awe, or `all`. Repeat it for several.")
+    ] = None,
     classifier: Annotated[
-        str | None, Option(help="Predicts the emotion if none is given. By default runs/image-emotion, if it exists.")
+        str | None,
+        Option(
+            help="The model that predicts the emotion if none is given. By default runs/image-emotion if it exists, "
+            "else SigLIP2 for an untrained chat model."
+        ),
     ] = None,
     contrast: Annotated[float, Option(help=CONTRAST)] = 0,
-    out: Annotated[Path | None, Option(help="A .csv or .jsonl file. What it already holds is not done again.")] = None,
+    out: Annotated[
+        Path | None,
+        Option(help="A .csv or .jsonl file to add the captions to. What it already holds is not done again."),
+    ] = None,
     fast: Fast = False,
     float32: Annotated[bool, Option("--float32", help="Compute in float32: slower, and alike on any machine.")] = False,
     as_json: AsJson = False,
     trust_remote_code: TrustRemoteCode = False,
 ) -> None:
-    """Say why images evoke an emotion."""
+    """Caption images: say why each one evokes an emotion."""
     from artemis_hf.captioning import Speaker, caption_files
     from artemis_hf.captioning.classifier import ZERO_SHOT, ImageClassifier
     from artemis_hf.captioning.records import trained_classifier

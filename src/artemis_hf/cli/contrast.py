@@ -11,7 +11,8 @@ from artemis_hf.cli.options import AsJson, Threshold
 from artemis_hf.emotions import BIAS_THRESHOLD
 
 Classifier = Annotated[
-    str | None, Option(help="Predicts missing labels. By default runs/image-emotion if it exists, else SigLIP2.")
+    str | None,
+    Option(help="The model that predicts missing labels. By default runs/image-emotion if it exists, else SigLIP2."),
 ]
 
 
@@ -20,12 +21,22 @@ def index(
         str, Argument(metavar="DATASET|IMAGE_DIR", help="A prepared folder, a folder of images, or a Hub dataset.")
     ],
     out: Annotated[Path, Option(help="The index folder to write.")],
-    encoder: Annotated[str, Option(help="default (SigLIP2), paper (VGG16 fc7), or a vision model.")] = "default",
-    subset: Annotated[str | None, Option(help="The rows that give the labels. By default full.")] = None,
-    split: Annotated[str | None, Option(help="By default every split; of a Hub dataset, train.")] = None,
+    encoder: Annotated[
+        str, Option(help="What embeds the images: `default` (SigLIP2), `paper` (VGG16 fc7), or a vision model's name.")
+    ] = "default",
+    subset: Annotated[
+        str | None,
+        Option(help="The subset whose votes give the labels, by default `full`. Of a Hub dataset, its configuration."),
+    ] = None,
+    split: Annotated[
+        str | None, Option(help="The split to index. By default every split, or `train` of a Hub dataset.")
+    ] = None,
     limit: Annotated[
         int | None,
-        Option(help="Only the first N images (of a Hub dataset, 1,000 by default); of a prepared one, a sample."),
+        Option(
+            help="Index only this many images: a seeded sample of a prepared dataset, or else the first ones. "
+            "By default all, or 1,000 of a Hub dataset."
+        ),
     ] = None,
     classifier: Classifier = None,
     emotions: Annotated[
@@ -34,7 +45,7 @@ def index(
     duplicate_similarity: Annotated[float, Option(help="From this cosine up, two images count as copies.")] = 0.97,
     float32: Annotated[bool, Option("--float32", help="Compute in float32: slower, and alike on any machine.")] = False,
 ) -> None:
-    """Embed images, to find their look-alikes."""
+    """Build an index of images, in which to find look-alikes."""
     from artemis_hf.contrast import build_index
 
     made = build_index(
@@ -57,8 +68,11 @@ def index(
 def opposite(
     index: Annotated[Path, Argument(help="A folder made by `index`.")],
     image: Annotated[str, Argument(help="Any image file, or the id of an indexed painting.")],
-    count: Annotated[int, Option(help="How many to find.")] = 5,
-    sentiment: Annotated[str | None, Option(help="The image's own, if you know it: positive or negative.")] = None,
+    count: Annotated[int, Option(help="How many paintings to find.")] = 5,
+    sentiment: Annotated[
+        str | None,
+        Option(help="The image's own sentiment: positive or negative. By default it is looked up or predicted."),
+    ] = None,
     classifier: Classifier = None,
     threshold: Threshold = BIAS_THRESHOLD,
     as_json: AsJson = False,
@@ -84,14 +98,20 @@ def opposite(
 
 
 def analyze(
-    dataset: Annotated[Path, Argument(help="A folder made by `prepare`.")],
+    dataset: Annotated[Path, Argument(help="The dataset: a folder made by `prepare`.")],
     out: Annotated[Path, Option(help="The folder for the figures and the report.")] = Path("runs/analysis"),
     encoder: Annotated[
-        str | None, Option(help="The vision model that finds look-alikes: ResNet-18 by default.")
+        str | None, Option(help="The vision model that finds look-alikes. By default ResNet-18.")
     ] = None,
-    classifier: Annotated[str | None, Option(help="A GoEmotions classifier. By default runs/goemotions.")] = None,
-    tagger: Annotated[str | None, Option(help="A spaCy pipeline or its folder. By default en_core_web_sm.")] = None,
-    max_captions: Annotated[int, Option(help="The text models read a sample of a larger subset.")] = 30_000,
+    classifier: Annotated[
+        str | None, Option(help="A GoEmotions classifier's folder or Hub id. By default runs/goemotions.")
+    ] = None,
+    tagger: Annotated[
+        str | None, Option(help="The spaCy pipeline for parts of speech, or its folder. By default en_core_web_sm.")
+    ] = None,
+    max_captions: Annotated[
+        int, Option(help="The classifier and the tagger read at most this many captions of each subset.")
+    ] = 30_000,
     language: Annotated[str | None, Option(help="Use only this language of the dataset.")] = None,
     as_json: AsJson = False,
 ) -> None:

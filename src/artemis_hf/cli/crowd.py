@@ -9,19 +9,23 @@ from typer import Argument, Option, confirm, prompt
 from artemis_hf.cli.console import note, print_json, print_table
 from artemis_hf.cli.options import AsJson
 
-StudyFolder = Annotated[Path, Argument(metavar="STUDY", help="A study's folder.")]
+StudyFolder = Annotated[Path, Argument(metavar="STUDY", help="The study's folder.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace the file if it exists.")]
 Worker = Annotated[str, Argument(help="A name that `collect workers` lists, or the platform's id.")]
 Url = Annotated[str, Option(help="Where workers reach the server, such as https://study.example.org.")]
 Quota = Annotated[int, Option(help="How many answers to ask of a worker.")]
-Days = Annotated[float | None, Option(help="After so many days the link lets nobody new in.")]
-MarkdownFile = Annotated[Path | None, Option(help="A Markdown file with this text.")]
+Days = Annotated[
+    float | None, Option(help="After so many days the link lets nobody new in. By default it does not expire.")
+]
 
 
 def add_user(
     users: Annotated[Path, Argument(metavar="USERS_CSV", help="The file of logins. It is made if need be.")],
     name: Annotated[str, Argument(help="The account's name.")],
-    role: Annotated[Literal["annotator", "reviewer"] | None, Option(help="A new account annotates by default.")] = None,
+    role: Annotated[
+        Literal["annotator", "reviewer"] | None,
+        Option(help="The account's role. By default it keeps its own, and a new one annotates."),
+    ] = None,
 ) -> None:
     """Add a login, or change its password, which is asked for or read from standard input."""
     from artemis_hf import app
@@ -36,7 +40,9 @@ def add_user(
 
 def invite(
     study: StudyFolder,
-    names: Annotated[list[str], Argument(metavar="NAME...", help="Each gets a link of their own.")],
+    names: Annotated[
+        list[str], Argument(metavar="NAME...", help="The people to invite. Each gets a link of their own.")
+    ],
     url: Url,
     quota: Quota = 10,
     days: Days = None,
@@ -54,7 +60,9 @@ def link(
     platform: Annotated[Literal["prolific", "mturk"], Argument(help="Where the workers come from.")],
     url: Url,
     quota: Quota = 10,
-    completion_code: Annotated[str | None, Option(help="The code that Prolific gave for the study.")] = None,
+    completion_code: Annotated[
+        str | None, Option(help="The code to show at the end. Prolific needs the one that it gave for the study.")
+    ] = None,
     days: Days = None,
     return_to: Annotated[str | None, Option(help="For a rehearsal: a site to use in place of the platform's.")] = None,
 ) -> None:
@@ -81,7 +89,13 @@ def links(
 
 def checks(
     study: StudyFolder,
-    file: Annotated[Path, Argument(metavar="CSV", help="The columns are answer, painting and instruction.")],
+    file: Annotated[
+        Path,
+        Argument(
+            metavar="CSV",
+            help="The checks, with the columns answer, painting and instruction. A comparison's need decoy too.",
+        ),
+    ],
 ) -> None:
     """Add attention checks: tasks whose right answer is known."""
     from artemis_hf.studies import add_checks
@@ -91,13 +105,19 @@ def checks(
 
 def configure(
     study: StudyFolder,
-    consent: MarkdownFile = None,
-    instructions: MarkdownFile = None,
-    example: MarkdownFile = None,
-    end: MarkdownFile = None,
-    example_picture: Annotated[list[Path] | None, Option(help="An image for the worked example. Repeatable.")] = None,
+    consent: Annotated[
+        Path | None, Option(help="A Markdown file with the consent form. Everyone must agree to a changed one again.")
+    ] = None,
+    instructions: Annotated[Path | None, Option(help="A Markdown file that explains the task.")] = None,
+    example: Annotated[Path | None, Option(help="A Markdown file with the worked example.")] = None,
+    end: Annotated[Path | None, Option(help="A Markdown file for workers to read when they finish.")] = None,
+    example_picture: Annotated[
+        list[Path] | None, Option(help="An image for the worked example. Repeat it for several.")
+    ] = None,
     check_every: Annotated[int | None, Option(help="One task in so many is an attention check; 0 for none.")] = None,
-    min_seconds: Annotated[float | None, Option(help="Flag later answers that take less.")] = None,
+    min_seconds: Annotated[
+        float | None, Option(help="From now on, flag answers that take fewer seconds than this.")
+    ] = None,
 ) -> None:
     """Change what workers read, and how answers are checked. A running server follows at once."""
     from artemis_hf.studies import Study, configure_study
@@ -143,7 +163,9 @@ def workers(study: StudyFolder, as_json: AsJson = False) -> None:
 
 
 def block(
-    study: StudyFolder, worker: Worker, undo: Annotated[bool, Option("--undo", help="Let them in again.")] = False
+    study: StudyFolder,
+    worker: Worker,
+    undo: Annotated[bool, Option("--undo", help="Let a blocked worker in again.")] = False,
 ) -> None:
     """Give a worker no more tasks. Their answers keep their status."""
     from artemis_hf.studies import block_worker
@@ -152,7 +174,9 @@ def block(
 
 
 def erase(
-    study: StudyFolder, worker: Worker, yes: Annotated[bool, Option("--yes", help="Do not ask first.")] = False
+    study: StudyFolder,
+    worker: Worker,
+    yes: Annotated[bool, Option("--yes", help="Do not ask for confirmation.")] = False,
 ) -> None:
     """Remove a worker's ids and answers for good."""
     from artemis_hf.studies import erase_worker
@@ -166,7 +190,7 @@ def erase(
 def pay(
     study: StudyFolder,
     per_answer: Annotated[str, Option(metavar="AMOUNT", help="The pay for one approved answer, such as 0.15.")],
-    out: Annotated[Path | None, Option(help="The CSV file. By default pay.csv in the study.")] = None,
+    out: Annotated[Path | None, Option(help="The CSV file to write. By default pay.csv in the study's folder.")] = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Write each worker's approved count and pay, with their platform's id."""
@@ -176,7 +200,9 @@ def pay(
     print(f"Wrote {out}. The pay comes to {export_pay(study, out, per_answer, overwrite=overwrite):,}.")
 
 
-def backup(study: StudyFolder, out: Annotated[Path, Option(help="The copy's folder, which must be new.")]) -> None:
+def backup(
+    study: StudyFolder, out: Annotated[Path, Option(help="The copy's folder, which must be new or empty.")]
+) -> None:
     """Copy a study safely, even while it is served."""
     from artemis_hf.studies import back_up_study
 

@@ -8,18 +8,20 @@ from typer import Argument, Option
 
 def prepare(
     csvs: Annotated[
-        list[Path], Argument(metavar="CSV...", help="The v1 CSV, Contrastive.csv, or your own CSV or JSON file.")
+        list[Path],
+        Argument(metavar="CSV...", help="The annotations: the v1 CSV, Contrastive.csv, or your own CSV or JSON."),
     ],
     images: Annotated[list[Path], Option(help="The folder of images. Repeat it for several.")],
     splits: Annotated[Path | None, Option(help="A CSV with each painting's split, in place of a seeded draw.")] = None,
     out: Annotated[Path, Option(help="The dataset folder to write.")] = Path("artemis_v2"),
-    seed: Annotated[int, Option(min=0, help="For the splits and the sample of v1 in `combined`.")] = 2021,
+    seed: Annotated[int, Option(min=0, help="The seed of the splits, and of the sample of v1 in `combined`.")] = 2021,
     strict: Annotated[bool, Option("--strict", help="Fail on an unusable row or image rather than skip it.")] = False,
     trim_combined: Annotated[
         bool, Option("--trim-combined", help="Cut `combined` to the size of v1, as the paper does.")
     ] = False,
     emotions: Annotated[
-        str | None, Option(help="Your own labels: wonder:positive,unease:negative,boredom. By default ArtEmis's nine.")
+        str | None,
+        Option(help="Your own labels, as in `wonder:positive,unease:negative,boredom`. By default ArtEmis's nine."),
     ] = None,
     language: Annotated[str | None, Option(help="Keep only this language's rows, or name the files' language.")] = None,
     synthetic: Annotated[

@@ -9,17 +9,31 @@ from artemis_hf.cli.options import TrustRemoteCode
 
 
 def demo(
-    model: Annotated[list[str] | None, Option(help="A speaker. Repeatable. By default those in runs.")] = None,
+    model: Annotated[
+        list[str] | None,
+        Option(help="A speaker's folder or Hub id. Repeat it for several. By default those in `runs`."),
+    ] = None,
     dataset: Annotated[
-        Path | None, Option(help="A prepared folder, or a folder of images. By default artemis_v2, if it exists.")
+        Path | None,
+        Option(
+            help="The pictures to show: a prepared folder, or a folder of images. With no --index, the default is "
+            "artemis_v2 if it exists, else a synthetic gallery."
+        ),
     ] = None,
     index: Annotated[Path | None, Option(help="A folder made by `index`. Without one, the demo makes its own.")] = None,
     classifier: Annotated[
-        str | None, Option(help="Predicts emotions. By default runs/image-emotion if it exists, else SigLIP2.")
+        str | None,
+        Option(help="The model that predicts emotions. By default runs/image-emotion if it exists, else SigLIP2."),
     ] = None,
-    vlm: Annotated[str | None, Option(help="The chat model for when no speaker fits. By default SmolVLM.")] = None,
-    host: Annotated[str, Option(help="Whoever can reach this address can read the gallery.")] = "127.0.0.1",
-    port: Annotated[int | None, Option(min=1, max=65535, help="By default the first free one from 7860.")] = None,
+    vlm: Annotated[
+        str | None, Option(help="The chat model that answers where no trained speaker can. By default SmolVLM.")
+    ] = None,
+    host: Annotated[
+        str, Option(help="The address to listen on. Whoever can reach it can read the gallery.")
+    ] = "127.0.0.1",
+    port: Annotated[
+        int | None, Option(min=1, max=65535, help="The port to listen on. By default the first free one from 7860.")
+    ] = None,
     trust_remote_code: TrustRemoteCode = False,
 ) -> None:
     """Serve the demo: each picture with its explanations and its opposites."""

@@ -8,13 +8,18 @@ from typer import Argument, Option
 
 def import_official(
     checkpoint: Annotated[Path, Argument(help="SAT's best_model.pt, or M²'s NAME_best.pth.")],
-    vocabulary: Annotated[Path, Option(help="Its vocabulary.pkl or vocab_NAME.pkl.")],
+    vocabulary: Annotated[
+        Path, Option(help="The vocabulary that it was trained with: vocabulary.pkl or vocab_NAME.pkl.")
+    ],
     emotion_encoder: Annotated[Path | None, Option(help="A grounded M²'s NAME_emo_best.pth.")] = None,
     out: Annotated[Path, Option(help="The model folder to write.")] = Path("runs/official"),
     image_size: Annotated[
-        int | None, Option(min=32, help="A SAT's, in pixels. By default that of its config.json.txt, or 256.")
+        int | None,
+        Option(min=32, help="A SAT's image size, in pixels. By default that of its config.json.txt, or 256."),
     ] = None,
-    heads: Annotated[int | None, Option(min=1, help="An M²'s attention heads. By default the authors' 8.")] = None,
+    heads: Annotated[
+        int | None, Option(min=1, help="An M²'s number of attention heads. By default the authors' 8.")
+    ] = None,
 ) -> None:
     """Convert a checkpoint of the ArtEmis authors into a speaker folder."""
     from artemis_hf import hub
@@ -25,13 +30,15 @@ def import_official(
     print(f"Saved the speaker in {folder}.")
 
 
-Source = Annotated[str, Argument(help="The folder of a model, a dataset or an index; a metric's name; or `space`.")]
+Source = Annotated[
+    str, Argument(help="The folder of a model, a dataset or an index; a metric's name; or `space` for the demo.")
+]
 DatasetId = Annotated[str | None, Option(help="For a model's card: the OWNER/NAME of its dataset on the Hub.")]
 
 
 def export(
     source: Source,
-    out: Annotated[Path, Option(help="A new folder.")],
+    out: Annotated[Path, Option(help="The folder to write, which must be new or empty.")],
     repo_id: Annotated[str | None, Option(help="The OWNER/NAME that its card should use.")] = None,
     dataset_id: DatasetId = None,
 ) -> None:
@@ -44,14 +51,16 @@ def export(
 def push(
     source: Source,
     repo_id: Annotated[str, Argument(metavar="OWNER/NAME", help="The repository on the Hub.")],
-    public: Annotated[bool, Option("--public", help="Let anyone see it. By default it is private.")] = False,
+    public: Annotated[
+        bool, Option("--public", help="Let anyone see a new repository. By default it is private.")
+    ] = False,
     may_share_data: Annotated[
         bool, Option("--may-share-data", help="State that you may publish the data that it holds or has learnt from.")
     ] = False,
     hardware: Annotated[str | None, Option(help="What a new Space runs on, such as zero-a10g for ZeroGPU.")] = None,
     dataset_id: DatasetId = None,
 ) -> None:
-    """Upload to the Hugging Face Hub."""
+    """Upload a model, a dataset, an index, a metric or the demo to the Hugging Face Hub."""
     from artemis_hf import hub
 
     address = hub.push(

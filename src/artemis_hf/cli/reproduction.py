@@ -11,16 +11,24 @@ from artemis_hf.cli.options import AsJson, Dataset, RegionIds, Regions
 
 def reproduce(
     dataset: Dataset = Path("artemis_v2"),
-    budget: Annotated[str, Option(help="The speakers' recipes: small (for a laptop), default or paper.")] = "default",
+    budget: Annotated[
+        str, Option(help="The speakers' recipes: `small` (for a laptop), `default` or `paper`.")
+    ] = "default",
     seeds: Annotated[int, Option(help="How many times to train each speaker, for a mean and a spread.")] = 1,
     assignments: Annotated[
         list[str] | None,
-        Option("--set", metavar="KEY=VALUE", help="Override a setting: epochs=3, or for one speaker, sat.epochs=3."),
+        Option(
+            "--set",
+            metavar="KEY=VALUE",
+            help="Override a setting: `epochs=3`, or for one speaker, `sat.epochs=3`. Repeat it for several.",
+        ),
     ] = None,
     goemotions_data: Annotated[
         Path | None, Option(help="A folder with GoEmotions' train.tsv and dev.tsv, to train Figure 5's classifier.")
     ] = None,
-    classifier: Annotated[str | None, Option(help="A trained GoEmotions classifier, in place of that.")] = None,
+    classifier: Annotated[
+        str | None, Option(help="A trained GoEmotions classifier, in place of --goemotions-data.")
+    ] = None,
     regions: Regions = None,
     region_ids: RegionIds = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Print the steps and their sizes, and stop.")] = False,

@@ -10,11 +10,18 @@ from artemis_hf.cli.options import CONTRAST, AsJson, Dataset, Fast, RegionIds, R
 from artemis_hf.errors import InputError
 from artemis_hf.evaluation.columns import LABELS, format_score
 
-_PROTOCOLS = "default, paper-sat, paper-m2, paper-nn, table3-per-caption or table3-per-emotion."
-_METRICS = "Some of bleu, meteor, rouge_l, cider, diversity"
+_PROTOCOLS = (
+    "What counts as an item and as its references: "
+    "default, paper-sat, paper-m2, paper-nn, table3-per-caption or table3-per-emotion."
+)
+_METRICS = "The metrics, with commas between: bleu, meteor, rouge_l, cider, diversity"
 _JUDGED = "specificity, emotional_alignment, emotion_control, fluency, image_match, pair_accuracy"
 Tokenizer = Annotated[
-    str | None, Option(help="ptb, or sacrebleu's: zh, intl, char... By default one that suits the text.")
+    str | None,
+    Option(
+        help="How text is cut into words: ptb (COCO's), whitespace, or one of sacrebleu's, such as zh, intl or char. "
+        "By default one that suits the text."
+    ),
 ]
 
 
@@ -23,28 +30,46 @@ def evaluate(
         list[str] | None,
         Argument(
             metavar="MODEL|CAPTIONS...",
-            help="Speakers' folders or Hub ids, and files of captions. NAME=... names one; seeds share a name.",
+            help="Speakers' folders or Hub ids, and files of captions. Write `NAME=MODEL` to name one, "
+            "and give the seeds of one system the same name.",
         ),
     ] = None,
     dataset: Dataset = Path("artemis_v2"),
-    subset: Annotated[str | None, Option(help="The rows that give the items. By default the protocol's: full.")] = None,
-    split: Annotated[str | None, Option(help="By default the protocol's: test, or c40 for Table 3.")] = None,
+    subset: Annotated[
+        str | None,
+        Option(help="The subset that gives the items. By default the protocol's, which is `full` for `default`."),
+    ] = None,
+    split: Annotated[
+        str | None, Option(help="The split to caption. By default the protocol's: `test`, or `c40` for Table 3.")
+    ] = None,
     protocol: Annotated[str, Option(help=_PROTOCOLS)] = "default",
-    metrics: Annotated[str | None, Option(help=f"{_METRICS}, {_JUDGED}, with commas.")] = None,
+    metrics: Annotated[str | None, Option(help=f"{_METRICS}, {_JUDGED}. By default all that can run.")] = None,
     classifier: Annotated[
-        str | None, Option(help="A text classifier of the dataset's emotions, as their judge.")
+        str | None,
+        Option(
+            help="The text classifier that judges emotions. By default runs/text-emotion if it learnt from this "
+            "dataset, else a TF-IDF model."
+        ),
     ] = None,
     judge: Annotated[
         list[str] | None,
-        Option(metavar="METRIC=MODEL", help="Another judge of fluency, image_match or specificity; `none` for none."),
+        Option(
+            metavar="METRIC=MODEL",
+            help="Another model to judge fluency, image_match or specificity, or `none` to leave that metric out. "
+            "Repeat it for several.",
+        ),
     ] = None,
     language: Annotated[str | None, Option(help="Use only this language of the dataset, or name its language.")] = None,
     tokenizer: Tokenizer = None,
     contrast: Annotated[list[float] | None, Option(help=f"{CONTRAST} Repeat it to compare.")] = None,
-    paintings: Annotated[int | None, Option(help="Score only this many of the split's paintings, seeded.")] = None,
+    paintings: Annotated[
+        int | None, Option(help="Score only a seeded sample of this many of the split's paintings.")
+    ] = None,
     regions: Regions = None,
     region_ids: RegionIds = None,
-    items: Annotated[Path | None, Option(help="Write what must be captioned to this .jsonl or .csv file.")] = None,
+    items: Annotated[
+        Path | None, Option(help="Write the images and emotions that need captions to this .jsonl or .csv file.")
+    ] = None,
     fast: Fast = False,
     no_cache: Annotated[bool, Option("--no-cache", help="Caption and score anew what was done before.")] = False,
     out: Annotated[Path, Option(help="The folder for the scores, captions and report.")] = Path("runs/evaluation"),
@@ -94,12 +119,14 @@ def _judge(assignment: str) -> tuple[str, str | None]:
 
 
 def score(
-    file: Annotated[Path, Argument(help="Captions, as JSON Lines, a COCO results file or CSV.")],
-    references: Annotated[Path | None, Option(help="The references, if FILE has none: COCO annotations, say.")] = None,
-    metrics: Annotated[str | None, Option(help=f"{_METRICS}, with commas.")] = None,
+    file: Annotated[Path, Argument(help="The captions, as JSON Lines, a COCO results file or CSV.")],
+    references: Annotated[
+        Path | None, Option(help="A file of references, such as COCO annotations, if FILE holds none.")
+    ] = None,
+    metrics: Annotated[str | None, Option(help=f"{_METRICS}. By default all that can run.")] = None,
     tokenizer: Tokenizer = None,
     language: Annotated[str | None, Option(help="Score only this language, or name the files' language.")] = None,
-    emotions: Annotated[str | None, Option(help="Your own labels, as for `prepare`.")] = None,
+    emotions: Annotated[str | None, Option(help="Your own emotion labels, as for `prepare`.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Score any system's captions as the COCO scorer does."""

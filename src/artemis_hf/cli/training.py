@@ -10,7 +10,10 @@ from artemis_hf.cli.console import note, print_evaluation, print_json, quoted
 from artemis_hf.cli.options import AsJson, Dataset, RegionIds, Regions
 
 Assignments = Annotated[
-    list[str] | None, Option("--set", metavar="KEY=VALUE", help="Override a setting of the recipe. Repeatable.")
+    list[str] | None,
+    Option(
+        "--set", metavar="KEY=VALUE", help="Override a setting of the recipe, as in `epochs=3`. Repeat it for several."
+    ),
 ]
 
 _NEXT = """
@@ -27,28 +30,41 @@ With the real files:
 
 
 def train(
-    model: Annotated[str | None, Option(help="The speaker: sat (the default), lm, m2, patch-m2, nn or vlm.")] = None,
+    model: Annotated[
+        str | None, Option(help="The kind of speaker: sat (the default), lm, m2, patch-m2, nn or vlm.")
+    ] = None,
     dataset: Dataset = Path("artemis_v2"),
     subset: Annotated[
-        str | None, Option(help="combined, full, artemis or contrastive. By default the dataset's own.")
+        str | None,
+        Option(
+            help="The subset to learn from: combined, artemis, contrastive or full. By default the first of these "
+            "that the dataset has."
+        ),
     ] = None,
     language: Annotated[str | None, Option(help="Learn only from the rows in this language.")] = None,
-    recipe: Annotated[str, Option(help="default, small, paper, guided, self-critical, or a YAML file.")] = "default",
+    recipe: Annotated[
+        str,
+        Option(
+            help="A recipe of the speaker, such as `default`, `small` or `paper`, or a YAML file. "
+            "`guided` and `self-critical` need --init-from."
+        ),
+    ] = "default",
     encoder: Annotated[
-        str | None, Option(help="In place of the recipe's: a vision model, or for vlm, a chat model.")
+        str | None, Option(help="A vision model in place of the recipe's, or for vlm, a chat model.")
     ] = None,
     no_grounding: Annotated[
         bool, Option("--no-grounding", help="Train a plain speaker, which takes no emotion.")
     ] = False,
     max_steps: Annotated[int | None, Option(help="Stop after this many steps; --resume can go on from there.")] = None,
-    seed: Annotated[int | None, Option(help="In place of the recipe's.")] = None,
+    seed: Annotated[int | None, Option(help="The random seed, in place of the recipe's.")] = None,
     assignments: Assignments = None,
-    init_from: Annotated[str | None, Option(help="A trained speaker to tune on this dataset.")] = None,
+    init_from: Annotated[str | None, Option(help="The folder or Hub id of a trained speaker to tune.")] = None,
     regions: Regions = None,
     region_ids: RegionIds = None,
     resume: Annotated[bool, Option("--resume", help="Go on from the checkpoint in --out.")] = False,
     out: Annotated[
-        Path | None, Option(help="The model folder to write. By default runs/MODEL, or runs/PARENT-RECIPE.")
+        Path | None,
+        Option(help="The model folder to write. By default runs/MODEL, or with --init-from, runs/PARENT-RECIPE."),
     ] = None,
 ) -> None:
     """Train a speaker. `accelerate launch train.py` takes the same options."""
@@ -73,13 +89,13 @@ def train(
 
 
 def train_classifier(
-    task: Annotated[str, Argument(help="image-emotion, text-emotion or goemotions.")],
+    task: Annotated[str, Argument(help="What to learn: image-emotion, text-emotion or goemotions.")],
     dataset: Annotated[
         Path, Option(help="A folder made by `prepare`; for goemotions, one with train.tsv and dev.tsv.")
     ] = Path("artemis_v2"),
-    subset: Annotated[str | None, Option(help="The rows to learn from. By default full.")] = None,
+    subset: Annotated[str | None, Option(help="The subset to learn from. By default `full`.")] = None,
     language: Annotated[str | None, Option(help="Learn only from the rows in this language.")] = None,
-    recipe: Annotated[str, Option(help="default, paper, or a YAML file.")] = "default",
+    recipe: Annotated[str, Option(help="The recipe: `default`, `paper`, or a YAML file.")] = "default",
     encoder: Annotated[str | None, Option(help="A vision or text model, in place of the recipe's.")] = None,
     assignments: Assignments = None,
     test: Annotated[bool, Option("--test", help="Score the test split too, once you have done tuning.")] = False,
@@ -112,9 +128,9 @@ def train_classifier(
 
 
 def quickstart(
-    out: Annotated[Path, Option(help="Where to leave artemis_v2 and runs/quickstart.")] = Path(),
-    no_serve: Annotated[bool, Option("--no-serve", help="Do not end in the demo.")] = False,
-    paintings: Annotated[int | None, Option(min=24, help="The size of the gallery.")] = None,
+    out: Annotated[Path, Option(help="The folder in which to leave artemis_v2 and runs/quickstart.")] = Path(),
+    no_serve: Annotated[bool, Option("--no-serve", help="Stop at the end, and do not serve the demo.")] = False,
+    paintings: Annotated[int | None, Option(min=24, help="How many pictures to paint. By default 180.")] = None,
     assignments: Assignments = None,
 ) -> None:
     """Paint a synthetic gallery, then prepare, train, evaluate, and serve the demo. It needs no ArtEmis files."""
