@@ -23,9 +23,11 @@ __all__ = [
 ]
 
 POSITIVE = ("amusement", "awe", "contentment", "excitement")
+"""ArtEmis's four positive emotions."""
 NEGATIVE = ("anger", "disgust", "fear", "sadness")
+"""ArtEmis's four negative emotions."""
 EMOTIONS = (*POSITIVE, *NEGATIVE, "something else")
-"""In the official order: an emotion's index is its label id."""
+"""ArtEmis's nine emotions in the official order, in which an emotion's index is its label id."""
 
 FEELINGS = dict(
     zip(
@@ -35,6 +37,7 @@ FEELINGS = dict(
 """For each emotion, a word that can follow "I feel"."""
 
 SENTIMENTS = ("positive", "negative", "neither")
+"""The sentiments that an emotion can have."""
 
 BIAS_THRESHOLD = 0.3
 """A painting whose emotional score is further than this from zero is biased."""
@@ -46,7 +49,21 @@ _RESERVED = ("all", "any", "predicted")  # what the commands and pages take in p
 
 @dataclass(frozen=True)
 class EmotionSet:
-    """The labels of a dataset or a checkpoint. An emotion's index is its label id."""
+    """The labels of a dataset or a checkpoint. Iterating over it gives the names, and `len` their number.
+
+    Attributes:
+        names: The emotions. An emotion's index is its label id. None may be named `all`, `any` or `predicted`.
+        sentiments: For each name, `positive`, `negative` or `neither`.
+
+    Examples:
+        ```python
+        from artemis_hf.emotions import EmotionSet
+
+        emotions = EmotionSet.of("wonder:positive,unease:negative,boredom")
+        emotions.index("Unease")  # 1
+        emotions.score([3, 1, 0])  # 0.5
+        ```
+    """
 
     names: tuple[str, ...]
     sentiments: tuple[str, ...]
@@ -65,9 +82,15 @@ class EmotionSet:
 
     @classmethod
     def of(cls, given: "Emotions | None") -> "EmotionSet":
-        """From `wonder:positive,boredom`, a list of such entries, or a dictionary from name to sentiment.
+        """Make a set from any of the forms that the package takes.
 
-        No sentiment means `neither`. `None`, and the nine ArtEmis names in their order, give the ArtEmis set.
+        Args:
+            given: Text such as `wonder:positive,boredom`, a list of such entries, a dictionary from name to sentiment,
+                or an `EmotionSet`. A name with no sentiment gets `neither`. `None` gives the ArtEmis set, and so do its
+                nine names in their order.
+
+        Raises:
+            InputError: A name is empty, reserved or listed twice, or a sentiment is unknown.
         """
         if isinstance(given, EmotionSet):
             return given
@@ -80,7 +103,14 @@ class EmotionSet:
         return cls(names, tuple((sentiment or "").strip().lower() or "neither" for _, sentiment in pairs))
 
     def index(self, label: Any) -> int:
-        """The id of a name, whatever its case or separators (`Something_Else`). An integer is an id already."""
+        """Return an emotion's id.
+
+        Args:
+            label: Its name, whatever the case or separators (`Something_Else`), or an integer that is its id already.
+
+        Raises:
+            InputError: The set has no such emotion.
+        """
         label = label.tolist() if hasattr(label, "tolist") else label  # a NumPy or torch scalar
         if isinstance(label, str) and emotion_key(label) in self._ids:
             return self._ids[emotion_key(label)]
@@ -89,33 +119,60 @@ class EmotionSet:
         raise InputError(f"Unknown emotion {label!r}. Choose one of: {', '.join(self.names)}.")
 
     def parse(self, label: Any) -> str:
-        """The name, as this set spells it, of a name or an id."""
+        """Return an emotion's name as this set spells it.
+
+        Args:
+            label: An emotion's name or id.
+        """
         return self.names[self.index(label)]
 
     def parse_cell(self, cell: str) -> str:
-        """As `parse`, for text from a file, in which an id is text too."""
+        """Return an emotion's name as `parse` does, for text from a file.
+
+        Args:
+            cell: A name, or an id written in digits.
+        """
         return self.parse(int(cell) if re.fullmatch("[0-9]{1,6}", cell) and cell not in self._ids else cell)
 
     def sentiment(self, label: Any) -> str:
+        """Return an emotion's sentiment: `positive`, `negative` or `neither`.
+
+        Args:
+            label: An emotion's name or id.
+        """
         return self.sentiments[self.index(label)]
 
     def with_sentiment(self, sentiment: str) -> tuple[str, ...]:
+        """List the names of the emotions that have a sentiment.
+
+        Args:
+            sentiment: `positive`, `negative` or `neither`.
+        """
         return tuple(name for name, own in self.as_dict().items() if own == sentiment)
 
     def score(self, counts: Sequence[float]) -> float:
-        """(positive - negative) / all, from a painting's votes for each emotion."""
+        """Compute a painting's emotional score, from -1 to 1: its positive votes less its negative ones, over all.
+
+        Args:
+            counts: The votes for each emotion, in the order of `names`. There must be at least one vote.
+        """
         if len(counts) != len(self) or not sum(counts):
             raise InputError(f"An emotional score needs {len(self)} counts with at least one vote, not {list(counts)}.")
         signs = ({"positive": 1, "negative": -1}.get(sentiment, 0) for sentiment in self.sentiments)
         return sum(sign * count for sign, count in zip(signs, counts, strict=True)) / sum(counts)
 
     def typical(self, votes: Sequence[float], score: float) -> str:
-        """The emotion with the most votes on the score's side of zero."""
+        """Name the emotion that has the most votes on a score's side of zero.
+
+        Args:
+            votes: The votes or probabilities of each emotion, in the order of `names`.
+            score: The painting's emotional score. At 0, every emotion is considered.
+        """
         side = self.with_sentiment(leaning(score, 0)) if score else ()
         return max(side or self.names, key=lambda name: votes[self.index(name)])
 
     def as_dict(self) -> dict[str, str]:
-        """Each name's sentiment: the form in which a set is stored, and which `of` reads."""
+        """Map each name to its sentiment. A set is stored in this form, and `of` reads it."""
         return dict(zip(self.names, self.sentiments, strict=True))
 
     def __iter__(self) -> Iterator[str]:
@@ -135,21 +192,38 @@ def emotion_key(name: str) -> str:
 
 
 Emotions = EmotionSet | str | Sequence[str] | Mapping[str, str]
+"""Any form of a set of emotions that `EmotionSet.of` takes."""
 ARTEMIS_EMOTIONS = EmotionSet(EMOTIONS, (*["positive"] * len(POSITIVE), *["negative"] * len(NEGATIVE), "neither"))
+"""ArtEmis's nine emotions with their sentiments. It is the default wherever a set is asked for."""
 
 
 def parse_emotion(text: str) -> str:
-    """The official name of an ArtEmis emotion, whatever its case or separators (`Something_Else`)."""
+    """Return the official name of an ArtEmis emotion.
+
+    Args:
+        text: Its name, whatever the case or separators (`Something_Else`).
+
+    Raises:
+        InputError: It is not one of the nine names.
+    """
     return ARTEMIS_EMOTIONS.parse(text if isinstance(text, str) else repr(text))
 
 
 def sentiment_of(emotion: str) -> str:
-    """`positive`, `negative`, or `neither` for "something else"."""
+    """Return the sentiment of an ArtEmis emotion: `positive`, `negative`, or `neither` for "something else".
+
+    Args:
+        emotion: Its name, in any spelling that `parse_emotion` takes.
+    """
     return ARTEMIS_EMOTIONS.sentiment(parse_emotion(emotion))
 
 
 def emotional_score(counts: Sequence[int]) -> float:
-    """(positive - negative) / all, from a painting's nine vote counts in the official order."""
+    """Compute a painting's emotional score, from -1 to 1: its positive votes less its negative ones, over all.
+
+    Args:
+        counts: Its nine vote counts, in the order of `EMOTIONS`. There must be at least one vote.
+    """
     return ARTEMIS_EMOTIONS.score(counts)
 
 

@@ -2,7 +2,7 @@
 
 
 class InputError(ValueError):
-    """Bad input. The message is one line with the file, the cause and the fix; the CLI prints it as it is."""
+    """A mistake in the input. Its message is one line with the cause and the fix, which the commands print as it is."""
 
 
 def one_line(error: BaseException, limit: int = 200) -> str:

@@ -95,9 +95,13 @@ class Access:
 
 
 def add_user(users: str | Path, name: str, password: str, *, role: str | None = None) -> None:
-    """Add an account to a CSV file, or give one a new password. Every password in the file ends up hashed.
+    """Add an account to a file of logins, or give one a new password. Every password in the file ends up hashed.
 
-    `role` is `annotator` or `reviewer`. By default an account keeps its role, and a new one annotates.
+    Args:
+        users: The CSV file. It is made if it does not exist.
+        name: The account's name.
+        password: Its password, of at least 8 characters.
+        role: `annotator` or `reviewer`. By default an account keeps its role, and a new one annotates.
     """
     path = Path(users).expanduser().resolve()
     if role not in (None, *_ROLES):

@@ -42,13 +42,26 @@ def serve_demo(
     trust_remote_code: bool = False,
     load_speaker: Callable[[str | Path], Speaker] | None = None,
 ) -> gr.Blocks:
-    """Serve the demo until interrupted, or without `block`, until the result's `close()`.
+    """Serve the demo, which shows each picture with its explanations and its opposites.
 
-    `models` default to those in `runs`. `dataset` is a prepared folder or a folder of images. With neither it nor
-    `index`, it is `artemis_v2` if that exists, and otherwise a synthetic gallery. `vlm` is the chat
-    model that answers where no trained speaker can.
+    Args:
+        models: The speakers' folders or Hub ids. By default they are the finished ones in `runs`.
+        dataset: The pictures to show: a prepared folder or a folder of images. With neither this nor `index`, it is
+            `artemis_v2` if that exists, and otherwise a synthetic gallery.
+        index: A folder made by `build_index`. Without one, the demo makes its own.
+        classifier: The folder or Hub id of the model that predicts emotions. The default is that of
+            `ImageClassifier.load`.
+        vlm: The chat model that answers where no trained speaker can.
+        host: The address to listen on. Whoever can reach it can read the gallery.
+        port: The port to listen on. By default it is the first free one from 7860.
+        block: Serve until interrupted. If false, return as soon as the server runs.
+        trust_remote_code: Allow the code in a model's folder or repository to run. This package's models do not need
+            it.
+        load_speaker: A function to use in place of `Speaker.load`. With one, every speaker is loaded before the server
+            starts. Otherwise each is loaded when it is first used.
 
-    Speakers are loaded when first used. With a `load_speaker` of your own, it loads them all before the server starts.
+    Returns:
+        The Gradio app, whose `close()` stops the server.
     """
     require_address(host)
     if dataset is None and index is None:

@@ -20,7 +20,19 @@ _GPU_SECONDS = 30  # a visitor needs this much of their quota left, and is charg
 
 
 def serve_space() -> None:
-    """The demo as a Hugging Face Space runs it: the `ARTEMIS_*` variables name folders or Hub repositories."""
+    """Serve the demo as a Hugging Face Space does, until interrupted.
+
+    Environment variables stand in for the arguments of `serve_demo`. All are optional.
+
+    | Variable | What it names |
+    |---|---|
+    | `ARTEMIS_MODEL` | The speakers' folders or Hub ids, with commas between. |
+    | `ARTEMIS_DATASET` | The dataset's folder, or a repository made by `push`. |
+    | `ARTEMIS_INDEX` | The index's folder, or a repository made by `push`. |
+    | `ARTEMIS_CLASSIFIER` | The model that predicts emotions. |
+    | `ARTEMIS_VLM` | The chat model that answers where no trained speaker can. |
+    | `GRADIO_SERVER_NAME` | The address to listen on, which is 127.0.0.1 by default. |
+    """
     logging.basicConfig(format="%(message)s")
     logging.getLogger("artemis_hf").setLevel(logging.INFO)
     zero_gpu = os.environ.get("SPACES_ZERO_GPU", "").lower() in ("1", "t", "true")

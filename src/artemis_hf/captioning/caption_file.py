@@ -22,13 +22,21 @@ _CHECKED_ROWS = 3
 
 @dataclass(frozen=True)
 class CaptionRow:
+    """One caption of an image file, as `caption_files` writes it.
+
+    Attributes:
+        image: The path of the image.
+        emotion: The emotion that the caption explains, or `None` for a plain speaker.
+        caption: The caption's text.
+    """
+
     image: str
     emotion: str | None
     caption: str
 
     @property
     def key(self) -> tuple[str, str | None]:
-        """Equal for rows about the same file and emotion."""
+        """The image's real path and the emotion, which are equal for rows about the same file and emotion."""
         return os.path.realpath(self.image), self.emotion
 
 

@@ -29,7 +29,7 @@ from artemis_hf.pretrained import load_whole, loading, locate, quiet_loading, sh
 
 ZERO_SHOT = "google/siglip2-base-patch16-224"
 _BATCH = 16
-# The wording and the head start were chosen on training paintings: see docs/results.md.
+# Of the wordings tried, these best tell positive from negative paintings of ArtEmis's training and validation splits.
 _ADJECTIVES = {
     "amusement": ("funny", "playful", "whimsical"),
     "awe": ("majestic", "magnificent", "awe-inspiring"),
@@ -46,12 +46,35 @@ _TOKENS = 64  # SigLIP was trained on lower-case text padded to this length
 
 
 class ImageClassifier:
-    """Gives each image a probability for each of its `emotions`, in their order.
+    """Predicts how likely an image is to evoke each emotion. Make one with `ImageClassifier.load`.
 
-    Those are the given ones, or else the set that the model was trained on here, or else ArtEmis's nine.
+    Attributes:
+        emotions (EmotionSet): The emotions, in the order of the columns that `predict` returns.
+        name (str): What reports call this classifier.
+
+    Examples:
+        ```python
+        from artemis_hf.classification import ImageClassifier
+
+        classifier = ImageClassifier.load()
+        (chances,) = classifier.predict("painting.jpg")
+        print(classifier.emotions.names[chances.argmax()])
+        ```
     """
 
     def __init__(self, model: Any, image_processor: Any, name: str, emotions: Emotions | None = None) -> None:
+        """Wrap a model that is already loaded.
+
+        Args:
+            model: A transformers image classifier whose labels are the emotions, in any order.
+            image_processor: Its image processor.
+            name: What reports call it.
+            emotions: The emotions, in any form that `EmotionSet.of` takes. By default they are those that this package
+                trained the model on, or else ArtEmis's nine.
+
+        Raises:
+            InputError: The model's labels are not those emotions.
+        """
         self.model, self.image_processor, self.name = model.eval(), image_processor, name
         labels = [model.config.id2label[index] for index in range(model.config.num_labels)]
         sentiments = getattr(model.config, "sentiments", None)
@@ -73,10 +96,17 @@ class ImageClassifier:
         fast: bool = False,
         trust_remote_code: bool = False,
     ) -> "ImageClassifier":
-        """From any image classifier of the emotions, in a folder or on the Hub. A bare SigLIP is zero-shot.
+        """Load an image classifier of the emotions, onto a GPU if there is one.
 
-        The default is `runs/image-emotion` if that exists and has those `emotions`, and otherwise SigLIP2.
-        `float32` and `fast` are as in `Speaker.load`.
+        Args:
+            source: Its folder or Hub id. A SigLIP model with no labels predicts zero-shot. The default is
+                `runs/image-emotion` if that exists and has the `emotions`, and otherwise SigLIP2.
+            emotions: The emotions to predict, in any form that `EmotionSet.of` takes. By default they are those that
+                this package trained the model on, or else ArtEmis's nine.
+            float32: Run the image encoder in float32, whatever precision it was trained with.
+            fast: Run the image encoder in the device's fastest precision, which can change some results.
+            trust_remote_code: Allow the code in a model's folder or repository to run. This package's models do not
+                need it.
         """
         known = EmotionSet.of(emotions)
         source = source or trained_classifier("image-emotion", emotions=known if emotions else None) or ZERO_SHOT
@@ -97,7 +127,14 @@ class ImageClassifier:
         return cls(model.to(process_state().device), image_processor, name, emotions)
 
     def predict(self, images: Picture | Sequence[Picture]) -> np.ndarray:
-        """[images, emotions]"""
+        """Predict the emotions of images.
+
+        Args:
+            images: One image or a list. Each is a path, an open file, bytes, a PIL image, an array or a tensor.
+
+        Returns:
+            Probabilities, `[images, emotions]`. Each row adds up to 1.
+        """
         pictures, model = as_pictures(images), self.model
         parts = [np.empty((0, len(self.emotions)), np.float32)]
         for start in range(0, len(pictures), _BATCH):
@@ -110,7 +147,12 @@ class ImageClassifier:
         return np.concatenate(parts)
 
     def predict_stored(self, images: Sequence[StoredImage], dtype: torch.dtype) -> np.ndarray:
-        """As `predict`, through the feature cache where the model can use it."""
+        """Predict as `predict` does for a dataset's images, through the feature cache where the model can use it.
+
+        Args:
+            images: Images that are stored in a dataset or an index.
+            dtype: The precision in which the encoder computes their features.
+        """
         if not isinstance(self.model, ImageEmotionModel):
             return self.predict([image.path for image in images])
         device = self.model.device
@@ -120,17 +162,28 @@ class ImageClassifier:
 
     @cached_property
     def encoder_fingerprint(self) -> str | None:
+        """A hash that identifies the image encoder and its preprocessing, or `None` for another library's model."""
         ours = isinstance(self.model, ImageEmotionModel)
         return encoder_fingerprint(self.model.encoder, self.image_processor) if ours else None
 
     def predict_vector(self, summary: np.ndarray) -> np.ndarray:
-        """As `predict`, for one image that an encoder with this `encoder_fingerprint` has already seen."""
+        """Predict as `predict` does for one image that is already encoded.
+
+        Args:
+            summary: The image's vector, from an encoder with the same `encoder_fingerprint`.
+        """
         return self._probabilities("features", torch.from_numpy(summary)[None, None])
 
     def scores(self, probabilities: np.ndarray) -> np.ndarray:
-        """Emotional scores from -1 to 1, as if both sentiments had been equally common in training.
+        """Turn predictions into emotional scores, as if both sentiments had been equally common in training.
 
         ArtEmis has over twice as many positive votes, so the plain score calls many negative paintings positive.
+
+        Args:
+            probabilities: What `predict` returned.
+
+        Returns:
+            One score for each image, from -1 (negative) to 1 (positive).
         """
         prior = np.array(getattr(self.model.config, "prior", None) or np.ones(len(self.emotions)))[self._order]
         sides = (np.array(self.emotions.sentiments) == side for side in ("positive", "negative"))

@@ -23,12 +23,17 @@ _Say = Callable[..., list[Caption]]
 
 @dataclass
 class CaptionedFiles:
+    """What `caption_files` did.
+
+    Attributes:
+        rows: The new captions.
+        resumed: How many of the captions asked for were in the output file already.
+        skipped: For each broken image, why it could not be read.
+    """
+
     rows: list[CaptionRow] = field(default_factory=list)
-    """The new captions, each with `image`, `emotion` and `caption`."""
     resumed: int = 0
-    """How many of the captions asked for were in the output file already."""
     skipped: dict[Path, str] = field(default_factory=dict)
-    """Why each broken image could not be read."""
 
 
 def caption_files(
@@ -41,9 +46,28 @@ def caption_files(
     out: str | Path | None = None,
     on_row: Callable[[CaptionRow], None] | None = None,
 ) -> CaptionedFiles:
-    """Caption image files and every image in folders. What `out`, a .csv or .jsonl file, holds is not done again.
+    """Caption image files and every image in folders. A broken image is skipped.
 
-    With a `classifier` in place of `emotions`, each image is captioned for its likeliest emotion.
+    Args:
+        speaker: The speaker that writes the captions.
+        paths: One or more files and folders. Folders are searched at any depth.
+        emotions: One emotion's name, a list of names, or `"all"`. Leave it out for a plain speaker, or with a
+            `classifier`.
+        classifier: Chooses each image's likeliest emotion, in place of `emotions`.
+        contrast: The strength of contrastive decoding, as in `Speaker.caption`.
+        out: A `.csv` or `.jsonl` file to add the captions to. What it already holds is not captioned again.
+        on_row: A function to call with each new row, as soon as its batch is done.
+
+    Raises:
+        InputError: A path does not exist, or `out` holds a person's or another speaker's captions.
+
+    Examples:
+        ```python
+        from artemis_hf.captioning import Speaker, caption_files
+
+        done = caption_files(Speaker.load("runs/sat"), "paintings", "all", out="captions.csv")
+        print(len(done.rows), done.skipped)
+        ```
     """
     if classifier is not None and (emotions or not speaker.emotions):
         raise InputError("A classifier chooses the emotion for a grounded speaker. Leave it out, or give no emotion.")

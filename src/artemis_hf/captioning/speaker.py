@@ -35,26 +35,60 @@ Asked = str | int | Sequence[str | int] | None
 
 @dataclass(frozen=True, eq=False)
 class Attention:
-    """Where the speaker looked for each word."""
+    """Where the speaker looked for each word. A part is a cell of the image's grid, a region, or the whole image.
+
+    Attributes:
+        words: The caption's words.
+        weights: Each word's attention on each part, `[words, parts]`. A row adds up to 1.
+        boxes: Each part's left, top, right and bottom edge, `[parts, 4]`, from 0 to 1 of the image's size.
+    """
 
     words: list[str]
-    weights: np.ndarray  # [words, parts]; a row adds up to 1
-    boxes: np.ndarray  # [parts, 4]: left, top, right, bottom, from 0 to 1
+    weights: np.ndarray
+    boxes: np.ndarray
 
 
 @dataclass(frozen=True)
 class Caption:
+    """What a speaker says of one image and one emotion.
+
+    Attributes:
+        text: The caption itself.
+        emotion: The emotion that it explains, or `None` for a plain speaker.
+        attention: Where the speaker looked, if that was asked for.
+        finished: False if the caption ran into the length limit.
+    """
+
     text: str
     emotion: str | None
     attention: Attention | None = None
     finished: bool = True
-    """False if it ran into the length limit."""
 
 
 class Speaker:
-    """A model with its processor. `source` is the folder or Hub id that they came from."""
+    """A captioning model with its processor. Make one with `Speaker.load`.
+
+    A grounded speaker explains the emotion that it is given. A plain one takes no emotion.
+
+    Examples:
+        ```python
+        from artemis_hf.captioning import Speaker
+
+        speaker = Speaker.load("runs/sat")
+        for caption in speaker.caption("painting.jpg", ["awe", "fear"]):
+            print(caption.emotion, caption.text)
+        ```
+    """
 
     def __init__(self, model: Model, processor: Processor, source: str | Path | None = None) -> None:
+        """Wrap a model that is already loaded, and put it in evaluation mode.
+
+        Args:
+            model: A `SpeakerModel` or a `VlmModel`.
+            processor: Its processor.
+            source: The folder or Hub id that they came from. The emotions' sentiments and the paintings for `contrast`
+                are read from there.
+        """
         self.model, self.processor, self.source = model, processor, source
         self._origin = Path(source).resolve() if source and Path(source).exists() else source  # outlasts a chdir
         model.eval()
@@ -69,11 +103,22 @@ class Speaker:
         fast: bool = False,
         trust_remote_code: bool = False,
     ) -> "Speaker":
-        """A trained speaker or any chat model that reads images, from a folder or the Hub, onto a GPU if there is one.
+        """Load a trained speaker, or any chat model that reads images.
 
-        Its image encoder computes as it did in training, and that of a speaker from the first release in float32.
-        `fast` has it take the device's fastest precision instead, which changes some captions. `lm` and a
-        vision-language model write in bf16 where the hardware has it. `float32` rules all of that out.
+        By default the image encoder computes as it did in training, and that of a speaker from the first release in
+        float32. `lm` and a vision-language model write in bf16 where the hardware has it.
+
+        Args:
+            source: A folder or a Hub id. The default is SmolVLM-500M-Instruct, which is prompted and was not trained on
+                ArtEmis.
+            device: A torch device such as `"cpu"` or `"cuda:1"`. By default it is a GPU if there is one.
+            float32: Compute everything in float32.
+            fast: Run the image encoder in the device's fastest precision, which can change some results.
+            trust_remote_code: Allow the code in a model's folder or repository to run. This package's models do not
+                need it.
+
+        Raises:
+            InputError: `source` holds no speaker or cannot be fetched, or both `fast` and `float32` are set.
         """
         if fast and float32:
             raise InputError("The fast path does not compute in float32. Choose --fast or --float32.")
@@ -90,16 +135,17 @@ class Speaker:
 
     @property
     def has_attention(self) -> bool:
+        """Whether `caption` can say where the speaker looked. SAT and both kinds of M² can."""
         return bool(self.model.has_attention)
 
     @property
     def emotions(self) -> tuple[str, ...]:
-        """The emotions that it can explain; none for a plain speaker."""
+        """The names of the emotions that it can explain. A plain speaker has none."""
         return tuple(self.model.config.emotions or ())
 
     @cached_property
     def emotion_set(self) -> EmotionSet | None:
-        """`emotions` with their sentiments; None for a plain speaker."""
+        """Its `emotions` with their sentiments, or `None` for a plain speaker."""
         if not self.emotions:
             return None
         record = load_record(self._origin) if self._origin and self.trained else None
@@ -111,7 +157,17 @@ class Speaker:
         return self.model.config.synthetic
 
     def resolve(self, emotions: Asked) -> list[str | None]:
-        """The emotions that a request stands for: names, a dataset's ids, `all`, or for a plain speaker, `None`."""
+        """List the emotions that a request stands for, in the order in which `caption` answers them.
+
+        Args:
+            emotions: What `caption` takes as its `emotions`.
+
+        Returns:
+            The names as the speaker spells them, without repeats. For a plain speaker it is `[None]`.
+
+        Raises:
+            InputError: An emotion is unknown, a grounded speaker is given none, or a plain one is given any.
+        """
         given: Any = emotions.tolist() if emotions is not None and hasattr(emotions, "tolist") else emotions
         names = [] if given in (None, "") else [given] if isinstance(given, str | int) else list(given)
         if (known := self.emotion_set) is None:
@@ -136,10 +192,22 @@ class Speaker:
         contrast: float = 0,
         **generation: Any,
     ) -> list[Caption]:
-        """A caption for each image and each emotion, image by image. `generation` goes to the model's `generate`.
+        """Write a caption for each image and each emotion.
 
-        An image is a path, bytes, a PIL image, an array or a tensor.
-        A `contrast` above 0 prefers captions that fit this image and this emotion better than others.
+        Args:
+            images: One image or a list. Each is a path, an open file, bytes, a PIL image, an array or a tensor.
+            emotions: An emotion's name or id, a list of them, or `"all"`. Every image is captioned for each. Leave it
+                out for a plain speaker.
+            attention: Also record where the speaker looked for each word. It needs `has_attention`.
+            contrast: How strongly to prefer captions that fit this image and this emotion better than others. 0 is off,
+                and 1 is a good start. `lm` and `nn` take only 0.
+            **generation: Options for the model's `generate`, such as `num_beams` or `max_new_tokens`.
+
+        Returns:
+            The first image's captions in the order of the emotions, then the second image's, and so on.
+
+        Raises:
+            InputError: An image cannot be read, or the speaker cannot follow `emotions`, `attention` or `contrast`.
         """
         wanted = self.resolve(emotions)
         self.require_contrast(contrast)
@@ -164,7 +232,16 @@ class Speaker:
         contrast: float = 0,
         **generation: Any,
     ) -> list[Caption]:
-        """As `caption`, for images that the model's encoders have been run on, with one emotion for each."""
+        """Caption images that the model's encoders have already been run on, with one emotion for each.
+
+        Args:
+            features: The encoders' outputs, each `[images, vectors, size]`, under `features` and, for Patch-M², also
+                `region_features`.
+            emotions: One name for each image, or for a plain speaker, one `None` for each.
+            attention: As in `caption`.
+            contrast: As in `caption`.
+            **generation: As in `caption`.
+        """
         if attention and not self.has_attention:
             raise InputError("This speaker has no attention to show. Leave `attention` out.")
         self.require_contrast(contrast)
@@ -190,12 +267,26 @@ class Speaker:
 
     @torch.no_grad()
     def predicted_words(self, image: Picture) -> dict[str, float]:
-        """What an `lm` speaker expects people to say of the image: words and their chances. Other kinds give none."""
+        """Predict the words that people would use for an image. Only an `lm` speaker can.
+
+        Args:
+            image: One image, in any form that `caption` takes.
+
+        Returns:
+            Words with their probabilities, the most telling first. For other kinds of speaker it is empty.
+        """
         predict = getattr(self.model, "predicted_words", None)  # optional in the contract
         return predict(self._encode([image]))[0] if predict else {}
 
     def require_contrast(self, contrast: float) -> None:
-        """Refuse a strength of contrastive decoding that this speaker cannot follow."""
+        """Check that this speaker can follow a strength of contrastive decoding.
+
+        Args:
+            contrast: The strength.
+
+        Raises:
+            InputError: It is negative or not finite, or it is above 0 and the speaker cannot decode by contrast.
+        """
         require_strength(contrast)
         if contrast and (reason := self.model.why_no_likelihoods()):
             raise InputError(f"{reason} Leave --contrast out.")

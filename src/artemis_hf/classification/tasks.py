@@ -184,9 +184,22 @@ def train_classifier(
     resume: bool = False,
     out: str | Path | None = None,
 ) -> dict[str, Any]:
-    """Train `image-emotion`, `text-emotion` or `goemotions` into `out`, by default `runs/TASK`.
+    """Train a classifier from images or texts to emotions, and save it with its card.
 
-    Returns the run's record, with `scores` on validation and, if `test` is set, on the test split.
+    Args:
+        task: `image-emotion` for the emotions of an image, `text-emotion` for the emotion of a caption, or `goemotions`
+            for the 28 GoEmotions labels of any text.
+        dataset: A folder made by `prepare`. For `goemotions` it is a folder with `train.tsv` and `dev.tsv`.
+        subset: The subset to learn from. By default it is `full`. `goemotions` takes none.
+        language: Learn only from the rows in this language. `goemotions` takes none.
+        recipe: `default`, `paper`, or the path of a YAML file.
+        settings: Values that override the recipe's, by dotted name, as in `{"epochs": 3}`.
+        test: Score the test split too.
+        resume: Go on from the checkpoint in `out`.
+        out: The model folder to write. By default it is `runs/TASK`.
+
+    Returns:
+        The run's record. Its `scores` are by split: `validation`, and `test` if that was asked for.
     """
     if task not in TASKS:
         raise InputError(f"Unknown classifier {task!r}. Choose one of: {', '.join(TASKS)}.")

@@ -42,11 +42,22 @@ def analyze(
     max_captions: int = 30_000,
     language: str | None = None,
 ) -> dict[str, Any]:
-    """Compare the subsets, over all their splits. `out` gets the returned figures as JSON, and an HTML report.
+    """Measure the emotional bias of each subset of a dataset, over all its splits.
 
-    `encoder` finds the look-alikes, `classifier` gives the GoEmotions labels, and `tagger` is a spaCy pipeline. A part
-    whose default model is missing is left out with a note; a model that is named must load. The two text models read
-    a seeded sample of `max_captions` from any subset that has more. `language` keeps only the rows in it.
+    A part of the analysis whose default model is missing is left out, with a note. A model that you name must load.
+
+    Args:
+        dataset: A folder made by `prepare`.
+        out: A folder for `analysis.json`, `report.html` and the charts. By default nothing is written.
+        encoder: The vision model that finds look-alikes. By default it is ResNet-18.
+        classifier: The folder or Hub id of a GoEmotions classifier. By default it is `runs/goemotions`.
+        tagger: The name or folder of the spaCy pipeline for parts of speech. By default it is `en_core_web_sm`.
+        max_captions: The classifier and the tagger read a seeded sample of this size from a subset that has more.
+        language: Use only the rows in this language. If the dataset names no languages, this says which it is in.
+
+    Returns:
+        What `analysis.json` holds. `subsets` has each subset's figures, `models` names the models that were used, and
+            `notes` says what was left out.
     """
     if max_captions < 1:
         raise InputError(f"At least 1 caption must be read, not {max_captions}.")

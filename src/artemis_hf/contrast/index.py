@@ -46,19 +46,28 @@ _EXACT_COPY = {torch.float32: 1 - 1e-5, torch.float16: 1 - 1e-3, torch.bfloat16:
 
 
 class Index:
-    """A folder written by `build_index`.
+    """A folder written by `build_index`. Its `len` is the number of paintings.
 
     Attributes:
-        paintings: One row for each vector: `painting_id`, `art_style`, `painting`, `file_name`, `image_sha256`,
-            `score` and `emotion`, and where people gave the labels, `emotion_counts` and an `explanation`.
+        paintings (pyarrow.Table): One row for each vector: `painting_id`, `art_style`, `painting`, `file_name`,
+            `image_sha256`, `score` and `emotion`, and where people gave the labels, `emotion_counts` and an
+            `explanation`.
         emotions: The set that the labels are from.
-        scores: The `score` column.
+        scores: The `score` column: each painting's emotional score, from -1 to 1.
         predicted_by: The classifier behind the scores and emotions, or `None` if they are people's.
         synthetic: Whether the paintings are the synthetic gallery's.
-        search: Finds neighbours by the index's distance, without near-duplicates.
+        search (Search): Finds neighbours by the index's distance, without near-duplicates.
     """
 
     def __init__(self, folder: str | Path) -> None:
+        """Open an index.
+
+        Args:
+            folder: The index's folder, or an export of it.
+
+        Raises:
+            InputError: The folder is not an index, or is damaged.
+        """
         # Absolute, since images and the encoder are read later, from anywhere.
         self.folder = unpacked(Path(folder).expanduser()).absolute()
         finish_swaps(self.folder)
@@ -91,15 +100,28 @@ class Index:
         return len(self.paintings)
 
     def row_of(self, file: Path) -> int | None:
-        """A file is known by its content, never by its name: another picture may have the same."""
+        """Find an image file among the paintings by its content, since another picture may have the same name.
+
+        Args:
+            file: The image file.
+
+        Returns:
+            Its row in `paintings`, or `None` if it is not there.
+        """
         row = pc.index(self.paintings["image_sha256"], hashlib.sha256(plain_jpeg(file)).hexdigest()).as_py()
         return None if row < 0 else row
 
     @cached_property
     def encoder_fingerprint(self) -> str:
+        """A hash that identifies the index's encoder and its preprocessing."""
         return encoder_fingerprint(self._encoder, self._image_processor)
 
     def embed(self, image: Image.Image) -> np.ndarray:
+        """Compute an image's vector with the index's own encoder, on the CPU.
+
+        Args:
+            image: An RGB image, as `open_image` gives it.
+        """
         seen, cpu = Seen.by(image, self._image_processor), torch.device("cpu")
         return picture_features(self._encoder, self._image_processor, [seen], torch.float32, cpu)[0, 0].numpy()
 
@@ -129,11 +151,24 @@ def build_index(
     duplicate_similarity: float = DUPLICATE_SIMILARITY,
     float32: bool = False,
 ) -> Index:
-    """Index a prepared dataset, a folder of images, or the first `limit` images of any `datasets` dataset.
+    """Embed images and write an index of them, in which to find look-alikes.
 
-    `encoder` is `default` (SigLIP2 by cosine), `paper` (VGG16's fc7 by Euclidean distance), or a vision model's name.
-    Images without labels get those of `classifier`, by default as in `ImageClassifier.load`, from its own set or from
-    `emotions`. The encoder runs in the fastest precision of the hardware, as in training, unless `float32` is set.
+    Args:
+        source: A prepared dataset, a folder of images, or the Hub id or folder of any `datasets` dataset with images.
+        out: The folder to write. An earlier index there is replaced.
+        encoder: `default` (SigLIP2, by cosine), `paper` (VGG16's fc7, by Euclidean distance), or the name of a vision
+            model.
+        subset: For a prepared dataset, the subset whose votes give the labels, which is `full` by default. For another
+            dataset, its configuration.
+        split: The split to index. By default that is every split of a prepared dataset, and `train` of another.
+        limit: Index only this many images: a seeded sample of a prepared dataset, or else the first ones. By default
+            there is no limit, except one of 1,000 for a `datasets` dataset.
+        classifier: The folder or Hub id of the model that labels the images. The default is that of
+            `ImageClassifier.load`. A prepared dataset has people's labels, and takes none.
+        emotions: The emotions for the classifier to predict. By default they are its own.
+        duplicate_similarity: From this cosine up, two images count as copies, and neither is a look-alike of the other.
+            It is above 0 and at most 1.
+        float32: Run the encoder in float32, and not in the fastest precision of the hardware.
     """
     out = Path(out).expanduser()
     require_own_folder(out, MANIFEST, "an index")

@@ -17,6 +17,19 @@ from artemis_hf.features.search import Search, sketch
 
 @dataclass(frozen=True)
 class Match:
+    """A look-alike that `find_opposites` found.
+
+    Attributes:
+        painting_id: Its id in the index.
+        image: The path of its image, in the index's folder.
+        similarity: The cosine between its vector and the query's.
+        sentiment: `positive` or `negative`.
+        score: Its emotional score, from -1 to 1.
+        emotion: Its leading emotion of that sentiment.
+        explanation: An annotator's reason for that emotion, or `None` if the labels are predicted.
+        predicted: Whether a classifier gave its labels.
+    """
+
     painting_id: str
     image: str
     similarity: float
@@ -24,16 +37,27 @@ class Match:
     score: float
     emotion: str
     explanation: str | None
-    """An annotator's reason for that emotion."""
     predicted: bool
 
 
 @dataclass(frozen=True)
 class Opposites:
-    """The query as it was understood, and what was found. With no `results`, the `message` says why."""
+    """The query as `find_opposites` understood it, and what was found.
+
+    Attributes:
+        painting_id: The query's id, or `None` if it is not in the index.
+        sentiment: The query's sentiment: `positive`, `negative` or `neither`.
+        score: Its emotional score, or `None` if the caller gave the sentiment.
+        emotion: Its leading emotion, or `None` if the caller gave the sentiment.
+        explanation: An annotator's reason for that emotion, if the index has one.
+        predicted: Whether a classifier gave the query's labels.
+        predicted_by: The name of that classifier.
+        results: The look-alikes of the opposite sentiment, the nearest first.
+        message: Why there are no `results`, if there are none.
+        synthetic: Whether the index holds the synthetic gallery.
+    """
 
     painting_id: str | None
-    """Set if the query is in the index."""
     sentiment: str
     score: float | None
     emotion: str | None
@@ -54,10 +78,28 @@ def find_opposites(
     classifier: ImageClassifier | str | Path | None = None,
     threshold: float = BIAS_THRESHOLD,
 ) -> Opposites:
-    """The nearest paintings that are biased the other way than `query`: an image, its file, or an indexed id.
+    """Find the paintings that look most like an image and are biased towards the opposite sentiment.
 
-    The query's sentiment is the given one, else the index's for that very picture, else the prediction of
-    `classifier`, by default as in `ImageClassifier.load`. People's votes can be neutral; a prediction takes a side.
+    People's votes can leave a painting neutral, and then it has no opposite. A prediction takes a side.
+
+    Args:
+        index: An `Index`, or its folder.
+        query: The id of an indexed painting, or an image in any form that `Speaker.caption` takes.
+        count: How many paintings to find at most.
+        sentiment: The query's own sentiment, `positive` or `negative`. By default it is what the index has for that id
+            or file, or else what `classifier` predicts.
+        classifier: An `ImageClassifier`, or its folder or Hub id. The default is that of `ImageClassifier.load`.
+        threshold: A painting is biased if its emotional score is further than this from zero. It is at least 0 and
+            below 1.
+
+    Examples:
+        ```python
+        from artemis_hf.contrast import build_index, find_opposites
+
+        index = build_index("artemis_v2", "runs/index")
+        for match in find_opposites(index, "painting.jpg").results:
+            print(match.painting_id, match.emotion, match.explanation)
+        ```
     """
     require_threshold(threshold)
     if sentiment not in (None, *OPPOSITE):
@@ -145,11 +187,20 @@ def choose_candidates(
     nearest: int = 12,
     strongest: int = 12,
 ) -> dict[int, list[int]]:
-    """For the row of each biased painting, the rows of its candidates.
+    """Choose the look-alikes that annotators are shown for each biased painting, as the paper does.
 
-    Of its `pool` nearest paintings they are the `nearest` nearest, and then the `strongest` others whose emotional
-    `scores` lie furthest on its own side of zero, the nearer of equals first. Where there are too few, the list is
-    shorter.
+    Args:
+        search: The `search` of an `Index`.
+        scores: The `scores` of that index.
+        threshold: A painting is biased if its emotional score is further than this from zero. It is at least 0 and
+            below 1.
+        pool: How many of a painting's nearest neighbours its candidates are chosen from.
+        nearest: How many candidates are simply the nearest.
+        strongest: How many more are those whose scores lie furthest on the painting's own side of zero.
+
+    Returns:
+        For the row of each biased painting, the rows of its candidates. The nearest come first, and then the strongest,
+            with the nearer of equals first. Where there are too few, the list is shorter.
     """
     require_threshold(threshold)
     if min(nearest, strongest) < 0 or not 0 < nearest + strongest <= pool:

@@ -49,13 +49,16 @@ class ArtemisConfig(datasets.BuilderConfig):
 
 
 class ArtemisBuilder(datasets.ArrowBasedBuilder):
-    """ArtEmis v2 from its CSV files and a folder of paintings.
+    """A `datasets` builder that reads ArtEmis v2 straight from its CSV files and a folder of paintings.
 
-    `config_name` is the subset: by default `combined`, or the one source that the files hold.
+    Examples:
+        ```python
+        from artemis_hf.data import ArtemisBuilder
 
-    >>> builder = ArtemisBuilder(config_name="full", csvs=["Contrastive.csv"], images="wikiart")
-    >>> builder.download_and_prepare()
-    >>> builder.as_dataset(split="train")
+        builder = ArtemisBuilder(config_name="full", csvs=["Contrastive.csv"], images="wikiart")
+        builder.download_and_prepare()
+        train = builder.as_dataset(split="train")
+        ```
     """
 
     BUILDER_CONFIG_CLASS = ArtemisConfig
@@ -64,6 +67,15 @@ class ArtemisBuilder(datasets.ArrowBasedBuilder):
     config: ArtemisConfig
 
     def __init__(self, cache_dir: Location | None = None, dataset_name: str = "artemis_v2", **kwargs: Any) -> None:
+        """No rows or images are read until they are needed.
+
+        Args:
+            cache_dir: Where the built dataset is kept. By default that is the `datasets` cache.
+            dataset_name: The name of its folder there.
+            **kwargs: `config_name` is the subset, which by default is `combined`, or the one source that the files
+                hold. `csvs`, `images`, `splits`, `seed`, `strict`, `trim_combined`, `emotions` and `language` are as in
+                `prepare`. `image_store` is a folder for the converted images, in place of the cache.
+        """
         super().__init__(cache_dir=cache_dir and str(cache_dir), dataset_name=dataset_name, **kwargs)
         default_store = pathlib.Path(cache_dir or datasets.config.HF_DATASETS_CACHE, dataset_name)
         self._store = pathlib.Path(self.config.image_store or default_store).expanduser().absolute()
@@ -83,7 +95,12 @@ class ArtemisBuilder(datasets.ArrowBasedBuilder):
         )
 
     def table(self, subset: str, split: str) -> pa.Table:
-        """A split's rows as image-folder metadata: typed for `datasets`, with file names in place of images."""
+        """Return a split's rows, typed for `datasets`, with file names in place of images.
+
+        Args:
+            subset: `combined`, `artemis`, `contrastive`, `full` or `paintings`.
+            split: `train`, `validation`, `test` or `c40`.
+        """
         table = self.corpus.table(subset, split)
         return table.cast(_features(table.schema, self.corpus.emotions).arrow_schema)
 

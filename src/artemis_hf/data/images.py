@@ -31,7 +31,14 @@ _WARNING_FILTERS = threading.Lock()
 
 
 def open_image(source: str | Path) -> Image.Image:
-    """Decode a file to 8-bit RGB, turned as its EXIF data says, with any transparency on white."""
+    """Decode an image file to 8-bit RGB, turned as its EXIF data says, with any transparency on white.
+
+    Args:
+        source: A JPEG, PNG, WebP, AVIF, TIFF, BMP, GIF or HEIF file.
+
+    Raises:
+        InputError: The file is missing, broken, of another format, or over 150 million pixels.
+    """
     with opened(Path(source)) as image:
         return upright_rgb(image)
 
@@ -63,7 +70,18 @@ def as_pictures(given: Any) -> list[Picture]:
 
 
 def find_images(paths: Sequence[str | Path]) -> list[Path]:
-    """Files as they are given, and the images in folders at any depth, sorted, without hidden ones."""
+    """List the image files among some paths, without opening them.
+
+    Args:
+        paths: Files, which are taken as they are, and folders, which are searched at any depth. Hidden files and
+            folders in them are left out.
+
+    Returns:
+        The files in the order of `paths`, each folder's sorted by name, without repeats.
+
+    Raises:
+        InputError: A path does not exist, or a folder holds no images.
+    """
     found: list[Path] = []
     for path in map(Path, paths):
         if not os.path.lexists(path):  # A dangling link is found, and reported when it is opened.

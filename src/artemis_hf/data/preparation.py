@@ -40,7 +40,24 @@ _OWN_ENTRIES = (
 
 @dataclass(frozen=True)
 class PrepareReport:
-    """Counts are over the `full` subset."""
+    """What `prepare` wrote and what it left out. The counts are over the `full` subset.
+
+    Attributes:
+        folder: The dataset's folder.
+        synthetic: Whether the dataset is marked as synthetic.
+        split_rows: The number of rows in each split.
+        split_paintings: The number of paintings in each split.
+        rows_with_anchors: How many rows name an anchor.
+        test_rows_with_anchors: How many of those are in the test split.
+        test_rows_anchored_in_train: How many of those test rows have their anchor in the training split.
+        skipped_rows: How many rows could not be used.
+        skipped_paintings: How many paintings are named in the files and have no row left.
+        rows_without_anchor_image: How many rows were kept without their anchor's image.
+        first_problem: The file, line and cause of the first problem, or `None` if there was none.
+        usage_note: A sentence on how many of the rows the default subset uses.
+        languages: The number of rows in each language, if the files or the caller name any.
+        notes: Remarks on columns and names that were matched by other than their usual form, and on identical images.
+    """
 
     folder: Path
     synthetic: bool
@@ -51,17 +68,21 @@ class PrepareReport:
     test_rows_anchored_in_train: int
     skipped_rows: int
     skipped_paintings: int
-    """Paintings that are named in the files and have no row left."""
     rows_without_anchor_image: int
     first_problem: str | None
     usage_note: str
     languages: dict[str, int] = field(default_factory=dict)
-    """The rows in each language, if the files or the caller name any."""
     notes: list[str] = field(default_factory=list)
-    """On columns and names that were matched by other than their usual form, and on identical images."""
 
     @classmethod
     def of(cls, folder: Path, corpus: Contents, manifest: Manifest) -> "PrepareReport":
+        """Count up a dataset that has just been written. `prepare` calls this.
+
+        Args:
+            folder: The dataset's folder.
+            corpus: Its rows and problems, as `ArtemisBuilder.corpus` has them.
+            manifest: The content of its `artemis-dataset.json`.
+        """
         rows, problems = corpus.annotations, corpus.problems
         test_anchors = rows["anchor_id"].filter(pc.equal(rows["split"], "test")).drop_null()
         in_train = pc.is_in(test_anchors, corpus.table(PAINTINGS, "train")["painting_id"])
@@ -87,18 +108,21 @@ class PrepareReport:
 
     @property
     def rows(self) -> int:
+        """The number of rows in all splits."""
         return sum(self.split_rows.values())
 
     @property
     def paintings(self) -> int:
+        """The number of paintings in all splits."""
         return sum(self.split_paintings.values())
 
     @property
     def skipped_file(self) -> Path | None:
-        """The list of rows with a problem, if there are any."""
+        """The CSV file that lists the rows with a problem, or `None` if there are none."""
         return self.folder / PROBLEMS_FILE if self.first_problem else None
 
     def summary(self) -> str:
+        """Return the report as the text that `artemis-hf prepare` prints."""
         kind = " (synthetic gallery, not ArtEmis)" if self.synthetic else ""
         lines = [
             f"Prepared {self.folder}{kind}: {self.rows:,} rows on {self.paintings:,} paintings, "
@@ -137,18 +161,32 @@ def prepare(
     emotions: Emotions | None = None,
     language: str | None = None,
 ) -> PrepareReport:
-    """Build a dataset folder. An earlier one at `out` is replaced in one step, or left as it was on failure.
+    """Build a dataset folder, which both `datasets.load_dataset` and `PreparedDataset` read.
 
     Args:
-        csvs: The v1 CSV, Contrastive.csv, the authors' preprocessed CSV, or your own CSV or JSON files.
+        csvs: The annotation files: the v1 CSV, `Contrastive.csv`, the authors' preprocessed CSV, or your own CSV or
+            JSON files.
         images: One or more folders of images. The first that has a painting wins.
+        out: The folder to write. An earlier dataset there is replaced in one step, or left as it was on failure.
         splits: A CSV file that gives each painting's split, in place of a seeded draw.
-        seed: For the splits, and for the sample of v1 in `combined`.
+        seed: The seed of the splits, and of the sample of v1 in `combined`.
         strict: Fail on an unusable row or image rather than skip and list it.
         trim_combined: Cut `combined` down to the size of v1, as the paper does.
         synthetic: Mark the dataset as made from the synthetic gallery. It then never replaces a real one.
-        emotions: Your own labels, as in `wonder:positive,unease:negative,boredom`. By default ArtEmis's nine.
+        emotions: Your own labels, as in `wonder:positive,unease:negative,boredom` or any other form that
+            `EmotionSet.of` takes. By default they are ArtEmis's nine.
         language: Keep only the rows in this language. If the files name none, this says what theirs is.
+
+    Raises:
+        InputError: A file cannot be read, or `out` holds something other than a dataset or cannot be written.
+
+    Examples:
+        ```python
+        from artemis_hf.data import prepare
+
+        report = prepare(["artemis_dataset_release_v0.csv", "Contrastive.csv"], "wikiart")
+        print(report.summary())
+        ```
     """
     out = Path(out).expanduser()
     inputs, emotions = Inputs.of(csvs, images, splits), EmotionSet.of(emotions)

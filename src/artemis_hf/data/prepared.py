@@ -83,20 +83,38 @@ class Manifest(BaseModel, frozen=True):
 
 
 class PreparedDataset:
-    """A folder written by `prepare` or `export`. Wherever a subset is asked for, `None` means the default one.
+    """A folder written by `prepare` or `export`, read as Arrow tables.
 
     Attributes:
-        folder: What `file_name` is relative to. For an export, that is its unpacked copy in the cache.
+        folder (Path): What `file_name` is relative to. For an export, that is its unpacked copy in the cache.
         subsets: The annotation subsets that have rows. `full` is always among them.
+        default_subset: The first of `combined`, `artemis`, `contrastive` and `full` that the dataset has.
         synthetic: Whether the folder was made from the synthetic gallery.
-        fingerprint: Changes when the rows, splits or images do, and not when the folder moves.
-        emotions: The set that the `emotion` column counts into.
+        fingerprint: A hash that changes when the rows, splits or images do, and not when the folder moves.
+        emotions: The set that the ids in the `emotion` column refer to.
         languages: Those of the `language` column, as it spells them; only the chosen one if `language` is given.
-        language: The code of the one language that `rows` gives. None if it is unknown, or there are several.
+        language: The code of the one language that `rows` gives, or `None` if it is unknown or there are several.
+
+    Examples:
+        ```python
+        from artemis_hf.data import PreparedDataset
+
+        data = PreparedDataset("artemis_v2")
+        row = data.rows("full", "train").slice(0, 1).to_pylist()[0]
+        print(data.folder / row["file_name"], data.emotions.parse(row["emotion"]), row["utterance"])
+        ```
     """
 
     def __init__(self, folder: str | Path, language: str | None = None) -> None:
-        """With a `language`, `rows` gives only those in it. A dataset with no such column is taken to be in it."""
+        """Open a dataset.
+
+        Args:
+            folder: The dataset's folder.
+            language: Use only the rows in this language. If the dataset names no languages, this says which it is in.
+
+        Raises:
+            InputError: The folder is not a prepared dataset, or is damaged.
+        """
         self.folder = unpacked(Path(folder).expanduser())
         self._manifest = Manifest.read(self.folder)
         self.subsets: tuple[str, ...] = self._manifest.subsets
@@ -121,24 +139,44 @@ class PreparedDataset:
                     raise DamagedDatasetError(f"{self.folder / shard.file} is missing.")
 
     def splits(self, subset: str | None = None) -> tuple[str, ...]:
-        """The splits in which the subset has rows."""
+        """List the splits in which a subset has rows.
+
+        Args:
+            subset: One of `subsets`, or `None` for the default one.
+        """
         splits = self._manifest.shards[self._subset(subset)]
         return tuple(split for split in splits if not self._selects or len(self._in_language(subset, split)))
 
     def rows(self, subset: str | None, split: str) -> pa.Table:
-        """One row per annotation, sorted by painting, source, emotion and utterance."""
+        """Read one row for each annotation, sorted by painting, source, emotion and utterance.
+
+        Args:
+            subset: One of `subsets`, or `None` for the default one.
+            split: `train`, `validation`, `test` or `c40`.
+
+        Raises:
+            InputError: The subset has no rows in that split, or its file has changed since it was prepared.
+        """
         rows = self._in_language(subset, split)
         if not len(rows):
             raise InputError(f"{self.folder} has no rows in {self.languages[0]} in {split}. Choose another --language.")
         return rows
 
     def paintings(self, split: str | None = None) -> pa.Table:
-        """One row per annotated painting of the split, or of all splits, sorted by `painting_id`."""
+        """Read one row for each annotated painting, sorted by `painting_id`.
+
+        Args:
+            split: The split to read. By default all are read.
+        """
         splits = self._manifest.shards[PAINTINGS] if split is None else [split]
         return pa.concat_tables(self._read(PAINTINGS, each) for each in splits).sort_by("painting_id")
 
     def usage_note(self, subset: str | None = None) -> str:
-        """A sentence on how many of the dataset's rows the subset uses."""
+        """Say in a sentence how many of the dataset's rows a subset uses.
+
+        Args:
+            subset: One of `subsets`, or `None` for the default one.
+        """
         note = self._manifest.usage_note(self._subset(subset))
         return f"{note} Only those in {self.languages[0]} are read." if self._selects else note
 

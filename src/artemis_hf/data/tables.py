@@ -59,14 +59,21 @@ def read_table(
     aliases: Mapping[str, Sequence[str]] | None = None,
     line_column: str | None = None,
 ) -> pa.Table:
-    """Read a CSV file as a table of strings, with column names in `lower_snake_case` and no nulls.
+    """Read a CSV file, whatever its encoding and delimiter.
 
     Args:
-        required: Columns that the file must have. The header is the first row that names them all, so titles
-            may stand above it. With none given, it is the first row.
-        optional: The other columns to keep where the file has them; by default, all that have a name.
+        path: The file. Its cells may be separated by commas, semicolons, tabs or bars.
+        required: Columns that the file must have. The header is the first row that names them all, so titles may stand
+            above it. With none given, it is the first row.
+        optional: The other columns to keep where the file has them. By default all that have a name are kept.
         aliases: For a column, the names under which to look for it when its own is absent.
-        line_column: Adds an integer column of this name: the line on which each row starts.
+        line_column: The name of an integer column to add, with the line on which each row starts.
+
+    Returns:
+        A table of strings with no nulls, and with column names in `lower_snake_case`.
+
+    Raises:
+        InputError: The file cannot be read, lacks a required column, or has a row that does not fit the header.
     """
     aliases, wanted = aliases or {}, None if optional is None else {*required, *optional}
     with open_text(path := Path(path)) as file:

@@ -28,10 +28,31 @@ def score_file(
     language: str | None = None,
     emotions: Emotions | None = None,
 ) -> dict[str, Any]:
-    """Each score by name, `items`, `intervals`, `per_emotion` if there are emotions, `columns`, `notes`, `signature`.
+    """Score a file of captions as the COCO scorer does. It needs no dataset and no model.
 
-    Intervals resample images where the items name theirs, and otherwise the sets of references. `language` selects
-    captions and references. By default the tokenizer suits each language, and the emotions are those of the files.
+    Args:
+        path: The captions, as JSON Lines, a COCO results file or CSV.
+        references: A file of references, such as COCO annotations, if `path` holds none.
+        metrics: Some of `bleu`, `meteor`, `rouge_l`, `cider` and `diversity`. By default all that can run are used.
+        tokenizer: One of the tokenizers of `metrics.tokenize`. By default one that suits each language is chosen.
+        language: Score only the captions and references in this language. If the files name none, this says what theirs
+            is.
+        emotions: The set of emotions, in any form that `EmotionSet.of` takes. By default it is ArtEmis's, or the files'
+            own labels if they have others.
+
+    Returns:
+        Each score under its name, and the number of `items`. `intervals` has 95% intervals, which resample the images
+            where the items name theirs, and otherwise the sets of references. `per_emotion` is there if the items have
+            emotions. `columns` says which columns were read, `notes` holds warnings, and `signature` says how the
+            scores were made.
+
+    Examples:
+        ```python
+        from artemis_hf.evaluation import score_file
+
+        scores = score_file("results.json", "annotations.json", ["bleu", "cider"])
+        print(scores["cider"], scores["intervals"]["cider"])
+        ```
     """
     read = read_predictions(Path(path), None if references is None else Path(references), language)
     languages: dict[str | None, list[int]] = defaultdict(list)

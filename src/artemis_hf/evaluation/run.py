@@ -51,19 +51,53 @@ def evaluate(
     out: str | Path | None = None,
     trust_remote_code: bool = False,
 ) -> dict[str, Any]:
-    """Score captioners on a split. `out` gets the returned scores as JSON, every caption, tables and an HTML report.
+    """Score captioners on a split of a dataset, beside controls.
 
-    Each of `models` is a speaker's folder or Hub id, a file of captions, a `Speaker`, a transformers pipeline, or a
-    function from a list of images and a list of emotions to a list of captions. A dictionary names them, and a list
-    in it holds the seeds of one system.
+    An interrupted call goes on from its cached captions. Under `accelerate launch`, the processes share the speakers'
+    work, and each returns the first one's scores.
 
-    `subset` and `split` default to the protocol's. `classifier` judges emotions, and `judges` names other models for
-    `fluency`, `image_match` or `specificity`, or `None` to go without. `regions` and `region_ids` are for speakers
-    that were trained on precomputed features. Each speaker is scored at each strength of `contrast`, on a seeded
-    sample of `paintings` if that is set. An interrupted call goes on from its cached captions. A function's are then
-    dropped unless `cache` is true; if it is false, nothing earlier is used. `fast` is as in `Speaker.load`.
+    Args:
+        models: One captioner or a list. Each is a speaker's folder or Hub id, a file of captions, a `Speaker`, an
+            `image-text-to-text` pipeline, or a function from a list of images and a list of emotions to a list of
+            captions. A dictionary names them, and a list in it holds the seeds of one system.
+        dataset: A folder made by `prepare`.
+        subset: The subset whose rows give the items. By default it is the protocol's, which is `full` for `default`.
+        split: The split to caption. By default it is the protocol's: `test`, or `c40` for those of Table 3.
+        protocol: What counts as an item and as its references: `default`, `paper-sat`, `paper-m2`, `paper-nn`,
+            `table3-per-caption` or `table3-per-emotion`.
+        metrics: Some of `bleu`, `meteor`, `rouge_l`, `cider`, `diversity`, `specificity`, `emotional_alignment`,
+            `emotion_control`, `fluency`, `image_match` and `pair_accuracy`. By default all that can run are used, and a
+            note says why any other is left out.
+        classifier: The folder or Hub id of the text classifier that judges emotions. By default it is
+            `runs/text-emotion` if that learnt from this dataset, and otherwise a TF-IDF model that is fitted now.
+        judges: Other models to judge `fluency`, `image_match` or `specificity`, by metric. `None` in place of a model
+            leaves that metric out.
+        language: Use only the rows in this language. A dataset that has several needs it.
+        tokenizer: One of the tokenizers of `metrics.tokenize`. By default it suits the protocol and the language.
+        contrast: One or more strengths of contrastive decoding. Each speaker is scored at each of them.
+        paintings: Score only a seeded sample of this many of the split's paintings.
+        regions: A file of precomputed region features for M²: the authors' TSV, or HDF5.
+        region_ids: The file that names the paintings behind the ids in `regions`: `wikiart_split.pkl` or a CSV file.
+        cache: By default a speaker's captions are kept for later calls, and a function's only until a call finishes.
+            `True` keeps a function's too, and `False` uses nothing from earlier calls.
+        fast: As in `Speaker.load`, for the speakers that are given by folder or Hub id.
+        out: A folder for the scores as JSON, every caption, tables and `report.html`. By default none is written.
+        trust_remote_code: Allow the code in a model's folder or repository to run. This package's models do not need
+            it.
 
-    Under `accelerate launch`, the processes share the speakers' work, and each returns the first one's scores.
+    Returns:
+        The summary that `out` gets as JSON. `models` and `controls` list each one's `name` and `scores`, `comparisons`
+            has the paired tests between the models, `seeds` has means and spreads over seeds, and `notes` holds
+            warnings.
+
+    Examples:
+        ```python
+        from artemis_hf.evaluation import evaluate
+
+        summary = evaluate(["runs/sat", "runs/nn"], metrics=["bleu", "cider"], out="runs/evaluation")
+        for model in summary["models"]:
+            print(model["name"], model["scores"]["cider"])
+        ```
     """
     if out is not None:
         require_own_folder(Path(out), SCORES, "an evaluation", key="controls")
@@ -130,7 +164,25 @@ def write_items(
     language: str | None = None,
     paintings: int | None = None,
 ) -> int:
-    """Write what `evaluate` with the same options needs captions for, as CSV or JSON Lines, and return how many."""
+    """Write the images and emotions that `evaluate` with the same options needs captions for.
+
+    Add a `caption` to each item with any system, and give the file to `evaluate`.
+
+    Args:
+        path: The `.csv` or `.jsonl` file to write.
+        dataset: A folder made by `prepare`.
+        subset: The subset whose rows give the items. By default it is the protocol's, which is `full` for `default`.
+        split: The split to caption. By default it is the protocol's: `test`, or `c40` for those of Table 3.
+        protocol: What counts as an item and as its references: `default`, `paper-sat`, `paper-m2`, `paper-nn`,
+            `table3-per-caption` or `table3-per-emotion`.
+        metrics: The metrics that will be computed, by default all. `emotion_control` needs more captions: one for every
+            emotion of up to 50 paintings.
+        language: Use only the rows in this language. A dataset that has several needs it.
+        paintings: Take only a seeded sample of this many of the split's paintings.
+
+    Returns:
+        How many items were written.
+    """
     check_writable(Path(path))
     data, exam = _exam(dataset, protocol, subset, split, paintings, language, None)
     keys = _keys(exam, "emotion_control" in choose_metrics(metrics, METRICS, exam.english)[0])

@@ -20,7 +20,8 @@ Distance = Literal["cosine", "euclidean"]
 _BLOCK_VALUES = 2**25  # 128 MB of scores at a time
 _SPARE = 16  # more than this many near-duplicates of a query cost it a second pass
 SHAPE = (64, 3)  # 8 x 8 cells of red, green and blue
-_COPY_DISTANCE = 0.25  # docs/results.md has the measurements
+# 99% of half-size JPEG copies lie within 0.18 of their original, and different paintings at least 0.36 apart.
+_COPY_DISTANCE = 0.25
 _CHUNK = 1024
 
 

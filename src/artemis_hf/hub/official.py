@@ -34,10 +34,22 @@ def import_official(
     image_size: int | None = None,
     heads: int | None = None,
 ) -> Path:
-    """Convert SAT's `best_model.pt` and `vocabulary.pkl`, or M²'s `NAME_best.pth` and `vocab_NAME.pkl`.
+    """Convert a SAT or M² checkpoint of the ArtEmis authors into a speaker folder.
 
-    A grounded M² also needs `emotion_encoder`, its `NAME_emo_best.pth`. Weights do not tell a SAT's `image_size`,
-    which is read from the run's `config.json.txt` if that is near, or an M²'s number of `heads`.
+    Args:
+        checkpoint: SAT's `best_model.pt`, or M²'s `NAME_best.pth`.
+        vocabulary: The vocabulary that it was trained with: `vocabulary.pkl` or `vocab_NAME.pkl`.
+        out: The model folder to write.
+        emotion_encoder: The `NAME_emo_best.pth` of a grounded M².
+        image_size: The side of a SAT's input images, in pixels. By default it is read from a `config.json.txt` beside
+            the checkpoint or one folder above, or else it is 256.
+        heads: The number of an M²'s attention heads, which its weights do not tell. By default it is the authors' 8.
+
+    Returns:
+        The speaker's folder.
+
+    Raises:
+        InputError: A file is damaged or has another layout, or the vocabulary's size is not the checkpoint's.
     """
     folder = Path(out)
     require_model_folder(folder)

@@ -18,10 +18,16 @@ from artemis_hf.storage import atomic_folder, cache_dir, scratch_folder
 
 
 def export(source: str | Path, out: str | Path, *, repo_id: str | None = None, dataset_id: str | None = None) -> Path:
-    """Write to a new folder exactly what `push` would upload as `repo_id`.
+    """Write to a folder exactly what `push` would upload.
 
-    `source` is the folder of a model, a dataset or an index, a metric's name, or "space".
-    `dataset_id` is where a model's dataset is on the Hub, for its card to link to.
+    Args:
+        source: The folder of a model, a dataset or an index, the name of a metric, or `"space"` for the demo.
+        out: The folder to write, which must be new or empty.
+        repo_id: The `OWNER/NAME` that the card should use for the repository.
+        dataset_id: The `OWNER/NAME` of a model's dataset on the Hub, for the model's card to link to.
+
+    Returns:
+        The folder that was written.
     """
     out = Path(out).expanduser()
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
@@ -41,10 +47,23 @@ def push(
     hardware: str | None = None,
     dataset_id: str | None = None,
 ) -> str:
-    """Upload what `export` writes, to a private repository unless `public` is set, and return its address.
+    """Upload what `export` writes to the Hugging Face Hub. Log in first with `hf auth login`.
 
-    A public one that holds or has learnt from real images or annotations also needs `may_share_data`.
-    `hardware` is what a new Space runs on, by the Hub's name for it, such as "zero-a10g" for ZeroGPU.
+    Args:
+        source: The folder of a model, a dataset or an index, the name of a metric, or `"space"` for the demo.
+        repo_id: The repository's `OWNER/NAME`. It is made if it does not exist.
+        public: Let anyone see a new repository. An existing one keeps its visibility.
+        may_share_data: State that you may publish the real images or annotations that `source` holds or has learnt
+            from. A public upload of those needs it.
+        hardware: What a new Space runs on, by the Hub's name for it, such as `zero-a10g` for ZeroGPU.
+        dataset_id: The `OWNER/NAME` of a model's dataset on the Hub, for the model's card to link to.
+
+    Returns:
+        The repository's address.
+
+    Raises:
+        InputError: The upload fails, or the repository is public and `public` is not set. It is also raised, after the
+            upload, if `public` is set and the repository was private before.
     """
     contents, api = contents_of(source, _checked(repo_id), dataset_id and _checked(dataset_id)), HfApi()
     if public and contents.restricted and not may_share_data:

@@ -16,9 +16,10 @@ from artemis_hf.metrics.validation import as_emotion_lists, as_emotions, as_list
 from artemis_hf.pretrained import loading
 
 DEFAULT_CLASSIFIER = "./runs/text-emotion"
+"""The folder in which `artemis-hf train-classifier text-emotion` leaves its model."""
 
 Classifier = Callable[[list[str]], Any]
-"""Returns one label per text: an emotion's name or id, or what a transformers pipeline returns."""
+"""A function that gives one label for each text: an emotion's name or id, or what a transformers pipeline gives."""
 
 
 def alignment_statistics(
@@ -29,11 +30,25 @@ def alignment_statistics(
     classifier: str | Classifier = DEFAULT_CLASSIFIER,
     emotion_set: Emotions | None = None,
 ) -> Statistics:
-    """`emotion_heard` from `emotions`, and `emotional_alignment` from `reference_emotions`.
+    """Measure how often a text classifier hears the right emotion in the captions.
 
-    The first is the share of captions in which the classifier hears the emotion that was asked for. The second is
-    ArtEmis v1's rule: among items where one emotion has at least half of the votes, untied, the share in which it
-    hears that one. Its key is absent when no item has such a majority.
+    Args:
+        predictions: The captions to score, one for each item.
+        emotions: For each item, the name or id of the emotion that was asked for. With `None`, only
+            `reference_emotions` are used.
+        reference_emotions: For each item, the emotions that people felt, one for each vote.
+        classifier: The folder or Hub id of a text classifier whose labels are the emotions, or a function from a list
+            of texts to one emotion for each. `artemis-hf train-classifier text-emotion` makes the default one.
+        emotion_set: The emotions in use, in any form that `EmotionSet.of` takes. By default they are ArtEmis's nine.
+
+    Returns:
+        Statistics of up to two scores. `emotion_heard` is the share of captions in which the classifier hears the
+            emotion that was asked for. `emotional_alignment` is ArtEmis v1's rule: among items where one emotion has at
+            least half of the votes, untied, the share in which it hears that one. It is absent when no item has such a
+            majority.
+
+    Raises:
+        InputError: Neither score can be computed, or the classifier answers with a label that is not an emotion.
     """
     predictions, known = as_predictions(predictions), EmotionSet.of(emotion_set)
     targets: dict[str, Sequence[str | None]] = {}

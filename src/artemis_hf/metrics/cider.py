@@ -20,23 +20,38 @@ MIN_DOCUMENTS = 10
 
 
 class DegenerateCiderWarning(UserWarning):
-    """Too few reference sets to tell rare n-grams from common ones."""
+    """CIDEr has fewer than 10 distinct sets of references, too few to tell rare n-grams from common ones."""
 
 
 @dataclass(frozen=True, eq=False)
 class DocumentFrequencies:
-    """N-gram frequencies counted once, which make an item's CIDEr independent of the items scored with it."""
+    """N-gram frequencies counted once, which make an item's CIDEr independent of the items scored with it.
+
+    Make them with `from_references`, and pass them to `ngram_statistics`.
+
+    Attributes:
+        documents: How many documents were counted.
+        tokenizer: The tokenizer that cut them. Scoring must use the same one.
+        word_ids: The id of each word.
+        keys: For each length of n-gram, the sorted values of `prefix * len(word_ids) + last word`, where a prefix is an
+            index into the keys of the length below.
+        frequencies: For each of the `keys`, how many documents have that n-gram.
+    """
 
     documents: int
     tokenizer: Tokenizer
     word_ids: dict[str, int] = field(repr=False)
     keys: list[np.ndarray] = field(repr=False)
-    """Per order, sorted `prefix * len(word_ids) + last word`, where a prefix is an index into the order below."""
     frequencies: list[np.ndarray] = field(repr=False)
 
     @classmethod
     def from_references(cls, references: Sequence[Sequence[str]], tokenizer: Tokenizer = "ptb") -> DocumentFrequencies:
-        """Counts over one list of references per document, usually every image of the training split."""
+        """Count in how many documents each n-gram occurs.
+
+        Args:
+            references: One list of captions for each document. Usually the documents are the training split's images.
+            tokenizer: How text is cut into words. `tokenize` lists the choices.
+        """
         documents = as_string_lists(references, "references")
         if not documents:
             raise InputError("Document frequencies need references, and the list is empty. Pass one list per image.")

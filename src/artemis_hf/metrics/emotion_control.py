@@ -21,9 +21,23 @@ def emotion_control_statistics(
     classifier: str | Classifier = DEFAULT_CLASSIFIER,
     emotion_set: Emotions | None = None,
 ) -> Statistics:
-    """`captions_per_painting`, the mean number of different ones, and `emotion_recall`, the mean over the emotions.
+    """Measure how far a painting's caption follows the emotion that is asked for.
 
-    Every painting must be asked for the same emotions, once each. Case, spaces and punctuation make no difference.
+    Args:
+        predictions: The captions to score, one for each item.
+        emotions: For each item, the name or id of the emotion that was asked for.
+        paintings: For each item, the id of its painting.
+        classifier: The folder or Hub id of a text classifier whose labels are the emotions, or a function from a list
+            of texts to one emotion for each. `artemis-hf train-classifier text-emotion` makes the default one.
+        emotion_set: The emotions in use, in any form that `EmotionSet.of` takes. By default they are ArtEmis's nine.
+
+    Returns:
+        Statistics of two scores. `captions_per_painting` is the mean number of different captions that a painting gets,
+            whatever their case, spaces and punctuation. `emotion_recall` is the share of captions in which the
+            classifier hears the emotion that was asked for.
+
+    Raises:
+        InputError: The paintings were not all asked for the same emotions, once each.
     """
     predictions = as_predictions(predictions)
     asked = as_emotions(emotions, "emotions", len(predictions), EmotionSet.of(emotion_set))

@@ -20,9 +20,10 @@ from artemis_hf.metrics.statistics import Statistics
 from artemis_hf.metrics.validation import as_predictions, as_strings
 
 LANGUAGE_MODEL = "FacebookAI/roberta-base"
+"""The default judge of `fluency_statistics`."""
 CALIBRATION_CAPTIONS = 5000
 
-# docs/metrics.md says how these were chosen.
+# Chosen on ArtEmis's validation split, to tell broken machine captions from whole ones while most of people's pass.
 _FEWEST_CAPTIONS, _LEARNT_CAPTIONS, _BROKEN_COPIES = 30, 700, 1500
 _PASSING_SHARE, _HIGHEST_BAR = 0.84, 0.0
 _EXAMPLES_BAR = -0.7  # our examples are tidier than what people write
@@ -45,9 +46,17 @@ def fluency_statistics(
     *,
     model: str | SentenceEncoder = LANGUAGE_MODEL,
 ) -> Statistics:
-    """The share of captions that read as whole sentences. Case and punctuation make no difference.
+    """Measure `fluency`, the share of captions that read as whole sentences. Case and punctuation make no difference.
 
-    `calibration_captions` are people's, of the same kind and language. Without them, English examples of ours serve.
+    Args:
+        predictions: The captions to score, one for each item.
+        calibration_captions: People's captions of the same kind and language, from which the judge learns what is
+            whole. At least 30 different ones must have 4 to 30 words. By default the package's English examples serve.
+        model: The Hub id or folder of a language model, or an object whose `encode` turns a list of sentences into one
+            vector for each.
+
+    Raises:
+        InputError: There are too few calibration captions, or the model cannot tell them from broken ones.
     """
     predictions = as_predictions(predictions)
     highest_bar = _EXAMPLES_BAR if calibration_captions is None else _HIGHEST_BAR

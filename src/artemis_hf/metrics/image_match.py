@@ -10,6 +10,7 @@ from artemis_hf.metrics.statistics import Statistics
 from artemis_hf.metrics.validation import as_list, as_predictions
 
 IMAGE_TEXT_MODEL = "google/siglip2-base-patch16-224"
+"""The default judge of `image_match_statistics` and `pair_statistics`."""
 RIVALS = 24
 
 
@@ -28,9 +29,19 @@ def image_match_statistics(
     *,
     model: str | ImageTextEncoder = IMAGE_TEXT_MODEL,
 ) -> Statistics:
-    """The share of captions that are nearer to their own image than to any of the 24 others most like it.
+    """Measure `image_match`, the share of captions that are nearer to their own image than to the 24 most like it.
 
-    Those are found among `images` and `other_images`, by the model's own vectors. An image may be given many times.
+    Those rivals are found by the model's own vectors. Where there are fewer other images, all of them are rivals.
+
+    Args:
+        predictions: The captions to score, one for each item.
+        images: For each item, its image, as a path or a PIL image. An image may be given many times.
+        other_images: More images among which to look for rivals.
+        model: The Hub id or folder of an image-text model such as SigLIP or CLIP, or an object whose `encode_texts` and
+            `encode_images` each turn a list into one vector for each entry.
+
+    Raises:
+        InputError: There are fewer than two different images.
     """
     predictions = as_predictions(predictions)
     images, encoder = as_list(images, "images", len(predictions)), _encoder(model)
@@ -52,7 +63,17 @@ def pair_statistics(
     *,
     model: str | ImageTextEncoder = IMAGE_TEXT_MODEL,
 ) -> Statistics:
-    """`pair_accuracy`: the share of captions that are nearer to their own image than to its anchor. A tie is a miss."""
+    """Measure `pair_accuracy`, the share of captions that are nearer to their own image than to its anchor.
+
+    A tie is a miss.
+
+    Args:
+        predictions: The captions to score, one for each item.
+        images: For each item, its image, as a path or a PIL image.
+        anchor_images: For each item, the look-alike that its image was set against.
+        model: The Hub id or folder of an image-text model such as SigLIP or CLIP, or an object whose `encode_texts` and
+            `encode_images` each turn a list into one vector for each entry.
+    """
     predictions = as_predictions(predictions)
     both = as_list(images, "images", len(predictions)) + as_list(anchor_images, "anchor_images", len(predictions))
     encoder = _encoder(model)

@@ -28,7 +28,17 @@ def same_emotion_references(
     *,
     emotion_set: Emotions | None = None,
 ) -> list[str]:
-    """The five references that the authors' protocol draws among those with `emotion`; none if none has it."""
+    """Draw five of a painting's references that have one emotion, as the authors' protocol does.
+
+    Args:
+        references: The painting's captions by people.
+        reference_emotions: The name or id of each one's emotion.
+        emotion: The name or id of the emotion to draw for.
+        emotion_set: The emotions in use, in any form that `EmotionSet.of` takes. By default they are ArtEmis's nine.
+
+    Returns:
+        Five references, with repeats if fewer have the emotion, or none if none has it. The draw is seeded.
+    """
     references = as_strings(references, "references")
     known = EmotionSet.of(emotion_set)
     labels = as_emotions(reference_emotions, "reference_emotions", None, known)
@@ -54,12 +64,26 @@ def per_emotion_scores(
     meteor_average: MeteorAverage = "corpus",
     emotion_set: Emotions | None = None,
 ) -> dict[str, dict[str, Any]]:
-    """For each score key: `emotions` and `sentiments`, each a score by name, and `mean`.
+    """Break n-gram scores down by emotion.
 
-    Each emotion's items are scored as a corpus of their own, so with their own document frequencies. Sentiments and
-    `mean` are unweighted means over the emotions that have items; what has none is `None`. With
-    `reference_emotions`, an item is scored against `same_emotion_references`, and must have such a reference.
-    `emotion_set` is for other emotions than ArtEmis's nine.
+    Each emotion's items are scored as a corpus of their own, so with their own document frequencies.
+
+    Args:
+        predictions: The captions to score, one for each item.
+        references: For each item, one or more captions by people.
+        emotions: For each item, the name or id of the emotion that was asked for.
+        reference_emotions: For each item, the emotion of each reference. With them, an item is scored against its
+            `same_emotion_references`, and must have such a reference.
+        metrics: Some of `NGRAM_METRICS`.
+        tokenizer: How text is cut into words. `tokenize` lists the choices.
+        meteor_average: `corpus` computes METEOR from the counts of all items, as COCO does. `sentence` averages the
+            items' own scores.
+        emotion_set: The emotions in use, in any form that `EmotionSet.of` takes. By default they are ArtEmis's nine.
+
+    Returns:
+        For each score, such as `cider`, a dictionary of `emotions` and `sentiments`, each with a score by name, and
+            `mean`. The sentiments and `mean` are unweighted means over the emotions that have items. What has no items
+            is `None`.
     """
     predictions, known = as_predictions(predictions), EmotionSet.of(emotion_set)
     rows = as_string_lists(references, "references", len(predictions))

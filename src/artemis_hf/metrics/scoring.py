@@ -18,6 +18,7 @@ from artemis_hf.metrics.tokenizer import MangledTextWarning, Tokenizer, mangling
 from artemis_hf.metrics.validation import as_predictions, as_string_lists, as_strings, check_choice
 
 NGRAM_METRICS = ("bleu", "meteor", "rouge_l", "cider")
+"""The metrics that `ngram_statistics` computes."""
 _ORDERS = np.arange(1, MAX_ORDER + 1)
 _ROUGE_BETA = 1.2
 
@@ -31,10 +32,28 @@ def ngram_statistics(
     meteor_average: MeteorAverage = "corpus",
     document_frequencies: DocumentFrequencies | None = None,
 ) -> Statistics:
-    """Scores one caption per item against that item's references, as pycocoevalcap does.
+    """Score one caption for each item against that item's references, as pycocoevalcap does.
 
-    The score keys are `bleu_1` to `bleu_4`, `meteor`, `rouge_l` and `cider`. CIDEr counts document frequencies
-    over these items unless `document_frequencies` fixes them.
+    Args:
+        predictions: The captions to score, one for each item.
+        references: For each item, one or more captions by people.
+        metrics: Some of `bleu`, `meteor`, `rouge_l` and `cider`. METEOR needs the `meteor` extra.
+        tokenizer: How text is cut into words. `tokenize` lists the choices.
+        meteor_average: `corpus` computes METEOR from the counts of all items, as COCO does. `sentence` averages the
+            items' own scores.
+        document_frequencies: Fixed frequencies for CIDEr. By default they are counted over these items' references.
+
+    Returns:
+        Statistics of `bleu_1` to `bleu_4`, `meteor`, `rouge_l` and `cider`, or of those that were asked for. CIDEr is
+            from 0 to 10, and the others are from 0 to 1.
+
+    Examples:
+        ```python
+        from artemis_hf.metrics import ngram_statistics
+
+        statistics = ngram_statistics(["the sky is calm"], [["the sky looks calm"]], ["bleu", "rouge_l"])
+        statistics.scores()["rouge_l"]  # 0.75
+        ```
     """
     predictions = as_predictions(predictions)
     references = as_string_lists(references, "references", len(predictions))

@@ -14,11 +14,19 @@ from artemis_hf.metrics.validation import as_list, as_predictions, as_strings, c
 from artemis_hf.pretrained import loading
 
 SENTENCE_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
+"""The default judge of `specificity_statistics`."""
 MULTILINGUAL_ENCODER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 
 
 class SentenceEncoder(Protocol):
-    def encode(self, sentences: list[str], /) -> Any: ...
+    """Anything that turns sentences into vectors, such as a sentence-transformers model."""
+
+    def encode(self, sentences: list[str], /) -> Any:
+        """Return one vector for each sentence, `[sentences, size]`.
+
+        Args:
+            sentences: The texts to encode.
+        """
 
 
 _Centroids = dict[tuple[str, ...], np.ndarray]
@@ -33,9 +41,18 @@ def specificity_statistics(
     *,
     model: str | SentenceEncoder = SENTENCE_ENCODER,
 ) -> Statistics:
-    """The share of captions nearer, by cosine, to their painting's mean reference than to any neighbour's.
+    """Measure `specificity`, the share of captions that fit their own painting better than any of its look-alikes.
 
-    A tie is a miss. Reference means are remembered for as long as the encoder lives, so its weights must not change.
+    The fit is the cosine to the mean vector of a painting's references, and a tie is a miss. Those means are remembered
+    for as long as the encoder lives, so its weights must not change.
+
+    Args:
+        predictions: The captions to score, one for each item.
+        paintings: For each item, the id of its painting.
+        painting_references: People's captions by painting id, for each painting and each of its neighbours.
+        neighbours: For each painting, the ids of one or more look-alikes.
+        model: The Hub id or folder of a sentence-transformers model, which needs the `analysis` extra, or an object
+            whose `encode` turns a list of sentences into one vector for each.
     """
     predictions = as_predictions(predictions)
     paintings = as_list(paintings, "paintings", len(predictions))

@@ -18,28 +18,52 @@ Formula = Callable[[np.ndarray], dict[str, np.ndarray]]
 
 @dataclass(frozen=True, eq=False)
 class Statistics:
-    """Numbers that add up over items, and the formulas that turn their sums into scores."""
+    """Numbers that add up over items, and the formulas that turn their sums into scores.
+
+    Each `*_statistics` function returns one. `a | b` joins different metrics of the same items, and `len` is the number
+    of items.
+
+    Attributes:
+        parts: For each metric, its numbers, `[items, columns]`, and its formula.
+    """
 
     parts: tuple[tuple[np.ndarray, Formula], ...]
 
     @classmethod
     def of(cls, values: np.ndarray, formula: Formula) -> Statistics:
-        """One metric's statistics, [items, columns]."""
+        """Make the statistics of one metric.
+
+        Args:
+            values: The numbers of each item, `[items, columns]`.
+            formula: A function from rows of summed numbers, `[rows, columns]`, to a dictionary that has one score for
+                each row under each of its keys.
+        """
         return cls(((np.asarray(values, dtype=np.float64), formula),))
 
     @classmethod
     def mean(cls, key: str, scores: np.ndarray, counted: np.ndarray | None = None) -> Statistics:
-        """A metric that is the mean of its item scores. Items that are not `counted` score NaN and weigh nothing."""
+        """Make the statistics of a metric that is the mean of its items' scores.
+
+        Args:
+            key: The score's name.
+            scores: Each item's score.
+            counted: For each item, whether it counts. One that does not scores NaN and weighs nothing. By default all
+                count.
+        """
         weights = np.ones(len(scores)) if counted is None else counted
         return cls.of(np.column_stack([scores * weights, weights]), _Mean(key))
 
     @property
     def values(self) -> np.ndarray:
-        """Every metric's statistics side by side, [items, columns]."""
+        """Every metric's numbers side by side, `[items, columns]`."""
         return np.hstack([values for values, _ in self.parts])
 
     def score_sums(self, sums: np.ndarray) -> dict[str, np.ndarray]:
-        """Scores for each row of `sums`, a row being the sum of any rows of `values`."""
+        """Score any selections of the items. The result has one score for each row of `sums` under each name.
+
+        Args:
+            sums: Rows that are each the sum of some rows of `values`, `[rows, columns]`.
+        """
         scores: dict[str, np.ndarray] = {}
         start = 0
         for values, formula in self.parts:
@@ -48,12 +72,12 @@ class Statistics:
         return scores
 
     def scores(self) -> dict[str, float]:
-        """Corpus scores."""
+        """Return the scores of all the items together, by name."""
         total = self.values.sum(axis=0, keepdims=True)
         return {key: float(score[0]) for key, score in self.score_sums(total).items()}
 
     def item_scores(self) -> dict[str, np.ndarray]:
-        """Each item's own score, in input order."""
+        """Return each item's own scores, by name and in the order of the items."""
         return self.score_sums(self.values)
 
     def __or__(self, other: Statistics) -> Statistics:
@@ -79,9 +103,19 @@ class _Mean:
 def bootstrap_intervals(
     statistics: Statistics, groups: Sequence[Hashable], *, samples: int = 1000, seed: int = 0
 ) -> dict[str, tuple[float, float]]:
-    """The 95% percentile interval of each score. CIDEr keeps the document frequencies of the whole set.
+    """Estimate the 95% percentile interval of each score.
 
-    Whole groups are resampled, since a painting's items are not independent.
+    Whole groups are resampled, since a painting's items are not independent. CIDEr keeps the document frequencies of
+    the whole set.
+
+    Args:
+        statistics: The statistics of one system.
+        groups: For each item, the id of its group, which is usually its painting.
+        samples: How many times to resample.
+        seed: The seed of the draws.
+
+    Returns:
+        The lower and the upper bound, by the name of the score.
     """
     _check_samples(samples)
     sums = _group_sums(statistics, groups)
@@ -97,10 +131,20 @@ def bootstrap_intervals(
 def paired_test(
     a: Statistics, b: Statistics, groups: Sequence[Hashable], *, samples: int = 1000, seed: int = 0
 ) -> dict[str, float]:
-    """Two-sided p-values for two systems on the same items, by approximate randomisation.
+    """Test whether two systems differ on the same items, by approximate randomisation.
 
-    Each sample swaps the systems' outputs on a random half of the groups; p is the share of samples, the observed
-    one included, whose gap is at least the observed gap.
+    Each sample swaps the systems' outputs on a random half of the groups. The p-value is the share of samples, the
+    observed one included, whose gap is at least the observed gap.
+
+    Args:
+        a: The statistics of one system.
+        b: Those of the other, with the same metrics and the same items in the same order.
+        groups: For each item, the id of its group, which is usually its painting.
+        samples: How many random swaps to try.
+        seed: The seed of the swaps.
+
+    Returns:
+        The two-sided p-value, by the name of the score.
     """
     _check_samples(samples)
     if len(a) != len(b) or list(a.scores()) != list(b.scores()) or a.values.shape != b.values.shape:
@@ -130,5 +174,12 @@ def _check_samples(samples: int) -> None:
 
 
 def signature(**fields: str) -> str:
-    """How a score was made, so that only like is compared with like: `key:value|...|version:<package version>`."""
+    """Write down how a score was made, so that only like is compared with like.
+
+    Args:
+        **fields: What decides the score, as in `tokenizer="ptb"`.
+
+    Returns:
+        Text such as `tokenizer:ptb|version:0.1.0`, which ends in the package's version.
+    """
     return "|".join(f"{key}:{value}" for key, value in (fields | {"version": __version__}).items())

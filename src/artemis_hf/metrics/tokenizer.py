@@ -33,6 +33,7 @@ Tokenizer = Literal[
     "zh-words",
     "char-words",
 ]
+"""The names of the tokenizers, which `metrics.tokenize` explains."""
 TOKENIZERS: tuple[Tokenizer, ...] = get_args(Tokenizer)
 
 # COCO means to drop brackets too, but lists them in upper case and compares after lowering, so they stay.
@@ -50,11 +51,21 @@ _TOLERATED_SHARE = 0.02
 
 
 class MangledTextWarning(UserWarning):
-    """The tokeniser cannot find the words of this script."""
+    """The tokenizer cannot find the words of this script, so the scores mean little. The message names a better one."""
 
 
 def tokenize(captions: Sequence[str], tokenizer: Tokenizer = "ptb") -> list[str]:
-    """Each caption's tokens joined by single spaces. `whitespace` is for text that is tokenised already."""
+    """Cut captions into tokens as the metrics do.
+
+    Args:
+        captions: The texts to cut.
+        tokenizer: `ptb` is COCO's for English, which lowers the case and drops most punctuation. `whitespace` is for
+            text that is tokenised already. `13a`, `intl`, `zh`, `char`, `ja-mecab`, `ko-mecab` and `none` are
+            sacrebleu's, which keep case and punctuation. `intl-words`, `zh-words` and `char-words` drop both.
+
+    Returns:
+        Each caption's tokens, joined by single spaces.
+    """
     return list(encode_tokens(as_strings(captions, "captions"), tokenizer).texts())
 
 

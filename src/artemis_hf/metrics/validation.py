@@ -10,7 +10,16 @@ from artemis_hf.errors import InputError
 
 
 def as_list(values: Any, name: str, length: int | None = None) -> list[Any]:
-    """`values` as a list; `length` is the number of predictions when there must be one value for each."""
+    """Turn an argument into a plain list.
+
+    Args:
+        values: Any iterable, array or tensor.
+        name: The argument's name, for the error message.
+        length: The number of predictions, if there must be one value for each.
+
+    Raises:
+        InputError: `values` is a string, bytes, a mapping or not iterable, or has another length.
+    """
     if hasattr(values, "tolist"):  # arrays and tensors, whose elements are not plain strings and ints
         values = values.tolist()
     if isinstance(values, str):
@@ -76,6 +85,15 @@ def check_choice(value: Any, name: str, choices: Iterable[str]) -> None:
 
 
 def check_mapping(value: Any, name: str) -> None:
+    """Check that an argument is a dictionary or another mapping.
+
+    Args:
+        value: The argument.
+        name: Its name, for the error message.
+
+    Raises:
+        InputError: It is not a mapping.
+    """
     if not isinstance(value, Mapping):
         raise InputError(f"`{name}` must be a dict, not {type(value).__name__}. Map each painting to a list.")
 

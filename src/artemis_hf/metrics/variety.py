@@ -25,10 +25,18 @@ _SEED = 2021
 def diversity(
     predictions: Sequence[str], training_captions: Sequence[str] | None = None, *, tokenizer: Tokenizer = "ptb"
 ) -> dict[str, float]:
-    """`distinct`, `vocabulary`, `length` and `similes`, all on tokens. `similes` are English phrases.
+    """Measure how much captions differ from each other and from the training captions, once they are tokenised.
 
-    With `training_captions`, also `novel`, the share of captions found nowhere among them, and `max_lcs` and
-    `mean_lcs`, the longest common word subsequence with a training caption at its most and on average.
+    Args:
+        predictions: The captions to score, one for each item.
+        training_captions: The captions that the system learnt from.
+        tokenizer: How text is cut into words. `tokenize` lists the choices.
+
+    Returns:
+        The share of `distinct` captions, the size of their `vocabulary`, their mean `length` in tokens, and as
+            `similes`, the share that have an English phrase such as "looks like". `training_captions` add `novel`, the
+            share found nowhere among them, and `max_lcs` and `mean_lcs`. Those are the length of the longest common
+            subsequence of words with the closest and with the average training caption, on seeded samples.
     """
     captions = tokenize(as_predictions(predictions), tokenizer)
     encoded = Encoded.of(map(str.split, captions))

@@ -50,7 +50,12 @@ __all__ = [
 
 
 def register_speaker(model: type[SpeakerModel], processor: type[SpeakerProcessor] = SpeakerProcessor) -> None:
-    """Make a speaker known to the Auto classes and the pipeline, and have its code saved with its weights."""
+    """Make a speaker known to the Auto classes and the pipeline, and have its code saved with its weights.
+
+    Args:
+        model: The speaker's class. The annotation of its `config` names its configuration's class.
+        processor: The class of its processor.
+    """
     config = model.config_class
     assert config is not None
     AutoConfig.register(config.model_type, config, exist_ok=True)

@@ -10,14 +10,15 @@ FORMAT_VERSION = 1
 
 @strict
 class ImageEmotionConfig(PreTrainedConfig):
-    """The labels are emotions.
+    """The settings of `ImageEmotionModel`. The labels in its `id2label` are the emotions.
 
     Args:
-        encoder: The image encoder's description, as `modeling_encoder.build_encoder` reads it.
+        format_version: The version of the checkpoint's format. One newer than this package reads is refused.
+        encoder: The description of the image encoder, which training writes.
         dropout: Dropout on the image's vector.
         prior: Each emotion's share of the training votes. `None` is an even share.
         sentiments: Each emotion's sentiment. `None` stands for those of ArtEmis's nine.
-        synthetic: The classifier was trained on the generated gallery.
+        synthetic: Whether the classifier was trained on the synthetic gallery.
     """
 
     model_type = "artemis_image_emotion"

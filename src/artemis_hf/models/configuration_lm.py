@@ -10,7 +10,7 @@ from .configuration_speaker import SpeakerConfig
 
 @strict
 class LmConfig(SpeakerConfig):
-    """The `stored_` fields are set by training.
+    """The settings of `LmModel`, beside those of `SpeakerConfig`. Training sets the `stored_` fields.
 
     Args:
         language_model: The Hub id or folder of the causal language model that training starts from.
@@ -20,6 +20,12 @@ class LmConfig(SpeakerConfig):
         painting_weight: In the choice among them, what words that people use for such a painting are worth.
         emotion_weight: What the log-probability of the emotion that was asked for is worth.
         invention_weight: What it costs to name something that the picture does not support.
+        standardize: Shift and scale features by their mean and spread over the training paintings.
+        stored_language_model: The language model's own configuration.
+        stored_tokenizer_bytes: The size of the tokenizer, which is kept among the weights.
+        stored_words: The words that the planner knows.
+        stored_links: The words, such as "because" and "like", by which a plan can tie a sight to a feeling.
+        stored_usual_length: The median length of a training caption, in words.
     """
 
     model_type = "artemis_lm"

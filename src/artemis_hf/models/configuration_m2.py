@@ -9,18 +9,23 @@ from .configuration_speaker import SpeakerConfig
 
 @strict
 class M2Config(SpeakerConfig):
-    """The defaults are the sizes of the ArtEmis authors' model.
+    """The settings of `M2Model`, beside those of `SpeakerConfig`. The defaults are the ArtEmis authors' sizes.
 
     Args:
-        num_hidden_layers: The decoder's layers.
-        memory_slots: Learnt keys and values that each encoder layer attends to beside the image.
+        hidden_size: The width of every layer. The number of heads must divide it.
+        num_attention_heads: The number of heads in each attention.
+        intermediate_size: The inner width of the feed-forward layers.
+        encoder_layers: The number of layers that encode the image's features.
+        num_hidden_layers: The number of the decoder's layers.
+        memory_slots: The number of learnt keys and values that each encoder layer attends to beside the image.
         emotion_size: The size of the emotion vector that is appended to every feature.
         direct_emotion: Also add a vector for the emotion to the decoder's input and output, as the authors do not.
-        max_positions: Words beyond it share the last position.
-        train_positions: The authors' position table is random and frozen.
+        max_positions: The number of word positions. Words beyond it share the last one.
+        dropout: Dropout in every layer.
+        train_positions: Learn the table of positions. The authors' table is random and frozen.
         mask_padding: Ignore all-zero feature vectors. The authors' code means to, but never does.
         collapse_repeats: Merge adjacent equal words after generating, as the authors do.
-        output_bias: The authors' output layer has none.
+        output_bias: Give the output layer a bias. The authors' has none.
     """
 
     model_type = "artemis_m2"
@@ -48,7 +53,11 @@ class M2Config(SpeakerConfig):
 
 @strict
 class PatchM2Config(M2Config):
-    """`encoder` gives the patches, and `region_encoder` the regions."""
+    """The settings of `PatchM2Model`, beside those of `M2Config`. Its `encoder` gives the patches.
+
+    Args:
+        region_encoder: The description of the encoder that gives the regions, which training writes.
+    """
 
     model_type = "artemis_patch_m2"
 

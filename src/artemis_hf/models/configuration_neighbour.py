@@ -9,12 +9,16 @@ from .configuration_speaker import SpeakerConfig
 
 @strict
 class NearestNeighbourConfig(SpeakerConfig):
-    """The `stored_` counts are set by training.
+    """The settings of `NearestNeighbourModel`, beside those of `SpeakerConfig`. Training sets the `stored_` counts.
 
     Args:
         neighbours: How many of the nearest training paintings to draw a caption from.
         distance: `cosine` or `euclidean`, on the encoder's first vector.
         draw_seed: With the neighbours, it decides the draw, so that an image always gets the same caption.
+        ban_echo: It is off here, so that a caption is repeated word for word.
+        stored_paintings: How many training paintings the checkpoint holds.
+        stored_captions: How many captions it holds.
+        stored_tokens: How many tokens those captions have in all.
     """
 
     model_type = "artemis_nearest_neighbour"

@@ -7,9 +7,12 @@ from .configuration_speaker import SpeakerConfig
 
 @strict
 class SatConfig(SpeakerConfig):
-    """The defaults are the sizes of the ArtEmis authors' model.
+    """The settings of `SatModel`, beside those of `SpeakerConfig`. The defaults are the ArtEmis authors' sizes.
 
     Args:
+        word_size: The size of a word's embedding.
+        hidden_size: The size of the LSTM's state.
+        attention_size: The size of the attention's keys and queries.
         dropout: Dropout on the LSTM's output.
         recurrent_dropout: Feed the dropped output to the next step too, as the authors' in-place dropout does.
         word_dropout: Dropout on the word embeddings.

@@ -11,11 +11,14 @@ FORMAT_VERSION = 1
 
 @strict
 class SpeakerConfig(PreTrainedConfig):
-    """The base of a speaker's configuration.
+    """The settings that every speaker has. A recipe sets them under `config`.
 
     Args:
-        encoder: The image encoder's description, as `modeling_encoder.build_encoder` reads it.
-        emotions: The emotions that the speaker is grounded on, in the order of their ids; `None` for a plain one.
+        format_version: The version of the checkpoint's format. One newer than this package reads is refused.
+        encoder: The description of the image encoder, which training writes.
+        emotions: The emotions that the speaker is grounded on, in the order of their ids, or `None` for a plain one.
+        vocab_size: The number of tokens, the special ones included.
+        num_hidden_layers: The number of the decoder's layers, for a speaker that can have several.
         standardize: Shift and scale features by their mean and spread over the training paintings.
         feature_dropout: Dropout on the features.
         emotion_dropout: The share of training captions that are shown no emotion, which `emotion_scale` needs.
@@ -24,12 +27,16 @@ class SpeakerConfig(PreTrainedConfig):
         image_scale: The same for the image. Both are classifier-free guidance, and 1 is none.
         plausibility: Only a word that is at least this likely, beside the likeliest, can be guided past that one.
         beam_temperature: Divides the logits in beam search. The stock `temperature` acts on sampling alone.
-        ban_echo: Never generate "X and X". It needs `and_token_id`, the id of that word.
+        ban_echo: Never generate "X and X". It needs `and_token_id`.
         listener: Count a listener from the training set, and let it steer `generate`.
-        painting_guidance: How strongly it steers towards the words that people use for such a painting.
+        painting_guidance: How strongly the listener steers towards the words that people use for such a painting.
         emotion_guidance: How strongly it steers towards words that give the emotion away.
         length_guidance: What it pays for each word up to the training captions' median length.
-        synthetic: The speaker was trained on the generated gallery.
+        pad_token_id: The id of the padding token.
+        bos_token_id: The id of the start token.
+        eos_token_id: The id of the end token.
+        and_token_id: The id of the word "and".
+        synthetic: Whether the speaker was trained on the synthetic gallery.
     """
 
     trained: ClassVar[bool] = True  # unlike a chat model that is only prompted

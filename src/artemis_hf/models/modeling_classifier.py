@@ -20,6 +20,11 @@ class ImageEmotionModel(FrozenEncoderModel):
     accepts_loss_kwargs = False
 
     def __init__(self, config: ImageEmotionConfig) -> None:
+        """Build it with untrained weights. `from_pretrained` loads a trained one.
+
+        Args:
+            config: Its settings.
+        """
         super().__init__(config)
         assert config.encoder is not None
         self.encoder = build_encoder(config.encoder)
@@ -30,7 +35,11 @@ class ImageEmotionModel(FrozenEncoderModel):
 
     @torch.no_grad()
     def fit(self, features: Tensor) -> None:
-        """Start as the classifier that always answers the prior, with vectors standardised like `features`."""
+        """Start as the classifier that always answers the config's `prior`.
+
+        Args:
+            features: The encoder's output for some training images, by which later vectors are standardised.
+        """
         self.standardizer.fit(_direction(features))
         self.classifier.weight.zero_()
         self.classifier.bias.copy_(torch.tensor(self.config.prior).log())
@@ -39,7 +48,14 @@ class ImageEmotionModel(FrozenEncoderModel):
     def forward(
         self, pixel_values: Tensor | None = None, features: Tensor | None = None, labels: Any = None, **kwargs: Any
     ) -> ImageClassifierOutput:
-        """`features` stand in for the encoder's output. `labels` are ids, or a distribution for each image."""
+        """Compute the logits of the emotions, `[images, emotions]`, and with `labels`, the loss.
+
+        Args:
+            pixel_values: The images, as the image processor prepares them.
+            features: The encoder's output, `[images, vectors, size]`, in place of `pixel_values`.
+            labels: For each image, the id of an emotion or a distribution over the emotions.
+            **kwargs: `return_dict=False` gives a tuple. Others are ignored.
+        """
         if features is None:
             if pixel_values is None:
                 raise ValueError("Pass `pixel_values`, or the encoder's `features`.")

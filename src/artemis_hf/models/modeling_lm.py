@@ -43,6 +43,11 @@ class LmModel(SpeakerModel):
     _keep_in_fp32_modules_strict = ["planner"]  # noqa: RUF012
 
     def __init__(self, config: LmConfig) -> None:
+        """Build it with untrained weights. `from_pretrained` loads a trained one.
+
+        Args:
+            config: Its settings, with the `stored_` fields filled in.
+        """
         super().__init__(config)
         assert config.encoder is not None and config.stored_language_model is not None
         stored: dict[str, Any] = config.stored_language_model | {"dtype": None, "vocab_size": config.vocab_size}
@@ -60,6 +65,7 @@ class LmModel(SpeakerModel):
 
     @cached_property
     def spelling(self) -> Tokenizer:
+        """The language model's tokenizer, which is kept among the weights."""
         return Tokenizer.from_buffer(self.tokenizer_json.cpu().numpy().tobytes())
 
     def get_input_embeddings(self) -> nn.Embedding:
@@ -69,12 +75,23 @@ class LmModel(SpeakerModel):
         self.language_model.set_input_embeddings(value)
 
     def frozen_parts(self) -> list[nn.Module]:
-        """Tokens that few captions use would drift from their pretrained meaning."""
+        """List the modules that training leaves as they are.
+
+        The token embeddings and the output layer are among them, since tokens that few captions use would drift from
+        their pretrained meaning.
+        """
         return [*super().frozen_parts(), self.get_input_embeddings(), self.lm_head]
 
     @torch.no_grad()
     def predicted_words(self, features: dict[str, Tensor]) -> list[dict[str, float]]:
-        """For each image, the words that it is predicted to show, with their chances, from the most telling."""
+        """Predict the words that people would use for each image.
+
+        Args:
+            features: The encoder's output, `[images, vectors, size]`, under the key `features`.
+
+        Returns:
+            For each image, words with their probabilities, the most telling first.
+        """
         vectors = self.image_vectors(self.standardizer(features["features"].to(self.device)))
         return [self.planner.most_telling(expected) for expected in self.planner(vectors)]
 
@@ -85,7 +102,11 @@ class LmModel(SpeakerModel):
         return "This speaker already chooses among its own sentences."
 
     def image_vectors(self, features: Tensor) -> Tensor:
-        """From standardised features, what the planner and the language model see of each image."""
+        """Compute what the planner and the language model see of each image: one vector of unit length.
+
+        Args:
+            features: Standardised features, `[images, vectors, size]`.
+        """
         return nn.functional.normalize(self._summary(features))
 
     @can_return_tuple
@@ -103,7 +124,22 @@ class LmModel(SpeakerModel):
         output_hidden_states: bool | None = None,
         **kwargs: Any,
     ) -> SpeakerOutput:
-        """As for any speaker. In training mode most captions are prompted with a plan of their own words."""
+        """Predict each next token. In training mode most captions are prompted with a plan of their own words.
+
+        Args:
+            input_ids: The captions, `[sequences, steps]`, each with its start token and padded on the right. Each image
+                has the same number of them, in adjacent rows.
+            pixel_values: The images, as the processor prepares them.
+            features: The encoder's output, `[images, vectors, size]`, in place of `pixel_values`.
+            emotion_ids: The id of each image's emotion, `[images]`. A plain speaker needs none.
+            labels: `input_ids` with -100 on the padding. With them, the output has the losses.
+            loss_only: Save work by returning no logits.
+            prompts: Prompts that `generate` has made already, in place of the images and emotions.
+            cache: The `cache` of the last step's output, to go on from there.
+            use_cache: Return a `cache` for the next step.
+            output_hidden_states: Return what the output layer read.
+            **kwargs: `label_smoothing` smooths the loss, and `return_dict=False` gives a tuple.
+        """
         if isinstance(cache, OpenSentences):
             return SpeakerOutput(logits=self._continue(input_ids, cache), cache=cache)  # type: ignore[arg-type]
         if prompts is None:
@@ -130,10 +166,19 @@ class LmModel(SpeakerModel):
         candidates: int | None = None,
         **kwargs: Any,
     ) -> Any:
-        """The stock `generate` writes from each of `candidates` plans, and the best sentences are returned.
+        """Write a sentence from each of several plans with the stock `generate`, and return the best.
 
-        `guidance_scale` multiplies the config's `emotion_weight`. With `return_dict_in_generate`, the result holds
-        `sequences` alone. A `streamer` gets the chosen sentences, once they are chosen.
+        Args:
+            input_ids: The tokens that each caption starts with. By default that is the start token alone.
+            generation_config: Settings in place of the model's own.
+            logits_processor: More processors to apply at each step.
+            emotion_ids: The id of each image's emotion, `[images]`. A plain speaker needs none.
+            candidates: How many plans to write from for each image. By default it is the config's number.
+            **kwargs: `pixel_values` or `features`, and the stock options. `guidance_scale` multiplies the config's
+                `emotion_weight`. A `streamer` gets the chosen sentences, once they are chosen.
+
+        Returns:
+            Token ids, `[sequences, steps]`. With `return_dict_in_generate`, an output that holds `sequences` alone.
         """
         if (count := self.config.candidates if candidates is None else candidates) < 1:
             raise ValueError(f"`candidates` must be at least 1, not {count}.")

@@ -136,6 +136,11 @@ class M2Model(SpeakerModel, QuickBeams):
     has_attention = True
 
     def __init__(self, config: M2Config) -> None:
+        """Build it with untrained weights. `from_pretrained` loads a trained one.
+
+        Args:
+            config: Its settings.
+        """
         super().__init__(config)
         size, emotions = config.hidden_size, len(config.emotions or ())
         self.projections = nn.ModuleList(
@@ -175,7 +180,15 @@ class M2Model(SpeakerModel, QuickBeams):
     def decode(
         self, input_ids: Tensor, memory: tuple[Tensor, ...], state: tuple[Tensor, ...] | None, attention: bool
     ) -> Decoded:
-        """The attention is the last layer's, averaged over its heads and the encoder's levels."""
+        """Run the decoder. The attention is the last layer's, averaged over its heads and the encoder's levels.
+
+        Args:
+            input_ids: The tokens to read, `[sequences, steps]`. Each image has the same number of sequences, in
+                adjacent rows.
+            memory: What `build_memory` returned.
+            state: The `state` that the last call returned, or `None` at the start of the captions.
+            attention: Whether the caller wants the attention weights.
+        """
         visible, image, past = memory[0], memory[1:], state or ()
         states = self.word_embedding(input_ids) + self.positions(past[0].shape[2] if past else 0, input_ids.shape[1])
         tone = (

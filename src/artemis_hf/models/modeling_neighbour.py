@@ -33,6 +33,11 @@ class NearestNeighbourModel(SpeakerModel):
     config: NearestNeighbourConfig
 
     def __init__(self, config: NearestNeighbourConfig) -> None:
+        """Build it with no captions in it. `from_pretrained` loads a trained one.
+
+        Args:
+            config: Its settings.
+        """
         super().__init__(config)
         assert config.encoder is not None
         self.vectors = nn.Buffer(torch.zeros(config.stored_paintings, config.encoder["size"]))

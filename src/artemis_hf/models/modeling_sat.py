@@ -20,6 +20,11 @@ class SatModel(SpeakerModel, QuickBeams):
     has_attention = True
 
     def __init__(self, config: SatConfig) -> None:
+        """Build it with untrained weights. `from_pretrained` loads a trained one.
+
+        Args:
+            config: Its settings.
+        """
         super().__init__(config)
         assert config.encoder is not None
         feature_size, hidden_size, emotions = config.encoder["size"], config.hidden_size, len(config.emotions or ())
@@ -78,7 +83,12 @@ class SatModel(SpeakerModel, QuickBeams):
         return Decoded(output.contiguous(), (hiddens[-1], cell), weights.transpose(0, 1))
 
     def penalty(self, decoded: Decoded, predicted: Tensor) -> Tensor:
-        """The doubly stochastic loss: over a caption, every vector should get the same attention."""
+        """Compute the doubly stochastic loss: over a caption, every vector should get the same attention.
+
+        Args:
+            decoded: What `decode` returned.
+            predicted: True at the steps that have a target, `[sequences, steps]`.
+        """
         assert decoded.attention is not None
         received = (decoded.attention[:, : predicted.shape[1]].float() * predicted[..., None]).sum(1)
         fair_share = predicted.sum(1, keepdim=True) / received.shape[1]

@@ -27,10 +27,17 @@ _HOOK_ALIASES = (("build_memory", "remember"), ("init_from_data", "fit"), ("stor
 
 @dataclass
 class SpeakerOutput(ModelOutput):
-    """`loss` is `token_loss`, a mean over words, plus `penalty`, a mean over captions.
+    """What a speaker's `forward` returns. The losses are there only if it was given `labels`.
 
-    `caption_losses` is the sum over each caption's words. `attentions` holds one tensor, [sequences, steps, vectors]:
-    where the speaker looked to predict each next word. `hidden_states` holds what the output layer read.
+    Attributes:
+        loss: The sum of `token_loss` and `penalty`.
+        logits: The scores of each next word, `[sequences, steps, vocabulary]`.
+        cache: What the next step goes on from, with `use_cache`.
+        attentions: One tensor, `[sequences, steps, vectors]`, of where the speaker looked to predict each next word.
+        token_loss: The cross-entropy in nats, as a mean over words.
+        penalty: The speaker's extra loss, as a mean over captions.
+        caption_losses: The cross-entropy summed over each caption's words, `[sequences]`.
+        hidden_states: One tensor, of what the output layer read.
     """
 
     loss: Tensor | None = None
@@ -45,23 +52,42 @@ class SpeakerOutput(ModelOutput):
 
 @dataclass
 class Decoded:
-    hidden: Tensor  # [sequences, steps, size]
+    """What a speaker's `decode` returns.
+
+    Attributes:
+        hidden: What the output layer reads, `[sequences, steps, size]`.
+        state: What the next call goes on from. Each tensor has one row for each sequence.
+        attention: Where the speaker looked, `[sequences, steps, vectors]`, if it can say.
+    """
+
+    hidden: Tensor
     state: tuple[Tensor, ...]
-    attention: Tensor | None = None  # [sequences, steps, vectors]
+    attention: Tensor | None = None
 
 
 @dataclass
 class TrainingCaptions:
-    paintings: (
-        Tensor  # [captions]: the number of each one's painting, in the order in which `store_training_set` gets them
-    )
-    emotions: Tensor  # [captions]
-    tokens: Tensor  # all captions end to end, each with its start and end token
-    starts: Tensor  # [captions + 1]
+    """All the training captions, as `init_from_data` and `store_training_set` get them.
+
+    Attributes:
+        paintings: The number of each caption's painting, `[captions]`, in the order in which `store_training_set` gets
+            the paintings.
+        emotions: The id of each caption's emotion, `[captions]`.
+        tokens: All captions end to end, each with its start and end token.
+        starts: Where each caption starts in `tokens`, and where the last one ends, `[captions + 1]`.
+    """
+
+    paintings: Tensor
+    emotions: Tensor
+    tokens: Tensor
+    starts: Tensor
 
 
 class SpeakerModel(FrozenEncoderModel, GenerationMixin):
-    """A subclass builds `word_embedding`, `lm_head` and its decoder, and implements `build_memory` and `decode`."""
+    """The base of the speakers: image encoders, the loss and `generate`, around a decoder.
+
+    A subclass builds `word_embedding`, `lm_head` and its decoder, and implements `build_memory` and `decode`.
+    """
 
     config: SpeakerConfig
     input_modalities: Any = ("image", "text")
@@ -92,6 +118,11 @@ class SpeakerModel(FrozenEncoderModel, GenerationMixin):
                 setattr(cls, name, hook)
 
     def __init__(self, config: SpeakerConfig) -> None:
+        """Build the image encoders, and the listener if the settings ask for one.
+
+        Args:
+            config: The speaker's settings.
+        """
         super().__init__(config)
         for stream in streams_of(self):
             description = getattr(config, stream.encoder)
@@ -101,23 +132,46 @@ class SpeakerModel(FrozenEncoderModel, GenerationMixin):
         self.listener = Listener(*sizes) if config.listener else None
 
     def build_memory(self, features: list[Tensor], emotion: Tensor | None) -> tuple[Tensor, ...]:
-        """Everything that `decode` needs of the images, from each stream's features and the one-hot emotions."""
+        """Compute, once for a batch, everything that `decode` needs of the images and emotions.
+
+        Args:
+            features: Each stream's features, `[images, vectors, size]`.
+            emotion: The one-hot emotions, `[images, emotions]`, or `None` for a plain speaker.
+
+        Returns:
+            Any tensors that have one row for each image.
+        """
         raise NotImplementedError
 
     def decode(
         self, input_ids: Tensor, memory: tuple[Tensor, ...], state: tuple[Tensor, ...] | None, attention: bool
     ) -> Decoded:
-        """Read `input_ids` after `state`. Each image has the same number of sequences, in adjacent rows."""
+        """Run the decoder over some more tokens.
+
+        Args:
+            input_ids: The tokens to read, `[sequences, steps]`. Each image has the same number of sequences, in
+                adjacent rows.
+            memory: What `build_memory` returned.
+            state: The `state` that the last call returned, or `None` at the start of the captions.
+            attention: Whether the caller wants the attention weights.
+        """
         raise NotImplementedError
 
     def penalty(self, decoded: Decoded, predicted: Tensor) -> Tensor:
-        """An extra loss, averaged over captions; `predicted` marks the steps that have a target."""
+        """Compute an extra loss, averaged over captions. It is zero unless a subclass overrides this.
+
+        Args:
+            decoded: What `decode` returned.
+            predicted: True at the steps that have a target, `[sequences, steps]`.
+        """
         return decoded.hidden.new_zeros((), dtype=torch.float32)
 
     def init_from_data(self, features: dict[str, Tensor], captions: TrainingCaptions) -> None:
         """Before the first step, set what is counted rather than learnt: feature statistics and word frequencies.
 
-        `features` are those of a sample of the paintings.
+        Args:
+            features: The features of a sample of the training paintings, under each stream's name for them.
+            captions: All the training captions.
         """
         if self.config.standardize:
             for stream in streams_of(self):
@@ -130,7 +184,12 @@ class SpeakerModel(FrozenEncoderModel, GenerationMixin):
             self.lm_head.bias.data.copy_(log_counts - log_counts.max())
 
     def store_training_set(self, features: Iterable[Tensor], captions: TrainingCaptions) -> None:
-        """Keep what is needed of every training painting. The first stream's `features` come in batches, on demand."""
+        """Keep what the speaker needs of the whole training set. Here that is the listener's counts, if it has one.
+
+        Args:
+            features: The first stream's features of every training painting. They come in batches, on demand.
+            captions: All the training captions.
+        """
         if self.listener is not None:
             vectors = torch.cat([self._summary(self.standardizer(part.to(self.device))).cpu() for part in features])
             self.listener.fit(vectors, captions, _SPECIAL_TOKENS)
@@ -138,17 +197,23 @@ class SpeakerModel(FrozenEncoderModel, GenerationMixin):
     remember, fit, memorize = build_memory, init_from_data, store_training_set
 
     def pretrained_models(self) -> list[str]:
-        """The names of the models that it is built on, so that a judge among them can be set aside."""
+        """List the names of the models that it is built on, so that a judge among them can be set aside."""
         return [encoder.description.get("name", "") for encoder in encoders_of(self).values()]
 
     def why_no_likelihoods(self) -> str | None:
-        """The reason, if the speaker cannot say how likely it finds any given caption."""
+        """Say why the speaker cannot tell how likely it finds any given caption, or return `None` if it can."""
         return None
 
     def get_input_embeddings(self) -> nn.Embedding:
+        """Return the word embeddings."""
         return self.word_embedding
 
     def set_input_embeddings(self, value: Any) -> None:
+        """Replace the word embeddings.
+
+        Args:
+            value: The new embedding layer.
+        """
         self.word_embedding = value
 
     @can_return_tuple
@@ -170,12 +235,27 @@ class SpeakerModel(FrozenEncoderModel, GenerationMixin):
         output_hidden_states: bool | None = None,
         **kwargs: Any,
     ) -> SpeakerOutput:
-        """Predict each next word from `pixel_values`, or from the encoder's `features` computed earlier.
+        """Predict each next word of some captions.
 
-        `labels` are `input_ids` with -100 on the padding, which is on the right. `loss_only` skips the logits of
-        steps that have no target, and returns none. `smoothing` can also be given as `label_smoothing`, a name that
-        Trainer would take for a label if it stood in the signature. `owners` gives the row of each caption's image
-        and emotion, where captions share them unevenly.
+        Args:
+            input_ids: The captions, `[sequences, steps]`, each with its start token and padded on the right. Each image
+                has the same number of them, in adjacent rows.
+            pixel_values: The images, as the processor prepares them.
+            features: The encoder's output, `[images, vectors, size]`, in place of `pixel_values`.
+            emotion_ids: The id of each image's emotion, `[images]`. A plain speaker needs none.
+            region_pixel_values: For Patch-M², the images as its detector sees them.
+            region_features: The detector's output, in place of `region_pixel_values`.
+            labels: `input_ids` with -100 on the padding. With them, the output has the losses.
+            loss_only: Save work by returning no logits.
+            smoothing: The label smoothing of the loss, from 0 to 1.
+            memory: What `generate` has made of the images and emotions already, in place of them.
+            cache: The `cache` of the last step's output, to go on from there.
+            use_cache: Return a `cache` for the next step.
+            output_attentions: Return where the speaker looked.
+            output_hidden_states: Return what the output layer read.
+            **kwargs: `label_smoothing` is another name for `smoothing`, which Trainer would take for a label if it
+                stood in the signature. `owners` gives the row of each caption's image and emotion, where captions share
+                them unevenly.
         """
         if memory is None:
             images = {"pixel_values": pixel_values, "features": features, **kwargs}
@@ -217,10 +297,20 @@ class SpeakerModel(FrozenEncoderModel, GenerationMixin):
         guided: bool = True,
         **kwargs: Any,
     ) -> Any:
-        """The stock `generate`, with the images encoded once. It takes `pixel_values` or `features`.
+        """Write captions with the stock `generate`, encoding each image once.
 
-        `guidance_scale` replaces the config's `emotion_scale`, or a plain speaker's `image_scale`.
-        `guided=False` silences the listener and classifier-free guidance, if the speaker has them.
+        Args:
+            input_ids: The tokens that each caption starts with. By default that is the start token alone.
+            generation_config: Settings in place of the model's own.
+            logits_processor: More processors to apply at each step.
+            emotion_ids: The id of each image's emotion, `[images]`. A plain speaker needs none.
+            beam_temperature: Divides the logits in beam search. By default it is the config's.
+            guided: If false, the listener and classifier-free guidance are silent, where the speaker has them.
+            **kwargs: `pixel_values` or `features`, and the stock options such as `num_beams`. `guidance_scale` replaces
+                the config's `emotion_scale`, or a plain speaker's `image_scale`.
+
+        Returns:
+            Token ids, `[sequences, steps]`, or the stock output with `return_dict_in_generate`.
         """
         request = Request(self, input_ids, generation_config, kwargs)
         features, emotion = self._look(request.images, emotion_ids)

@@ -20,6 +20,13 @@ class SpeakerProcessor(ProcessorMixin):
     tokenizer: Any
 
     def __init__(self, image_processor: Any, tokenizer: Any, emotions: list[str] | None = None) -> None:
+        """`AutoProcessor.from_pretrained` loads that of a trained speaker.
+
+        Args:
+            image_processor: Turns images into the encoder's `pixel_values`.
+            tokenizer: Turns captions into ids and back.
+            emotions: The emotions' names in the order of their ids, or `None` for a plain speaker.
+        """
         self.emotions = emotions
         super().__init__(image_processor, tokenizer)
 
@@ -31,10 +38,21 @@ class SpeakerProcessor(ProcessorMixin):
         return_tensors: str | None = "pt",
         **text_options: Any,
     ) -> BatchFeature:
-        """Prepare `images` for `generate`, or with the captions `text_target`, for the loss.
+        """Prepare the inputs of `generate`, or with captions, those of the loss.
 
-        `text` is the emotion, by name or id: one for all images, one for each, or several for a single image. A plain
-        speaker takes none, or "". `text_options`, such as `truncation`, go to the tokenizer, which pads on the right.
+        Args:
+            images: One image or a list. Each is a path, bytes, a PIL image, an array or a tensor.
+            text: The emotion, by name or id: one for all images, one for each, or several for a single image. A plain
+                speaker takes none, or `""`.
+            text_target: The captions to learn from, one for each image.
+            return_tensors: The kind of tensors to return.
+            **text_options: Options for the tokenizer, such as `truncation`. It always pads on the right.
+
+        Returns:
+            The `pixel_values` and `input_ids`, a grounded speaker's `emotion_ids`, and with captions, `labels`.
+
+        Raises:
+            ValueError: An emotion is missing or unknown, or the images, emotions and captions do not pair up.
         """
         if images is None:
             raise ValueError("A speaker needs an image. Pass `images`.")
@@ -61,7 +79,11 @@ class SpeakerProcessor(ProcessorMixin):
         return BatchFeature(paired, tensor_type=return_tensors)
 
     def pixels(self, images: ImageInput | bytes) -> dict[str, torch.Tensor]:
-        """The pixel values for each of the speaker's encoders."""
+        """Prepare images for each of the speaker's encoders, as `pixel_values` and any `region_pixel_values`.
+
+        Args:
+            images: One image or a list.
+        """
         images = _decoded(images)
         return {
             name.replace("image_processor", "pixel_values"): pixel_values(getattr(self, name), images)
@@ -70,7 +92,14 @@ class SpeakerProcessor(ProcessorMixin):
         }
 
     def emotion_ids(self, names: Sequence[str | int | None]) -> torch.Tensor | None:
-        """The ids of emotions, whatever their case or separators; `None` for a plain speaker."""
+        """Look up the ids of emotions.
+
+        Args:
+            names: Their names, whatever the case or separators, or their ids.
+
+        Returns:
+            One id for each, or `None` for a plain speaker.
+        """
         if not self.emotions:
             if any(name not in (None, "") for name in names):
                 raise ValueError('This speaker is not grounded on emotions. Leave the emotion out, or pass "".')
@@ -87,17 +116,31 @@ class SpeakerProcessor(ProcessorMixin):
     def post_process_image_text_to_text(
         self, generated_outputs: Any, skip_special_tokens: bool = True, **kwargs: Any
     ) -> list[str]:
-        """Captions for the pipeline, which puts the emotion right before each: hence the leading space."""
+        """Decode captions for the pipeline. It puts the emotion right before each, so they start with a space.
+
+        Args:
+            generated_outputs: The token ids from `generate`.
+            skip_special_tokens: Leave out the special tokens, such as those for the start, the end and padding.
+            **kwargs: Options for the tokenizer's `batch_decode`.
+        """
         captions = self.tokenizer.batch_decode(generated_outputs, skip_special_tokens=skip_special_tokens, **kwargs)
         return [f" {caption}" if caption and self.emotions else caption for caption in captions]
 
 
 class PatchM2Processor(SpeakerProcessor):
-    """Patch-M²'s detector sees the image at a size of its own, as `region_pixel_values`."""
+    """The processor of Patch-M², whose detector sees the image at a size of its own."""
 
     def __init__(
         self, image_processor: Any, tokenizer: Any, region_image_processor: Any, emotions: list[str] | None = None
     ) -> None:
+        """`AutoProcessor.from_pretrained` loads that of a trained speaker.
+
+        Args:
+            image_processor: Turns images into the encoder's `pixel_values`.
+            tokenizer: Turns captions into ids and back.
+            region_image_processor: Turns images into the detector's `region_pixel_values`.
+            emotions: The emotions' names in the order of their ids, or `None` for a plain speaker.
+        """
         self.emotions = emotions
         ProcessorMixin.__init__(self, image_processor, tokenizer, region_image_processor)
 

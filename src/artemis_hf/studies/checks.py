@@ -22,10 +22,16 @@ ORDER BY image IN (SELECT image FROM tasks WHERE expected IS NOT NULL), tasks.id
 
 
 def add_checks(study: Study | str | Path, checks: str | Path) -> int:
-    """Add the attention checks of a CSV file, all or none, and return how many are new.
+    """Add attention checks, which are tasks whose right answer is known. If one is refused, none is added.
 
-    Its columns are `answer`, and optionally `painting` and `instruction`. An `answer` lists emotions, sentiments or
-    "No Image Available" with `|` between. In a comparison it is the right caption, and `decoy` is the wrong one.
+    Args:
+        study: A `Study`, or its folder.
+        checks: A CSV file of up to 500 checks. Its `answer` column lists emotions, sentiments or "No Image Available",
+            with `|` between. A row also needs a `painting` or an `instruction`, except in a comparison, where `answer`
+            is the right caption and `decoy` the wrong one.
+
+    Returns:
+        How many of the checks are new.
     """
     study, path = as_study(study), Path(checks)
     required = ("answer", "decoy") if study.settings.kind == "compare" else ("answer",)

@@ -51,13 +51,20 @@ def configure_study(
     min_seconds: float | None = None,
     paused: bool | None = None,
 ) -> None:
-    """Change what is given. A running server follows at once.
+    """Change the settings that are given, and leave the others. A running server follows at once.
+
+    Each text is Markdown of up to 20,000 characters.
 
     Args:
-        consent: Markdown, like `instructions`, `example` and `end`. Everyone must agree to a changed consent again.
+        study: A `Study`, or its folder.
+        consent: The text that workers agree to. Everyone must agree to a changed one again.
+        instructions: The text that explains the task.
+        example: The text of the worked example.
+        end: The text that workers read when they have finished.
         example_pictures: Image files to show with the worked example.
-        check_every: One task in so many is an attention check, or with 0, none.
-        min_seconds: Later answers that took less are flagged.
+        check_every: One task in so many is an attention check. It is from 2 to 1,000, or 0 for none.
+        min_seconds: From now on, an answer that takes fewer seconds is flagged. A study starts with 8 for labelling, 12
+            for a contrastive round and 2 for a comparison.
         paused: A paused study hands out no new task, and still takes the answers to those in hand.
     """
     study = as_study(study)

@@ -17,9 +17,15 @@ from artemis_hf.studies.study import Study, as_study
 def start_labelling(
     images: str | Path, out: str | Path, *, per_task: int = 5, min_words: int = 5, emotions: Emotions | None = None
 ) -> Study:
-    """The first round, for a folder of images with no labels: one image, an emotion, an explanation.
+    """Start a first round, in which people give an emotion and an explanation for each image.
 
-    `emotions` is a set such as `wonder:positive,unease:negative,boredom`, by default ArtEmis's nine.
+    Args:
+        images: A folder of images.
+        out: The study's folder, which must be new or empty.
+        per_task: How many different annotators answer for each painting, from 1 to 1,000.
+        min_words: An explanation with fewer different words than this is sent back. It is from 1 to 100.
+        emotions: The emotions to choose from, as in `wonder:positive,unease:negative,boredom` or any other form that
+            `EmotionSet.of` takes. By default they are ArtEmis's nine.
     """
     settings = Settings("label", per_task, min_words, emotions=EmotionSet.of(emotions))
     with new_study(out) as draft:
@@ -29,7 +35,15 @@ def start_labelling(
 
 
 def back_up_study(study: Study | str | Path, out: str | Path) -> Study:
-    """Copy a study as it is at one moment, to a new folder that is a study itself. It may be served meanwhile."""
+    """Copy a study as it is at one moment, even while it is served.
+
+    Args:
+        study: A `Study`, or its folder.
+        out: The copy's folder, which must be new or empty.
+
+    Returns:
+        The copy, which is a study itself.
+    """
     study = as_study(study)
     with new_study(out) as draft, closing(sqlite3.connect(draft / DATABASE)) as copy:
         with study.database.connection() as database:

@@ -34,10 +34,23 @@ def export_study(
     spreadsheet: bool = False,
     overwrite: bool = False,
 ) -> int:
-    """Write the approved answers, and with `unreviewed` the pending ones too, and return how many.
+    """Write a study's approved answers as a CSV file, without workers' names or attention checks.
 
-    That file names no worker and has no attention check. `spreadsheet` is for reading, not for `prepare`: it has every
-    answer with who gave and reviewed it, and a cell that starts like a formula gets an apostrophe.
+    `prepare` reads the file of a first round or a contrastive round.
+
+    Args:
+        study: A `Study`, or its folder.
+        out: The file to write, whose name ends in `.csv`.
+        unreviewed: Take the answers that await review too.
+        spreadsheet: Write a file for people to read instead. It has every answer with who gave and reviewed it, and a
+            cell that starts like a formula gets an apostrophe.
+        overwrite: Replace `out` if it exists.
+
+    Returns:
+        How many answers were written.
+
+    Raises:
+        InputError: There are no answers to write, or `out` exists and `overwrite` is not set.
     """
     study, out = as_study(study), _check_out(Path(out), overwrite)
     with study.database.read() as database:
@@ -68,7 +81,17 @@ def export_study(
 def export_pay(
     study: Study | str | Path, out: str | Path, per_answer: Decimal | float | str, *, overwrite: bool = False
 ) -> Decimal:
-    """Write each worker's approved answers and pay, rounded up to a hundredth, for a spreadsheet. Returns the sum."""
+    """Write a CSV file of each worker's approved answers and pay, for a spreadsheet.
+
+    Args:
+        study: A `Study`, or its folder.
+        out: The file to write, whose name ends in `.csv`.
+        per_answer: The pay for one approved answer, in any currency. A worker's total is rounded up to a hundredth.
+        overwrite: Replace `out` if it exists.
+
+    Returns:
+        The pay of all the workers together.
+    """
     study, out = as_study(study), _check_out(Path(out), overwrite)
     try:
         if not 0 <= (rate := Decimal(str(per_answer))) <= 1_000_000:

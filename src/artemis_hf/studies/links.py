@@ -48,15 +48,21 @@ def create_link(
     days: float | None = None,
     return_to: str | None = None,
 ) -> str:
-    """The address to hand out.
+    """Make a signed link, by which people enter a study without an account.
 
     Args:
-        platform: `invitation` for the one person `name`, or `prolific` or `mturk` for anyone who comes from there.
-        url: Where workers reach the server, such as `https://study.example.org`.
-        quota: How many answers each visit asks for.
-        completion_code: Shown at the end. Prolific needs the one that it gave for the study.
-        days: After so long the link lets nobody new in.
+        study: A `Study`, or its folder.
+        platform: `invitation` for one person, or `prolific` or `mturk` for anyone who comes from there.
+        url: Where workers reach the server, such as `https://study.example.org`. A platform needs HTTPS, except on
+            loopback.
+        name: The person whom an invitation is for. A platform's link takes none.
+        quota: How many answers each visit asks for, from 1 to 10,000.
+        completion_code: A code to show at the end. Prolific needs the one that it gave for the study.
+        days: After so many days the link lets nobody new in. By default it does not expire.
         return_to: The site to send workers back to in place of the platform's own, for a rehearsal.
+
+    Returns:
+        The address to hand out.
     """
     study = as_study(study)
     if platform not in PLATFORMS:
@@ -86,7 +92,15 @@ def create_link(
 
 
 def list_links(study: Study | str | Path) -> list[dict[str, Any]]:
-    """Each link's settings, with the number of `visits` that came by it."""
+    """List a study's links, the oldest first.
+
+    Args:
+        study: A `Study`, or its folder.
+
+    Returns:
+        For each link, its `id`, `platform`, `invitee`, `quota`, `completion_code` and `return_to`, when it `expires` in
+            Unix time, whether it is `revoked`, and the number of `visits` that came by it.
+    """
     query = """
     SELECT links.*, coalesce(visits, 0) AS visits
     FROM links LEFT JOIN (SELECT link, count(*) AS visits FROM visits GROUP BY link) ON link = id ORDER BY links.rowid
@@ -96,7 +110,12 @@ def list_links(study: Study | str | Path) -> list[dict[str, Any]]:
 
 
 def revoke_link(study: Study | str | Path, link: str) -> None:
-    """Let nobody new in by a link, given as its address or id. Those who have begun can finish."""
+    """Let nobody new in by a link. Those who have begun can finish.
+
+    Args:
+        study: A `Study`, or its folder.
+        link: The link's address or id.
+    """
     study, id_ = as_study(study), link.partition("?")[0].rpartition("/")[2].partition(".")[0]
     with study.database.write() as database:
         if not database.execute("UPDATE links SET revoked = 1 WHERE id = ?", [id_]).rowcount:

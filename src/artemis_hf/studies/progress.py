@@ -24,10 +24,17 @@ _TASKS = "SELECT count(*), sum(answered >= :n), sum(min(answered, :n)) FROM task
 
 
 def study_status(study: Study | str | Path) -> dict[str, Any]:
-    """Counts, and what the answers show, apart from rejected ones and attention checks.
+    """Report how far a study is, and what its answers show.
 
-    That is the preference, or the `sentiments`, and their `balance`: the shares of positive and negative labels as the
-    answers arrived. In a contrastive round those shares include the dataset's own labels.
+    Args:
+        study: A `Study`, or its folder.
+
+    Returns:
+        What `artemis-hf collect status --json` prints. It has counts such as `finished_paintings`, `answers_missing`,
+            `answers` by status and `flags` by kind. A comparison adds the `preference` for the first speaker. Other
+            studies add the `sentiments` of the answers, and their `balance`, which is the shares of positive and
+            negative labels as the answers arrived. In a contrastive round those shares include the dataset's own
+            labels. These findings leave out rejected answers and attention checks.
     """
     study = as_study(study)
     settings = study.settings

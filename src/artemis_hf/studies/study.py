@@ -37,26 +37,49 @@ _FILES = "SELECT json_group_object(id, file_name) FROM images WHERE id IN (SELEC
 
 @dataclass(frozen=True)
 class Assignment:
-    """One task as its annotator sees it. The `token` goes back with the answer."""
+    """One task as its annotator sees it.
+
+    Attributes:
+        token: Identifies the task and its annotator. It goes back with the answer.
+        image: The painting that the task is about.
+        votes: In a contrastive round, how many people have felt each emotion at the image.
+        emotions: Those that an answer may name. In a comparison, it is the one that the captions explain.
+        candidates: In a contrastive round, the look-alikes to pick from.
+        captions: In a comparison, the two captions in the order in which to show them.
+        done: How many answers this annotator has given.
+        instruction: What an attention check asks for. Show it with the task.
+    """
 
     token: str
     image: Path
     votes: dict[str, int]
-    """The emotions that people have felt at the image."""
     emotions: tuple[str, ...]
-    """Those that an answer may name. In a comparison, the one that the captions explain."""
     candidates: list[Path]
     captions: list[str]
     done: int
-    """How many answers this annotator has given."""
     instruction: str = ""
-    """What an attention check asks for. Show it with the task."""
 
 
 class Study:
-    """A study's folder. Any number of threads and processes may use it at once."""
+    """A study's folder, which hands out tasks and takes answers. Any number of threads and processes may use it.
+
+    Examples:
+        ```python
+        from artemis_hf.studies import start_labelling
+
+        study = start_labelling("paintings", "runs/study")
+        task = study.lease("ada")
+        study.submit("ada", task.token, emotion="awe", explanation="The mountains tower over the tiny village.")
+        ```
+    """
 
     def __init__(self, folder: str | Path, *, lease_minutes: float = 15) -> None:
+        """Open a study that `start_labelling`, `start_contrast` or `start_comparison` has made.
+
+        Args:
+            folder: The study's folder.
+            lease_minutes: How long a task is kept for the person who has it.
+        """
         self.folder = Path(folder).expanduser()
         self.database = Database(self.folder)
         self.lease_minutes = lease_minutes
@@ -69,7 +92,17 @@ class Study:
         return type(self), (self.folder,), {"lease_minutes": self.lease_minutes}
 
     def lease(self, annotator: str) -> Assignment | None:
-        """The task that the annotator holds, or else a new one, or `None` if none needs them now."""
+        """Give an annotator the task that they hold, or else a new one.
+
+        Args:
+            annotator: The annotator's name.
+
+        Returns:
+            The task, or `None` if none needs them now.
+
+        Raises:
+            InputError: The annotator is blocked.
+        """
         name, now = check_name(annotator), time.time()
         with self.database.write() as database:
             _require_unblocked(database, name)
@@ -81,6 +114,15 @@ class Study:
         return self.assignment(annotator, token)
 
     def assignment(self, annotator: str, token: str) -> Assignment:
+        """Look up a task that was given out before.
+
+        Args:
+            annotator: The annotator's name.
+            token: The token of their `Assignment`.
+
+        Raises:
+            InputError: The token is not theirs.
+        """
         with self.database.read() as database:
             lease = _find_lease(database, token, annotator)
             content = json.loads(lease["content"])
@@ -113,13 +155,24 @@ class Study:
     ) -> bool:
         """Store an answer, which is on disk when this returns.
 
-        `False` means that the task had its answer already, and `is_stored` tells whether it was this one. An answer is
-        taken even after its lease has run out, or the study is paused. One that is refused raises `InputError`.
+        It is taken even after its lease has run out, or while the study is paused.
 
         Args:
-            choice: A position among the candidates or captions. Among candidates, `None` is "No Image Available".
+            annotator: The annotator's name.
+            token: The token of their `Assignment`.
+            choice: A position among the task's candidates or captions, from 0. Among candidates, `None` is "No Image
+                Available", which takes no emotion or explanation.
+            emotion: One of the task's `emotions`, as it is spelled there. A comparison needs none.
+            explanation: Why the picture evokes that emotion. A comparison needs none.
             pasted: How many characters were pasted into the explanation.
             visit: The key of the visit towards whose quota the answer counts.
+
+        Returns:
+            Whether it was stored. False means that the task had its answer already, and `is_stored` tells whether it
+                was this one.
+
+        Raises:
+            InputError: The answer is refused. The message is written for the annotator.
         """
         with self.database.write() as database:
             lease, now = _find_lease(database, token, annotator), time.time()
@@ -150,7 +203,15 @@ class Study:
         emotion: str | None = None,
         explanation: str | None = None,
     ) -> bool:
-        """Whether the task holds this very answer: so it does after a second click, but not after a second tab's."""
+        """Say whether a task holds this very answer, as it does after a second click but not after a second tab's.
+
+        Args:
+            annotator: The annotator's name.
+            token: The token of their `Assignment`.
+            choice: As in `submit`.
+            emotion: As in `submit`.
+            explanation: As in `submit`.
+        """
         with self.database.read() as database:
             lease = _find_lease(database, token, annotator)
             stored = database.execute("SELECT * FROM answers WHERE token = ?", [token]).fetchone()
@@ -162,27 +223,53 @@ class Study:
         return stored is not None and all(stored[column] == given.get(column) for column in compared)
 
     def skip(self, annotator: str, token: str) -> None:
-        """Give the task back. It returns to this annotator once no other is left and its lease has run out."""
+        """Give a task back. It returns to this annotator once no other is left and its lease has run out.
+
+        Args:
+            annotator: The annotator's name.
+            token: The token of their `Assignment`.
+        """
         with self.database.write() as database:
             _find_lease(database, token, annotator)
             database.execute("UPDATE leases SET state = 'skipped' WHERE token = ? AND state = 'open'", [token])
             database.execute("DELETE FROM drafts WHERE token = ?", [token])
 
     def answers(self, status: str, limit: int = -1, offset: int = 0) -> list[dict[str, Any]]:
-        """Pending answers oldest first, and others by their latest review. Each has its `flags` and `history`."""
+        """List answers: pending ones oldest first, and others with the latest reviewed first.
+
+        Args:
+            status: `pending`, `approved` or `rejected`.
+            limit: How many to return at most. A negative number is no limit.
+            offset: How many to pass over first.
+
+        Returns:
+            A dictionary for each answer, with its `id`, `annotator`, `emotion`, `explanation`, `flags` and the
+                `history` of its reviews, among others.
+        """
         with self.database.read() as database:
             return select_answers(database, Selection(status), limit, offset)
 
     def review(self, reviewer: str, verdicts: Mapping[int, str], *, seen: Mapping[int, str] | None = None) -> list[int]:
-        """Set the status of answers, by id. A rejected answer frees its place for another annotator.
+        """Set the status of answers. A rejected answer frees its place for another annotator.
 
-        `seen` has the status that the reviewer saw for each. An answer that has since got another, or been erased, is
-        left alone, and the ids of those are returned.
+        Args:
+            reviewer: The reviewer's name.
+            verdicts: The new status by the answer's id: `approved`, `rejected` or `pending`.
+            seen: The status that the reviewer saw, by id. An answer that has since got another, or been erased, is left
+                alone.
+
+        Returns:
+            The ids of the answers that were left alone.
         """
         with self.database.write() as database:
             return apply_verdicts(database, check_name(reviewer), verdicts, seen or {})
 
     def image(self, file_name: str) -> Path:
+        """Return the absolute path of one of the study's images.
+
+        Args:
+            file_name: The image's stored name, such as the `file_name` of an answer.
+        """
         if not is_stored_name(file_name):
             raise InputError(f"The study {self.folder} is damaged: it names an image outside its folder.")
         return self._root / file_name

@@ -45,7 +45,17 @@ _ERASE = (
 
 
 def list_workers(study: Study | str | Path, worker: str | None = None) -> list[dict[str, Any]]:
-    """For everyone, or for the one named: their answers by status, flags, attention checks and median time."""
+    """List a study's workers by name, with what each has done.
+
+    Args:
+        study: A `Study`, or its folder.
+        worker: The full name of the one worker to list. By default all are listed.
+
+    Returns:
+        For each, their `name`, `platform` and `platform_id`, how many of their answers are `pending`, `approved`,
+            `rejected` and `flagged`, their `checks` and `failed_checks`, their `median_seconds` for an answer, the ids
+            of their `submissions` on the platform, and whether they are `blocked`.
+    """
     query = _WORKERS.format(condition="1" if worker is None else "name = :name")
     with as_study(study).database.read() as database:
         rows = [dict(row) for row in database.execute(query, {"name": worker})]
@@ -57,7 +67,16 @@ def list_workers(study: Study | str | Path, worker: str | None = None) -> list[d
 
 
 def block_worker(study: Study | str | Path, worker: str, *, blocked: bool = True) -> str:
-    """Give them no more tasks and take no more answers. Their answers keep their status. Returns their full name."""
+    """Give a worker no more tasks, and take no more of their answers. Those they have given keep their status.
+
+    Args:
+        study: A `Study`, or its folder.
+        worker: Their name in the study, or the id that their platform gives them.
+        blocked: If false, let them in again.
+
+    Returns:
+        Their full name in the study.
+    """
     study = as_study(study)
     with study.database.write() as database:
         name = _find(study, database, worker)
@@ -68,7 +87,15 @@ def block_worker(study: Study | str | Path, worker: str, *, blocked: bool = True
 
 
 def erase_worker(study: Study | str | Path, worker: str) -> int:
-    """Remove a worker's ids, invitations, answers and drafts from the study's file. Returns how many answers went."""
+    """Remove a worker's ids, invitations, answers and drafts for good. Earlier exports and backups still hold them.
+
+    Args:
+        study: A `Study`, or its folder.
+        worker: Their name in the study, or the id that their platform gives them.
+
+    Returns:
+        How many answers were removed.
+    """
     study = as_study(study)
     with study.database.write() as database:
         given = {"name": _find(study, database, worker)}

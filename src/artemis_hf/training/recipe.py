@@ -99,7 +99,7 @@ class LoopRecipe(_Section):
 
 
 class Recipe(LoopRecipe):
-    """docs/training.md explains each setting."""
+    """docs/settings.md explains each setting."""
 
     model: str
     processor: str = "artemis_hf.models.SpeakerProcessor"

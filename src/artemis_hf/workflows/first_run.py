@@ -25,6 +25,16 @@ _PAINTINGS, _SIZE = 180, 512  # the demo shows them large
 
 @dataclass(frozen=True)
 class Quickstart:
+    """What `quickstart` made.
+
+    Attributes:
+        dataset: The folder of the synthetic dataset.
+        model: The speaker's folder.
+        evaluation: The folder of its evaluation, with `report.html`.
+        scores: What `evaluate` returned.
+        captions: The speaker's captions for a few test paintings.
+    """
+
     dataset: Path
     model: Path
     evaluation: Path
@@ -35,9 +45,15 @@ class Quickstart:
 def quickstart(
     out: str | Path = ".", *, paintings: int | None = None, settings: Mapping[str, Any] | None = None
 ) -> Quickstart:
-    """Paint, prepare, train, evaluate and caption, leaving `artemis_v2` and `runs/quickstart` in `out`.
+    """Paint a synthetic gallery, prepare it, train and evaluate a small SAT on it, and caption a few pictures.
 
-    It never replaces a real dataset, nor a speaker trained on one. `settings` override the `quickstart` recipe's.
+    Args:
+        out: The folder in which to leave `artemis_v2` and `runs/quickstart`.
+        paintings: How many pictures to paint. By default there are 180.
+        settings: Values that override those of SAT's `quickstart` recipe, by dotted name, as in `{"epochs": 3}`.
+
+    Raises:
+        InputError: It would replace a real dataset, or a speaker that was trained on one.
     """
     dataset, model = Path(out) / "artemis_v2", Path(out) / "runs" / "quickstart"
     require_model_folder(model)

@@ -39,11 +39,26 @@ def reproduce(
     dry_run: bool = False,
     out: str | Path = "runs/reproduction",
 ) -> dict[str, Any] | None:
-    """Train and evaluate all that the paper's tables need, and write `results.json` and `report.html` in `out`.
+    """Train and evaluate all that the paper's tables need. Steps that an earlier call finished are skipped.
 
-    Steps that an earlier call finished are skipped. `budget` names the speakers' recipes, and `settings` override them.
-    Figure 5 needs a GoEmotions `classifier`, or the folder `goemotions_data` to train one on. It returns the results,
-    except in a `dry_run`, which only logs the plan, and in all but the first of several processes.
+    Args:
+        dataset: A folder made by `prepare`.
+        budget: Which of their recipes the speakers use: `small`, `default` or `paper`.
+        seeds: How many times to train each speaker, with seeds from 2021 up.
+        settings: Values that override the recipes', as in `{"epochs": 3}`, or for one speaker, `{"sat.epochs": 3}`.
+        goemotions_data: A folder with GoEmotions' `train.tsv` and `dev.tsv`, on which to train the classifier that
+            Figure 5 needs.
+        classifier: The folder or Hub id of a trained GoEmotions classifier, in place of `goemotions_data`.
+        regions: A file of precomputed region features for M²: the authors' TSV, or HDF5.
+        region_ids: The file that names the paintings behind the ids in `regions`: `wikiart_split.pkl` or a CSV file.
+        dry_run: Only log the steps and their sizes.
+        out: The folder for the speakers, their scores, `results.json` and `report.html`.
+
+    Returns:
+        What `results.json` holds. It is `None` in a dry run, and in all but the first of several processes.
+
+    Raises:
+        InputError: `out` was begun with another budget, dataset or file of regions.
     """
     if budget not in BUDGETS:
         raise InputError(f"Unknown budget {budget!r}. Choose one of: {', '.join(BUDGETS)}.")

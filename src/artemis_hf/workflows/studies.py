@@ -32,7 +32,22 @@ def start_contrast(
     nearest: int = 12,
     strongest: int = 12,
 ) -> Study:
-    """The paper's collection: a task for each biased painting of the index, with its `choose_candidates`."""
+    """Start the paper's round: for each biased painting, people pick a look-alike that evokes the opposite.
+
+    Args:
+        index: The folder of an index of a prepared dataset, which has people's labels.
+        out: The study's folder, which must be new or empty.
+        per_task: How many different annotators answer for each painting, from 1 to 1,000.
+        min_words: An explanation with fewer different words than this is sent back. It is from 1 to 100.
+        threshold: A painting is biased if its emotional score is further than this from zero. It is at least 0 and
+            below 1.
+        pool: How many of a painting's nearest neighbours its candidates are chosen from.
+        nearest: How many candidates are simply the nearest.
+        strongest: How many more are those whose scores lie furthest on the painting's own side of zero.
+
+    Raises:
+        InputError: The index's labels are predicted, or it has no biased painting with a candidate.
+    """
     found = Index(index)
     if found.predicted_by:
         raise InputError(
@@ -90,7 +105,22 @@ def start_comparison(
     seed: int = 2021,
     trust_remote_code: bool = False,
 ) -> Study:
-    """The paper's human experiment: two speakers explain the most common emotion of randomly drawn paintings."""
+    """Start the paper's human experiment: a blind choice between two speakers' captions.
+
+    Both explain each painting's most common emotion. A painting for which they write the same caption is left out.
+
+    Args:
+        first: A speaker's folder or Hub id.
+        second: Another speaker's.
+        out: The study's folder, which must be new or empty.
+        dataset: A folder made by `prepare`.
+        split: The split to draw paintings from.
+        paintings: How many paintings to draw at most.
+        per_task: How many different annotators answer for each painting, from 1 to 1,000.
+        seed: The seed of the draw.
+        trust_remote_code: Allow the code in a model's folder or repository to run. This package's models do not need
+            it.
+    """
     sources = name_models([first, second])
     if len(sources) < 2 or paintings < 1:
         raise InputError("A comparison needs two different speakers and at least one painting.")

@@ -27,11 +27,34 @@ def train(
     resume: bool = False,
     out: str | Path | None = None,
 ) -> Path:
-    """Train the speaker `model`, by default SAT, and return its folder.
+    """Train a speaker, score it on the validation split, and save it with its card.
 
-    That is `out`, or else `runs/MODEL`, or with `init_from`, `runs/PARENT-RECIPE`. Only a folder that is named by `out`
-    loses a different run. `settings` override the recipe's, by dotted name: `{"config.dropout": 0.2}`.
-    `language` selects the rows of one; with `init_from`, the default is that speaker's.
+    Args:
+        model: The kind of speaker: `sat`, `lm`, `m2`, `patch-m2`, `nn` or `vlm`. By default it is `sat`, or the kind of
+            `init_from`.
+        dataset: A folder made by `prepare`.
+        subset: `combined`, `artemis`, `contrastive` or `full`. By default it is the first of these that the dataset
+            has.
+        language: Learn only from the rows in this language. With `init_from`, the default is that speaker's.
+        recipe: The name of one of the speaker's recipes, such as `default`, `small` or `paper`, or the path of a YAML
+            file. `guided` and `self-critical` are second stages, which need `init_from`.
+        settings: Values that override the recipe's, by dotted name, as in `{"config.dropout": 0.2}`.
+        init_from: The folder or Hub id of a trained speaker to tune.
+        regions: A file of precomputed region features for M²: the authors' TSV, or HDF5.
+        region_ids: The file that names the paintings behind the ids in `regions`: `wikiart_split.pkl` or a CSV file.
+        resume: Go on from the checkpoint in the model folder.
+        out: The model folder to write. By default it is `runs/MODEL`, or with `init_from`, `runs/PARENT-RECIPE`, where
+            the default recipe is called `tuned`. A different run in the folder is replaced only if `out` names it.
+
+    Returns:
+        The model folder, which `Speaker.load` reads.
+
+    Examples:
+        ```python
+        from artemis_hf.workflows import train
+
+        folder = train("sat", "artemis_v2", recipe="small", settings={"epochs": 8})
+        ```
     """
     name, plan = plan_speaker(model, recipe, settings or {}, init_from)
     stage = "tuned" if recipe == "default" else Path(recipe).stem

@@ -38,9 +38,19 @@ def serve_study(
     lease_minutes: float = 15,
     block: bool = True,
 ) -> gr.Blocks:
-    """Serve the annotation and review pages until interrupted, or without `block`, until the result's `close()`.
+    """Serve the annotation and review pages of a study.
 
-    `users` is a CSV file of `name`, `password` and `role`. Any address but loopback needs it, and so do links.
+    Args:
+        study: The study's folder.
+        host: The address to listen on. Any address but loopback needs `users`.
+        port: The port to listen on. By default it is the first free one from 7860.
+        users: A CSV file of logins with the columns `name`, `password` and `role`, as `add_user` writes it. A study
+            that has links needs one. Without it, people type their own names and anyone may review.
+        lease_minutes: How long a task is kept for the person who has it.
+        block: Serve until interrupted. If false, return as soon as the server runs.
+
+    Returns:
+        The Gradio app, whose `close()` stops the server.
     """
     if not lease_minutes > 0:
         raise InputError(f"A lease must last more than 0 minutes, not {lease_minutes}.")

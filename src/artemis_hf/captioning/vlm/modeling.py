@@ -28,6 +28,13 @@ class VlmModel(nn.Module):
     has_attention: ClassVar[bool] = False
 
     def __init__(self, chat: Any, processor: VlmProcessor, name: str) -> None:
+        """`Speaker.load` and `train` build it.
+
+        Args:
+            chat: A transformers model from images and text to text.
+            processor: Holds the chat model's own processor and the prompts.
+            name: The Hub id or folder of the chat model.
+        """
         super().__init__()
         self.chat, self.processor, self.config, self.name = chat, processor, processor.config, name
         prompts = processor.prompts
@@ -47,10 +54,12 @@ class VlmModel(nn.Module):
 
     @property
     def device(self) -> torch.device:
+        """The device that the chat model is on."""
         return self.chat.device
 
     @property
     def dtype(self) -> torch.dtype:
+        """The type of the chat model's weights."""
         return self.chat.dtype
 
     def forward(
@@ -63,10 +72,17 @@ class VlmModel(nn.Module):
         loss_only: bool = True,
         label_smoothing: float = 0.0,
     ) -> SpeakerOutput:
-        """The losses of captions, as `SpeakerModel` gives them.
+        """Compute the losses of captions, as `SpeakerModel` gives them. The output has no logits.
 
-        `image_rows` says which image each caption belongs to, and `emotion_ids` then has one for each caption.
-        Without it, each image has one emotion and the same number of captions, in adjacent rows.
+        Args:
+            input_ids: The captions, `[captions, steps]`. Only their number is used, since `labels` has their tokens.
+            features: The vision encoder's output for each image.
+            labels: `input_ids` with -100 on the padding.
+            emotion_ids: The id of each image's emotion, or with `image_rows`, of each caption's.
+            image_rows: For each caption, the row of its image in `features`. Without it, each image has the same number
+                of captions, in adjacent rows.
+            loss_only: It has no effect, and is taken because other speakers take it.
+            label_smoothing: The label smoothing of the loss, from 0 to 1.
         """
         if image_rows is None:
             image_rows = torch.arange(len(features)).repeat_interleave(len(input_ids) // len(features))
@@ -97,7 +113,16 @@ class VlmModel(nn.Module):
 
     @torch.no_grad()
     def generate(self, features: Tensor, emotion_ids: Tensor | None = None, **options: Any) -> Tensor:
-        """Captions as `CaptionTokenizer` writes them, padded on the right."""
+        """Write a caption for each image.
+
+        Args:
+            features: The vision encoder's output for each image.
+            emotion_ids: The id of each image's emotion, `[images]`. A plain speaker needs none.
+            **options: Options for the chat model's `generate`, such as `num_beams`.
+
+        Returns:
+            Token ids, `[captions, steps]`, padded on the right. The processor's `batch_decode` reads them.
+        """
         rows = torch.zeros(len(features), dtype=torch.long) if emotion_ids is None else emotion_ids.cpu()
         descriptions = None if self.processor.describing is None else self._describe(features)
         inputs = self._inputs(self.processor.starts(rows.tolist(), descriptions), torch.arange(len(rows)), features)
@@ -110,20 +135,37 @@ class VlmModel(nn.Module):
         return nn.utils.rnn.pad_sequence(captions, batch_first=True, padding_value=pad)
 
     def init_from_data(self, features: dict[str, Tensor], captions: TrainingCaptions) -> None:
-        """A pretrained model has nothing to count."""
+        """Do nothing, since a pretrained model has nothing to count.
+
+        Args:
+            features: Not used.
+            captions: Not used.
+        """
 
     def store_training_set(self, features: Iterable[Tensor], captions: TrainingCaptions) -> None:
-        """It keeps nothing of the training set."""
+        """Do nothing, since this speaker keeps nothing of the training set.
+
+        Args:
+            features: Not used.
+            captions: Not used.
+        """
 
     def pretrained_models(self) -> list[str]:
+        """List the name of the chat model, so that a judge that is the same model can be set aside."""
         return [self.name]
 
     def why_no_likelihoods(self) -> str | None:
+        """Say why this chat model cannot be tuned or decoded by contrast, or return `None` if it can."""
         if self._packs:
             return None
         return f"{self.name} cannot be tuned or decoded by contrast: its captions cannot share an image's tokens."
 
     def save_pretrained(self, folder: Path) -> None:
+        """Save the adapter and the speaker's settings, without the chat model. It works only during tuning.
+
+        Args:
+            folder: The folder to write them in.
+        """
         self.adapted.save_pretrained(folder, save_embedding_layers=False)
         write_json(folder / SETTINGS, self.config.model_dump())
 

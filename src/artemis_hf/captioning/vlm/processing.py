@@ -62,7 +62,8 @@ UNTRAINED = VlmConfig(
     opening="{description} It makes me feel {feeling} because the",
     generation={"max_new_tokens": 48, "min_new_tokens": 4, "no_repeat_ngram_size": 4},
 )
-"""Asked at once for its feeling, a small model often ignores the picture: see docs/results.md."""
+"""Asked at once for its feeling, a small model often ignores the picture. So it describes the picture first, and
+"because the" then makes it name something that is there."""
 
 
 @dataclass(frozen=True)

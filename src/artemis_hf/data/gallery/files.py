@@ -28,7 +28,12 @@ _Row = tuple[str | int, ...]
 
 @dataclass(frozen=True)
 class Gallery:
-    """The first two arguments of `prepare`."""
+    """The files of a synthetic gallery, which are the first two arguments of `prepare`.
+
+    Attributes:
+        csvs: The annotation files of the first round and the contrastive round.
+        images: The folder of pictures.
+    """
 
     csvs: list[Path]
     images: Path
@@ -37,9 +42,15 @@ class Gallery:
 def write_gallery(
     folder: str | Path, *, paintings: int = 360, size: int = 128, seed: int = 0, every_emotion: bool = False
 ) -> Gallery:
-    """Paint `paintings` pictures of `size` pixels a side and annotate them. An earlier gallery there is replaced.
+    """Paint and annotate a synthetic gallery, in the file formats of ArtEmis.
 
-    A picture has five viewers, as in ArtEmis. With `every_emotion` it has fourteen, who explain all nine emotions.
+    Args:
+        folder: The folder to write. An earlier gallery there is replaced.
+        paintings: How many pictures to paint. It is at least 2.
+        size: The side of each square picture, from 16 to 2,048 pixels.
+        seed: The seed of the pictures and their captions.
+        every_emotion: Give each picture fourteen viewers, who explain all nine emotions. Otherwise it has five, as in
+            ArtEmis. Either way, a few pictures get enough viewers for the split `c40`.
     """
     if paintings < 2 or not 16 <= size <= 2048:
         raise InputError(f"A gallery needs 2 or more paintings of 16 to 2,048 px, not {paintings} of {size} px.")

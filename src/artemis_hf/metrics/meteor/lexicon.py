@@ -39,7 +39,7 @@ class Sources(NamedTuple):
 
 
 def meteor_available() -> bool:
-    """Whether the `meteor` extra, with METEOR's word tables, is installed."""
+    """Say whether the `meteor` extra, with METEOR's word tables, is installed."""
     return _find() is not None
 
 

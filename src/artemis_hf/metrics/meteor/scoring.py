@@ -13,6 +13,7 @@ from artemis_hf.metrics.ragged import Encoded, number
 from artemis_hf.metrics.statistics import Statistics
 
 MeteorAverage = Literal["corpus", "sentence"]
+"""Whether METEOR is computed from the counts of all items, as COCO does, or is the mean of the items' scores."""
 
 ALPHA, BETA, GAMMA = 0.85, 0.2, 0.6
 # Whole numbers, so that sums are exact and equally good references tie.

@@ -16,13 +16,31 @@ def names() -> list[str]:
 
 
 def path(name: str) -> str:
-    """The folder of a module, for `evaluate.load` or `evaluate.combine`."""
+    """Return the folder of a metric's module, for `evaluate.load` or `evaluate.combine`.
+
+    Args:
+        name: `bleu`, `meteor`, `rouge_l`, `cider`, `per_emotion_cider`, `diversity`, `specificity`,
+            `emotional_alignment`, `emotion_control`, `fluency`, `image_match` or `pair_accuracy`.
+    """
     check_choice(name, "metric", names())
     return str(Path(__file__).parent / name)
 
 
 def load(name: str, **settings: Any) -> evaluate.EvaluationModule:
-    """`evaluate.load(path(name), **settings)`."""
+    """Load a metric as a Hugging Face `evaluate` module. Its card lists the inputs of its `compute`.
+
+    Args:
+        name: One of the names that `path` takes.
+        **settings: Options for `evaluate.load`, such as `keep_in_memory`.
+
+    Examples:
+        ```python
+        from artemis_hf import metrics
+
+        bleu = metrics.load("bleu")
+        bleu.compute(predictions=["the sky is calm"], references=[["the sky looks calm"]])
+        ```
+    """
     folder = path(name)
     import evaluate  # imports torch
 

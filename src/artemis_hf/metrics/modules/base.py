@@ -89,7 +89,17 @@ _OPTIONS = (
 
 
 class CaptionMetric(evaluate.Metric, ABC):
-    """Abstract, which also keeps `evaluate.load` from taking it for a script's main class."""
+    """The base of the package's `evaluate` modules. It checks their columns, and lets other modules' options pass.
+
+    A subclass sets `folder` and its columns, and defines `_score`. That method takes the columns in order, with `None`
+    for an absent one, and the options as keyword-only arguments. This class is abstract, which also keeps
+    `evaluate.load` from taking it for a script's main class.
+
+    Attributes:
+        columns: The inputs that every item needs, from `predictions`, `references`, `emotions`, `reference_emotions`,
+            `paintings`, `images` and `anchor_images`. The first is `predictions`.
+        optional_columns: The inputs that either all items have or none has.
+    """
 
     columns: ClassVar[tuple[str, ...]] = ("predictions", "references")
     optional_columns: ClassVar[tuple[str, ...]] = ()
@@ -97,7 +107,7 @@ class CaptionMetric(evaluate.Metric, ABC):
     @property
     @abstractmethod
     def folder(self) -> str:
-        """The module's name."""
+        """The module's name, which must be one that `metrics.path` takes. Its card is read from that folder."""
 
     @property
     @abstractmethod
@@ -105,12 +115,24 @@ class CaptionMetric(evaluate.Metric, ABC):
         """A method that takes the columns in order, None for an absent one, and the options as keyword-only."""
 
     def add(self, *, prediction: str | None = None, reference: list[str] | None = None, **columns: Any) -> None:
-        """Adds one item."""
+        """Add one item.
+
+        Args:
+            prediction: The caption to score.
+            reference: Its references.
+            **columns: The item's value in each other column, under the column's plural name, as in `emotions="awe"`.
+        """
         item = {"predictions": prediction, "references": reference} | columns  # `combine` uses the plural names
         self.add_batch(**{name: [value] for name, value in item.items() if value is not None})
 
     def add_batch(self, *, predictions: Any = None, references: Any = None, **columns: Any) -> None:
-        """Adds several items. A refused batch leaves those added before as they are."""
+        """Add several items. A refused batch leaves those added before as they are.
+
+        Args:
+            predictions: The captions to score, one for each item.
+            references: For each item, one or more captions by people.
+            **columns: The module's other columns, each with one entry for each item.
+        """
         if unknown := columns.keys() - _COLUMNS.keys():
             raise InputError(
                 f"{self.folder} has no column `{min(unknown)}`. "
@@ -130,7 +152,16 @@ class CaptionMetric(evaluate.Metric, ABC):
         super().add_batch(**batch)
 
     def compute(self, *, predictions: Any = None, references: Any = None, **arguments: Any) -> dict[str, Any] | None:
-        """Scores the items given here together with those added before."""
+        """Score the items given here together with those added before.
+
+        Args:
+            predictions: The captions to score, one for each item.
+            references: For each item, one or more captions by people.
+            **arguments: The module's other columns and its options, which its card lists.
+
+        Returns:
+            The scores by name. Of several processes, all but the first get `None`.
+        """
         parameters = inspect.signature(self._score).parameters
         options = {name: option for name, option in parameters.items() if option.kind is option.KEYWORD_ONLY}
         if unknown := arguments.keys() - {*_COLUMNS, *_OPTIONS}:
@@ -173,7 +204,7 @@ class CaptionMetric(evaluate.Metric, ABC):
 
 
 class NgramMetric(CaptionMetric):
-    """The one of `NGRAM_METRICS` that `folder` names."""
+    """The base of the modules for BLEU, METEOR, ROUGE-L and CIDEr. It computes the one that `folder` names."""
 
     def _score(
         self,
@@ -192,6 +223,11 @@ class NgramMetric(CaptionMetric):
 
 
 def report(statistics: Statistics, per_item: bool) -> dict[str, Any]:
-    """Corpus scores, and with `per_item` a list of item scores beside each."""
+    """Turn statistics into the dictionary of scores that `compute` returns.
+
+    Args:
+        statistics: The statistics of the items.
+        per_item: Beside each score, also list the items' own scores as `NAME_per_item`.
+    """
     items = statistics.item_scores() if per_item else {}
     return statistics.scores() | {f"{key}_per_item": scores.tolist() for key, scores in items.items()}
