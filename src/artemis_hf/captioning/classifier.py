@@ -63,7 +63,7 @@ class ImageClassifier:
     """
 
     def __init__(self, model: Any, image_processor: Any, name: str, emotions: Emotions | None = None) -> None:
-        """Wrap a model that is already loaded.
+        """The constructor wraps a model that is already loaded.
 
         Args:
             model: A transformers image classifier whose labels are the emotions, in any order.

@@ -81,7 +81,7 @@ class Speaker:
     """
 
     def __init__(self, model: Model, processor: Processor, source: str | Path | None = None) -> None:
-        """Wrap a model that is already loaded, and put it in evaluation mode.
+        """The constructor wraps a model that is already loaded, and puts it in evaluation mode.
 
         Args:
             model: A `SpeakerModel` or a `VlmModel`.

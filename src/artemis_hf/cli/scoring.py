@@ -12,10 +12,10 @@ from artemis_hf.evaluation.columns import LABELS, format_score
 
 _PROTOCOLS = (
     "What counts as an item and as its references: "
-    "default, paper-sat, paper-m2, paper-nn, table3-per-caption or table3-per-emotion."
+    "`default`, `paper-sat`, `paper-m2`, `paper-nn`, `table3-per-caption` or `table3-per-emotion`."
 )
-_METRICS = "The metrics, with commas between: bleu, meteor, rouge_l, cider, diversity"
-_JUDGED = "specificity, emotional_alignment, emotion_control, fluency, image_match, pair_accuracy"
+_METRICS = "The metrics, with commas between: `bleu`, `meteor`, `rouge_l`, `cider`, `diversity`"
+_JUDGED = "`specificity`, `emotional_alignment`, `emotion_control`, `fluency`, `image_match`, `pair_accuracy`"
 Tokenizer = Annotated[
     str | None,
     Option(
@@ -55,7 +55,7 @@ def evaluate(
         list[str] | None,
         Option(
             metavar="METRIC=MODEL",
-            help="Another model to judge fluency, image_match or specificity, or `none` to leave that metric out. "
+            help="Another model to judge `fluency`, `image_match` or `specificity`, or `none` to leave it out. "
             "Repeat it for several.",
         ),
     ] = None,
