@@ -1,9 +1,13 @@
 """Writes the reference pages from the code, without importing torch.
 
 A page under docs/reference holds a line such as `<!-- generate: commands -->`. The site replaces that line and all that
-follows it, which is a note for those who read the page in the repository.
+follows it, which is a note for those who read the page in the repository. In
+`<!-- generate: api MODULE NAME... -->`, the names are those that the page shows first, before the rest of
+the module's `__all__`.
 """
 
+import ast
+import json
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -18,6 +22,9 @@ RECIPES = Path(artemis_hf.__file__).parent / "training" / "recipes"
 
 _MARKER = re.compile(r"^<!-- generate: (.+) -->$", re.MULTILINE)
 _PLACEHOLDERS = {Path: "PATH", int: "INTEGER", float: "NUMBER"}
+_EXTENSION = Path(__file__).with_name("config_fields.py")
+# What a help text holds that is typed as it stands: marked code, flags, and the names of folders and files.
+_CODE = re.compile(r"`[^`]*`|--[a-z0-9-]+|\bruns/[\w-]+|\b\w+(?:\.(?:csv|tsv|pkl|pth?|json|txt))+\b|\b\w+_\w+")
 
 
 def on_page_markdown(markdown: str, **_: Any) -> str:
@@ -29,11 +36,29 @@ def on_page_markdown(markdown: str, **_: Any) -> str:
             blocks = _command(typer.main.get_command(app), ["artemis-hf"])
         case ["recipes"]:
             blocks = _recipes()
-        case ["api", *modules]:
-            blocks = (f"::: {module}" for module in modules)
+        case ["api", module, *first]:
+            blocks = _api(module, first)
         case _:
             raise ValueError(f"{marker[0]} asks for nothing that this hook writes.")
     return markdown[: marker.start()] + "\n\n".join(blocks)
+
+
+def _api(module: str, first: list[str]) -> Iterator[str]:
+    """The block that mkdocstrings fills. The page has its own title, so the module's names are one level below it."""
+    options: dict[str, Any] = {"extensions": [str(_EXTENSION)], "heading_level": 2, "group_by_category": False}
+    if first:
+        exported = _exports(module) or first
+        if unknown := set(first) - set(exported):
+            raise ValueError(f"{module} does not export {', '.join(sorted(unknown))}.")
+        options["members"] = list(dict.fromkeys(first + exported))
+    yield f"::: {module}\n    options: {json.dumps(options)}"
+
+
+def _exports(module: str) -> list[str]:
+    path = Path(artemis_hf.__file__).parents[1].joinpath(*module.split("."))
+    source = (path / "__init__.py" if path.is_dir() else path.with_suffix(".py")).read_text(encoding="utf-8")
+    assignments = (node for node in ast.parse(source).body if isinstance(node, ast.Assign))
+    return next((ast.literal_eval(each.value) for each in assignments if ast.unparse(each.targets[0]) == "__all__"), [])
 
 
 def _command(command: Any, words: list[str]) -> Iterator[str]:
@@ -81,15 +106,16 @@ class _Parameter:
     def row(self) -> list[str]:
         item, sentences = self.item, [_prose(self.item.help)]
         if choices := [f"`{value}`" for value in self.values if isinstance(value, str)]:
-            sentences.append(f"It is {' or '.join(choices)}.")
+            sentences.append(f"It must be {' or '.join(choices)}.")
         if item.min is not None:
-            sentences.append(f"It is at least {item.min}." if item.max is None else f"It is {item.min} to {item.max}.")
+            bounds = f"at least {item.min}" if item.max is None else f"from {item.min} to {item.max}"
+            sentences.append(f"It must be {bounds}.")
         if self.required:
             default = "required"
         elif item.default is False:
             default = "off"
         else:
-            default = "" if item.default is None else f"`{item.default}`"
+            default = "" if item.default is None else f'<code style="white-space: nowrap">{item.default}</code>'
         return [f"`{self.spelling}`", " ".join(sentences), default]
 
 
@@ -99,8 +125,8 @@ def _leaves(hint: Any) -> list[Any]:
 
 
 def _prose(text: str) -> str:
-    """A help text, with its flags set as code and each paragraph on one line."""
-    text = re.sub(r"`[^`]*`|--[a-z0-9-]+", lambda found: f"`{found[0].strip('`')}`", text)
+    """A help text, with its flags and file names set as code and each paragraph on one line."""
+    text = _CODE.sub(lambda found: f"`{found[0].strip('`')}`", text)
     return "\n\n".join(" ".join(paragraph.split()) for paragraph in text.split("\n\n"))
 
 
