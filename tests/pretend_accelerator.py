@@ -8,7 +8,6 @@ from types import SimpleNamespace
 
 import torch
 from torch.utils._python_dispatch import return_and_correct_aliasing
-from torch.utils._pytree import tree_leaves, tree_map, tree_map_only
 from torch.utils.backend_registration import _setup_privateuseone_for_python_backend
 
 aten = torch.ops.aten
@@ -77,24 +76,34 @@ class PretendTensor(torch.Tensor):
         return f"pretend({self.on_cpu})"
 
 
+def _map_tensors(function, item):
+    """Like torch's `tree_map_only`, which would take longer than the operations."""
+    if isinstance(item, torch.Tensor):
+        return function(item)
+    if type(item) in (list, tuple):
+        return type(item)([_map_tensors(function, each) for each in item])
+    if type(item) is dict:
+        return {key: _map_tensors(function, each) for key, each in item.items()}
+    return item
+
+
 def _compute(operation, *args, **kwargs):
     operations[str(operation.overloadpacket)] += 1
-    tensors = [item for item in tree_leaves((args, kwargs)) if isinstance(item, torch.Tensor)]
+    tensors = []
+    _map_tensors(tensors.append, (args, kwargs))
     indices = args[1] if operation.overloadpacket in _INDEXING and isinstance(args[0], PretendTensor) else ()
     strays = [item for item in tensors if item.is_cpu and item.ndim and not any(item is index for index in indices)]
     if strays and operation.overloadpacket not in _COPIES:
         raise RuntimeError(f"Expected all tensors to be on the same device in {operation}, but one is on the CPU.")
     leaves = kwargs.get("device") is not None and kwargs["device"].type == "cpu"
     given = {id(getattr(item, "on_cpu", item)): item for item in tensors}
-    args, kwargs = tree_map(lambda item: item.on_cpu if isinstance(item, PretendTensor) else item, (args, kwargs))
+    args, kwargs = _map_tensors(lambda item: getattr(item, "on_cpu", item), (args, kwargs))
     result = operation(*args, **kwargs | ({"device": torch.device("cpu")} if "device" in kwargs else {}))
     if leaves:
         return result
 
     changed = given if operation._schema.is_mutable else {}
-    return tree_map_only(
-        torch.Tensor, lambda values: changed[id(values)] if id(values) in changed else PretendTensor(values), result
-    )
+    return _map_tensors(lambda values: changed[id(values)] if id(values) in changed else PretendTensor(values), result)
 
 
 _kernels = torch.library.Library("aten", "IMPL")

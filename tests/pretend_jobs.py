@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import gc
 import io
 import os
 import runpy
@@ -12,6 +13,7 @@ import torch
 
 
 def start(cache, encoder):
+    gc.set_threshold(50_000)  # as in conftest.py
     import pretend_accelerator  # noqa: F401
 
     from artemis_hf.evaluation import judges

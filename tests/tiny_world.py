@@ -1,8 +1,9 @@
 """A small dataset, encoders with random weights, and speakers trained on them when a test first asks."""
 
-from functools import cached_property
+from functools import cached_property, partial
 
 import torch
+from made_once import made_once
 from tiny_chat_models import write_chat_model
 from tiny_language_models import write_language_model
 from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, processors, trainers
@@ -19,8 +20,9 @@ from transformers import (
 )
 
 from artemis_hf.classification import train_classifier
-from artemis_hf.contrast import build_index
+from artemis_hf.contrast import Index, build_index
 from artemis_hf.data import PreparedDataset, open_image, prepare, write_gallery
+from artemis_hf.data.gallery.files import Gallery
 from artemis_hf.workflows import train
 
 SPEAKERS = ("sat", "sat-plain", "sat-guided", "m2", "m2-plain", "patch-m2", "nn", "nn-plain")
@@ -33,56 +35,35 @@ _NO_DROPOUT = {"dropout": 0, "feature_dropout": 0}
 class TinyWorld:
     def __init__(self, folder):
         self.folder = folder
-        self.gallery = write_gallery(folder / "gallery", paintings=24, size=32)
-        self.dataset = folder / "artemis_v2"
-        prepare(self.gallery.csvs, self.gallery.images, self.dataset, synthetic=True)
+        gallery = made_once(folder / "gallery", partial(write_gallery, paintings=24, size=32))
+        csvs, images = [gallery / "artemis_dataset_release_v0.csv", gallery / "Contrastive.csv"], gallery / "images"
+        self.gallery = Gallery(csvs, images)
+        self.dataset = made_once(folder / "artemis_v2", partial(prepare, csvs, images, synthetic=True))
         self.data = PreparedDataset(self.dataset)
 
-    @cached_property
+    @property
     def vit(self):
-        torch.manual_seed(0)
-        sizes = {"hidden_size": 24, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 24}
-        return self._save("vit", ViTModel(ViTConfig(image_size=32, patch_size=8, initializer_range=0.1, **sizes)))
+        return str(made_once(self.folder / "vit", _write_vit))
 
-    @cached_property
+    @property
     def detr(self):
-        torch.manual_seed(0)
-        backbone = ResNetConfig(embedding_size=8, hidden_sizes=[8, 16], depths=[1, 1], out_features=["stage2"])
-        sizes = {"layers": 1, "ffn_dim": 16, "attention_heads": 2}
-        sizes = {f"{part}_{name}": size for part in ("encoder", "decoder") for name, size in sizes.items()}
-        config = DetrConfig(backbone_config=backbone, d_model=16, num_queries=6, num_labels=3, init_std=0.3, **sizes)
-        return self._save("detr", DetrForObjectDetection(config))
+        return str(made_once(self.folder / "detr", _write_detr))
 
-    @cached_property
+    @property
     def bert(self):
-        words = Tokenizer(models.WordLevel(unk_token="[UNK]"))
-        words.normalizer, words.pre_tokenizer = normalizers.Lowercase(), pre_tokenizers.Whitespace()
-        texts = self.data.rows("full", "train")["utterance"].to_pylist()
-        words.train_from_iterator(texts, trainers.WordLevelTrainer(special_tokens=["[PAD]", "[UNK]", "[CLS]"]))
-        words.post_processor = processors.TemplateProcessing(single="[CLS] $A", special_tokens=[("[CLS]", 2)])
-        tokenizer = PreTrainedTokenizerFast(tokenizer_object=words, pad_token="[PAD]", unk_token="[UNK]")
-        torch.manual_seed(0)
-        sizes = {"hidden_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 32}
-        BertModel(BertConfig(vocab_size=len(tokenizer), **sizes)).save_pretrained(self.folder / "bert")
-        tokenizer.save_pretrained(self.folder / "bert")
-        return str(self.folder / "bert")
+        return str(made_once(self.folder / "bert", lambda out: _write_bert(out, self._texts())))
 
     def chat_model(self, family="idefics3"):
-        folder = self.folder / family
-        if not folder.exists():
-            write_chat_model(folder, family, self.data.rows("full", "train")["utterance"].to_pylist())
-        return str(folder)
+        return str(made_once(self.folder / family, lambda out: write_chat_model(out, family, self._texts())))
 
     def language_model(self, family="llama"):
-        folder = self.folder / family
-        if not folder.exists():
-            write_language_model(folder, family, self.data.rows("full", "train")["utterance"].to_pylist())
-        return str(folder)
+        return str(made_once(self.folder / family, lambda out: write_language_model(out, family, self._texts())))
 
     @cached_property
     def index(self):
         """Random weights make all images alike, so only exact copies count as duplicates."""
-        return build_index(self.dataset, self.folder / "index", encoder=self.vit, duplicate_similarity=1, float32=True)
+        build = partial(build_index, self.dataset, encoder=self.vit, duplicate_similarity=1, float32=True)
+        return Index(made_once(self.folder / "index", build))
 
     def train_classifier(self, task, out, changes=(), **options):
         image = {"encoder.name": self.vit, "dropout": 0, "weight_decay": 0, "learning_rate": 0.1, "min_steps": 40}
@@ -96,10 +77,7 @@ class TinyWorld:
 
     def classifier(self, task):
         """The folder of a trained classifier. Tests must not change it."""
-        folder = self.folder / "classifiers" / task
-        if not folder.exists():
-            self.train_classifier(task, folder)
-        return folder
+        return made_once(self.folder / "classifiers" / task, partial(self.train_classifier, task))
 
     def settings(self, name, **changes):
         if name.startswith("vlm"):
@@ -148,8 +126,7 @@ class TinyWorld:
 
     def speaker(self, name):
         """The folder of a trained speaker. Tests must not change it."""
-        folder = self.folder / "runs" / name
-        return folder if folder.exists() else self.train(name, folder)
+        return made_once(self.folder / "runs" / name, partial(self.train, name))
 
     def files(self, split="train"):
         return [self.dataset / name for name in self.data.paintings(split)["file_name"].to_pylist()]
@@ -157,7 +134,37 @@ class TinyWorld:
     def images(self, count):
         return [open_image(path) for path in self.files()[:count]]
 
-    def _save(self, name, model):
-        model.save_pretrained(self.folder / name)
-        ViTImageProcessor(size={"height": 32, "width": 32}).save_pretrained(self.folder / name)
-        return str(self.folder / name)
+    def _texts(self):
+        return self.data.rows("full", "train")["utterance"].to_pylist()
+
+
+def _write_vit(folder):
+    torch.manual_seed(0)
+    sizes = {"hidden_size": 24, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 24}
+    _save_encoder(folder, ViTModel(ViTConfig(image_size=32, patch_size=8, initializer_range=0.1, **sizes)))
+
+
+def _write_detr(folder):
+    torch.manual_seed(0)
+    backbone = ResNetConfig(embedding_size=8, hidden_sizes=[8, 16], depths=[1, 1], out_features=["stage2"])
+    sizes = {"layers": 1, "ffn_dim": 16, "attention_heads": 2}
+    sizes = {f"{part}_{name}": size for part in ("encoder", "decoder") for name, size in sizes.items()}
+    config = DetrConfig(backbone_config=backbone, d_model=16, num_queries=6, num_labels=3, init_std=0.3, **sizes)
+    _save_encoder(folder, DetrForObjectDetection(config))
+
+
+def _save_encoder(folder, model):
+    model.save_pretrained(folder)
+    ViTImageProcessor(size={"height": 32, "width": 32}).save_pretrained(folder)
+
+
+def _write_bert(folder, texts):
+    words = Tokenizer(models.WordLevel(unk_token="[UNK]"))
+    words.normalizer, words.pre_tokenizer = normalizers.Lowercase(), pre_tokenizers.Whitespace()
+    words.train_from_iterator(texts, trainers.WordLevelTrainer(special_tokens=["[PAD]", "[UNK]", "[CLS]"]))
+    words.post_processor = processors.TemplateProcessing(single="[CLS] $A", special_tokens=[("[CLS]", 2)])
+    tokenizer = PreTrainedTokenizerFast(tokenizer_object=words, pad_token="[PAD]", unk_token="[UNK]")
+    torch.manual_seed(0)
+    sizes = {"hidden_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 32}
+    BertModel(BertConfig(vocab_size=len(tokenizer), **sizes)).save_pretrained(folder)
+    tokenizer.save_pretrained(folder)

@@ -87,9 +87,9 @@ def test_twenty_clients_at_once_each_get_their_own_answer(tiny, demo):
     requests = [(tiny.files()[number % 7], EMOTIONS[number % 9]) for number in range(20)]
 
     def ask(request):
-        answer = Client(address, verbose=False).predict(
-            handle_file(request[0]), request[1], ["nn"], api_name="/caption"
-        )
+        # On plain HTTP there is nothing to verify, and each request would load all the system's certificates.
+        client = Client(address, verbose=False, ssl_verify=False, httpx_kwargs={"timeout": 120})
+        answer = client.predict(handle_file(request[0]), request[1], ["nn"], api_name="/caption")
         return answer["captions"][0]["emotion"], answer["captions"][0]["caption"]
 
     speaker = Speaker.load(tiny.speaker("nn"))

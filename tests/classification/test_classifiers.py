@@ -1,12 +1,11 @@
 import json
-import subprocess
-import sys
 
 import numpy as np
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from launching import run_python
 from safetensors.torch import load_file
 from sklearn.metrics import f1_score
 from transformers import AutoTokenizer, SiglipConfig, SiglipImageProcessor, SiglipModel, pipeline
@@ -43,9 +42,8 @@ sys.modules["artemis_hf"] = None
 from transformers import pipeline
 print(json.dumps(pipeline("image-classification", model=sys.argv[1], trust_remote_code=True)(sys.argv[2], top_k=9)))
 """
-    run = subprocess.run([sys.executable, "-c", program, folder, tiny.files()[0]], capture_output=True, text=True)
-    assert run.returncode == 0, run.stderr
-    piped = {row["label"]: row["score"] for row in json.loads(run.stdout)}
+    printed = run_python("-c", program, folder, tiny.files()[0])
+    piped = {row["label"]: row["score"] for row in json.loads(printed)}
     assert [piped[name] for name in EMOTIONS] == pytest.approx(ours[0], abs=1e-5)
 
 

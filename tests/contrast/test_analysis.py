@@ -10,7 +10,6 @@ from transformers import pipeline
 
 from artemis_hf.contrast import analyze
 from artemis_hf.contrast.bias import Tagger, fine_emotion_statistics, neighbourhood_statistics, vote_statistics
-from artemis_hf.data import prepare
 
 
 def votes(*rows):
@@ -97,10 +96,8 @@ def test_missing_models_leave_notes_and_the_rest_runs(tiny, tmp_path, monkeypatc
     assert all(fix in page for fix in ("spacy download", "train-classifier goemotions", "while online"))
 
 
-def test_the_real_sample(real_data, tmp_path, monkeypatch):
+def test_the_real_sample(real_sample, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    sample = real_data / "artemis-sample"
-    prepare([sample / "artemis_dataset_release_v0.csv", sample / "Contrastive.csv"], sample / "wikiart", "data")
-    found = analyze("data", max_captions=10)["subsets"]["full"]
+    found = analyze(real_sample, max_captions=10)["subsets"]["full"]
     assert [round(100 * share, 1) for share in found["sentiments"].values()] == [61.8, 24.9, 13.3]
     assert found["biased_paintings"]["total"] == 3689

@@ -196,11 +196,8 @@ def test_the_users_files_are_safe(tiny, tmp_path):
     assert {path.stem for path in tmp_path.rglob("*.jsonl")} == {"mine", "nn", "fixed-sentence", "one-annotator"}
 
 
-def test_the_real_samples_default_items(real_data, tmp_path):
-    sample = real_data / "artemis-sample"
-    csvs = [sample / "artemis_dataset_release_v0.csv", sample / "Contrastive.csv"]
-    prepare(csvs, sample / "wikiart", tmp_path / "data", splits=sample / "splits.csv")
-    exam = build_exam(PreparedDataset(tmp_path / "data"), PROTOCOLS["default"], None, None)
+def test_the_real_samples_default_items(real_sample):
+    exam = build_exam(PreparedDataset(real_sample), PROTOCOLS["default"], None, None)
     assert (len(exam.items), len(exam.by_annotator()[1])) == (1972, 589)
 
 

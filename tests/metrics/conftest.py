@@ -30,5 +30,8 @@ def coco():
 def java(coco):
     if not shutil.which("java"):
         pytest.skip("the live comparison needs java on PATH")
-    yield coco
+    with pytest.MonkeyPatch.context() as patch:
+        # These runs are too short to repay Java's optimising compiler and its collector's threads.
+        patch.setenv("JAVA_TOOL_OPTIONS", "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC")
+        yield coco
     coco.stop_meteor()

@@ -1,12 +1,11 @@
 """What every speaker promises."""
 
 import json
-import subprocess
-import sys
 from itertools import pairwise
 
 import pytest
 import torch
+from launching import run_python
 from tiny_world import SPEAKERS
 from transformers import AutoModel, AutoModelForImageTextToText, AutoProcessor, Trainer, TrainingArguments, pipeline
 
@@ -110,11 +109,10 @@ for path in sys.argv[2:]:
 print(json.dumps(found))
 """
     folders = [tiny.speaker(name) for name in SPEAKERS]
-    run = subprocess.run([sys.executable, "-c", program, tiny.files()[0], *folders], capture_output=True, text=True)
-    assert run.returncode == 0, run.stderr
+    printed = run_python("-c", program, tiny.files()[0], *folders)
     loaded = [load(tiny, name) for name in SPEAKERS]
     expected = [captions(model, processor, inputs_of(tiny, processor, slice(1)))[0] for model, processor in loaded]
-    assert json.loads(run.stdout) == [[caption, caption] for caption in expected]
+    assert json.loads(printed) == [[caption, caption] for caption in expected]
 
 
 @every_speaker

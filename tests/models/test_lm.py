@@ -1,13 +1,11 @@
 """The lm speaker, on tiny language models with random weights."""
 
 import json
-import os
 import shutil
-import subprocess
-import sys
 
 import pytest
 import torch
+from launching import run_python
 from transformers import AutoModel, AutoModelForCausalLM, AutoProcessor, AutoTokenizer
 
 from artemis_hf.captioning import Speaker
@@ -100,10 +98,8 @@ print(json.dumps([type(model).__name__, piped(sys.argv[2], text="fear")[0]["gene
     out = export(tiny.speaker("lm"), tmp_path / "out", repo_id="me/speaker")
     config = out / "config.json"
     config.write_text(config.read_text().replace(str(tiny.folder), str(tmp_path / "gone")))
-    command, offline = [sys.executable, "-c", program, out, tiny.files()[0]], os.environ | {"HF_HUB_OFFLINE": "1"}
-    run = subprocess.run(command, capture_output=True, text=True, env=offline)
-    assert run.returncode == 0, run.stderr
-    assert json.loads(run.stdout) == ["LmModel", f"fear {speaker.caption(tiny.images(1), 'fear')[0].text}"]
+    printed = run_python("-c", program, out, tiny.files()[0])  # offline, as every test is
+    assert json.loads(printed) == ["LmModel", f"fear {speaker.caption(tiny.images(1), 'fear')[0].text}"]
 
 
 def test_a_plain_speaker_resumes_to_the_weights_of_an_unbroken_run(tiny, tmp_path):

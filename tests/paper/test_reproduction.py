@@ -9,7 +9,9 @@ from launching import in_two_processes
 from artemis_hf.captioning.records import load_record
 from artemis_hf.data import prepare
 from artemis_hf.errors import InputError
+from artemis_hf.evaluation import charts
 from artemis_hf.paper.tables import table_text
+from artemis_hf.storage import cache_dir
 from artemis_hf.workflows import reproduce
 
 
@@ -19,8 +21,18 @@ def options(tiny, out):
         own = tiny.settings(name)
         for section in own.keys() & {"encoder", "region_encoder"}:
             settings[f"{name}.{section}"] = {"image_size": 32} | own[section]
+        settings |= {f"{name}.config.{key}": value for key, value in own.get("config", {}).items() if "size" in key}
     settings |= {"sat.epochs": 6, "sat.learning_rate": 0.02}  # enough for seeds to differ
     return {"dataset": tiny.dataset, "budget": "small", "settings": settings, "out": out}
+
+
+@pytest.fixture(scope="module", autouse=True)
+def charts_for_one_seed():
+    """The second seed's ten evaluations would draw the same kinds of chart again, which takes most of their time."""
+    publish = charts.publish
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(charts, "publish", lambda paint, pdf: "" if "seed-2022" in pdf.parts else publish(paint, pdf))
+        yield
 
 
 @pytest.fixture(scope="module")
@@ -124,6 +136,7 @@ def test_v1_alone_is_not_enough(tiny, tmp_path, cli):
 def test_two_processes_share_what_is_left(tiny, finished, tmp_path):
     folder = shutil.copytree(finished[0], tmp_path / "two")
     shutil.rmtree(folder / "seed-2021" / "sat-contrastive")
+    shutil.copytree(cache_dir("meteor"), tmp_path / "cache" / "meteor")  # its table is slow to build
     settings = [f"--set={key}={json.dumps(value)}" for key, value in options(tiny, folder)["settings"].items()]
     command = ["-m", "artemis_hf", "reproduce", "--dataset", tiny.dataset, "--budget", "small", "--out", folder]
     assert (

@@ -1,9 +1,8 @@
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 import torch
+from launching import run_python
 from transformers import AutoModel
 
 from artemis_hf.errors import InputError
@@ -43,7 +42,7 @@ for path in sys.argv[1:]:
     env_command(env_command_parser().parse_args(["--config_file", path]))
 """
     paths = [ROOT / "accelerate_configs" / f"{name}.yaml" for name in ("one-gpu", "multi-gpu", "multi-node")]
-    output = subprocess.run([sys.executable, "-c", script, *paths], capture_output=True, text=True, check=True).stdout
+    output = run_python("-c", script, *paths)
     assert [line.split()[-1] for line in output.splitlines() if "num_processes" in line] == ["1", "4", "8"]
 
 

@@ -2,7 +2,6 @@ import json
 import re
 import shutil
 import signal
-import subprocess
 import sys
 import time
 from pathlib import Path
@@ -11,7 +10,7 @@ import pytest
 import torch
 import yaml
 from huggingface_hub import ModelCard
-from launching import in_two_processes
+from launching import started, under_torchrun
 from safetensors.torch import load_file
 
 from artemis_hf.captioning import Speaker
@@ -99,11 +98,10 @@ def test_a_killed_run_spares_the_old_speaker_and_resumes(tiny, tmp_path):
     changes = NOISY | {"batch_size": 2, "epochs": 2, "checkpoint_minutes": 0, "threads": torch.get_num_threads()}
     out = shutil.copytree(tiny.speaker("sat"), tmp_path / "sat")
     (out / "notes.txt").write_text("mine")
-    with subprocess.Popen([sys.executable, *command_line(tiny, tmp_path, out, **changes)]) as process:
-        while process.poll() is None and not (out / "checkpoint" / "state.pt").exists():
+    with started(*command_line(tiny, tmp_path, out, **changes)) as (process, _):
+        while process.is_alive() and not (out / "checkpoint" / "state.pt").exists():
             time.sleep(0.01)
-        process.kill()
-    assert process.returncode == (1 if sys.platform == "win32" else -signal.SIGKILL)
+    assert process.exitcode == -(signal.SIGTERM if sys.platform == "win32" else signal.SIGKILL)
     torch.testing.assert_close(weights(out), weights(tiny.speaker("sat")), rtol=0, atol=0)
     tiny.train("sat", out, changes, resume=True)
     torch.testing.assert_close(weights(out), weights(tiny.train("sat", tmp_path / "whole", changes)), rtol=0, atol=0)
@@ -116,7 +114,7 @@ def test_accumulation_and_two_processes_give_the_loss_of_one(tiny, tmp_path):
     one = tiny.train("sat", tmp_path / "one", changes)
     accumulated = tiny.train("sat", tmp_path / "accumulated", changes | {"gradient_accumulation": 3})
     arguments = command_line(tiny, tmp_path, tmp_path / "two", **changes, gradient_accumulation=2)
-    in_two_processes(arguments, tmp_path / "cache")
+    under_torchrun(arguments, tmp_path / "cache")
     encoded = [key for path in tmp_path.glob("cache/features/*/*.keys") for key in path.read_text().split()]
     assert len(encoded) == len(set(encoded)) == len(tiny.files("train") + tiny.files("validation"))
     assert record(tmp_path / "two")["run"]["processes"] == 2

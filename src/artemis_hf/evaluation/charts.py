@@ -34,6 +34,7 @@ def publish(paint: Callable[[], Figure], pdf: Path) -> str:
         warnings.filterwarnings("ignore", "Glyph .* missing")  # a browser has its own fonts for the SVG
         figure, image = paint(), io.BytesIO()
         figure.savefig(image, format="svg", metadata={"Date": None})
+        figure.set_layout_engine(None)  # the layout is done, and the PDF keeps it
         with atomic_file(pdf) as draft:
             figure.savefig(draft, format="pdf", metadata={"CreationDate": None})
     return embedded(image.getvalue(), "image/svg+xml")

@@ -6,7 +6,7 @@ import sys
 import threading
 import time
 from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 
 import httpx
 import pytest
@@ -25,43 +25,49 @@ def call(client, name, *data):
 def test_twenty_clients_and_a_killed_server_lose_and_double_nothing(tmp_path, port):
     study = make_study(tmp_path)
     command = [sys.executable, "-m", "artemis_hf", "collect", "serve", study.folder, "--port", str(port)]
-    acknowledged, numbers, halfway = [], itertools.count(), threading.Event()
-    deadline = time.monotonic() + 600
+    acknowledged, numbers = [], itertools.count()
+    deadline, over = time.monotonic() + 600, threading.Event()
 
     def annotate(name):
         def insist(*request):
-            while time.monotonic() < deadline:
+            while time.monotonic() < deadline and not over.is_set():
                 try:
                     return call(client, *request)
                 except httpx.TransportError:
-                    time.sleep(0.5)
+                    time.sleep(0.2)
             raise TimeoutError
 
-        with httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=120, trust_env=False) as client:
+        # On plain HTTP there is nothing to verify, and each client would load all the certificates.
+        with httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=120, trust_env=False, verify=False) as client:
             while isinstance(token := insist("start", name)[0], str):
                 text = f"Answer {next(numbers)} is about the sky."
                 for _ in range(2):
                     assert "Saved" in str(insist("submit", name, token, "", "awe", text))
                 acknowledged.append(text)
-                if len(acknowledged) >= 40:
-                    halfway.set()
 
-    servers = [subprocess.Popen(command)]
-    try:
-        with ThreadPoolExecutor(20) as pool:
-            clients = [pool.submit(annotate, f"person {number}") for number in range(20)]
-            assert halfway.wait(300)
-            servers[0].kill()
-            servers[0].wait()
+    def serve_until(reached):
+        """Then the server is killed. A server or a client that fails before ends the test at once."""
+        with (tmp_path / "server.log").open("w") as log, subprocess.Popen(command, stdout=log, stderr=log) as server:
+            try:
+                while not reached():
+                    assert server.poll() is None, f"The server stopped:\n{(tmp_path / 'server.log').read_text()}"
+                    for client in filter(Future.done, clients):
+                        client.result()
+                    time.sleep(0.01)
+            finally:
+                server.kill()
+
+    with ThreadPoolExecutor(20) as pool:
+        clients = [pool.submit(annotate, f"person {number}") for number in range(20)]
+        try:
+            serve_until(lambda: len(acknowledged) >= 40 or all(map(Future.done, clients)))
             before = set(acknowledged)
-            assert before <= {row["explanation"] for row in study.answers("pending")} and len(before) < 125
-            servers.append(subprocess.Popen(command))
-            for client in clients:
-                client.result()
-    finally:
-        for server in servers:
-            server.kill()
-            server.wait()
+            assert before <= {row["explanation"] for row in study.answers("pending")} and 40 <= len(before) < 125
+            serve_until(lambda: all(map(Future.done, clients)))
+        finally:
+            over.set()
+    for client in clients:
+        client.result()
     rows = study.answers("pending")
     assert sorted(row["explanation"] for row in rows) == sorted(acknowledged)
     assert list(Counter(row["task"] for row in rows).values()) == [5] * 25

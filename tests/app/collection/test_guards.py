@@ -215,7 +215,7 @@ def https(port, tmp_path):
     subprocess.run([*request.split(), "-keyout", key, "-out", certificate], check=True, capture_output=True)
     with socket.create_server(("127.0.0.1", 0)) as probe:
         outer = probe.getsockname()[1]
-    docs = (Path(__file__).parents[3] / "docs" / "collection.md").read_text(encoding="utf-8")
+    docs = (Path(__file__).parents[3] / "docs" / "study-server.md").read_text(encoding="utf-8")
     recipe = re.search(r"```nginx\n(.*?)```", docs, re.DOTALL)[1]
     recipe = recipe.replace("listen 443", f"listen 127.0.0.1:{outer}").replace(":7860", f":{port}")
     recipe = recipe.replace("/etc/letsencrypt/live/study.example.org", str(tmp_path))

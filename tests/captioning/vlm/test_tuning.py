@@ -1,12 +1,11 @@
 import json
 import re
 import shutil
-import subprocess
-import sys
 
 import pytest
 import torch
 from huggingface_hub import ModelCard
+from launching import run_python
 from safetensors.torch import load_file
 
 from artemis_hf.captioning import Speaker
@@ -31,9 +30,8 @@ def test_the_cards_code_gives_our_caption_without_our_package(tiny, tuned, tmp_p
     (code,) = re.findall(r"```python\n(.*?)```", (tuned / "README.md").read_text(), re.DOTALL)
     shutil.copy(tiny.files()[0], tmp_path / "painting.jpg")
     code = f"import sys; sys.modules['artemis_hf'] = None\n{code.replace('path/to/vlm', str(tuned))}print(caption)"
-    run = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True)
-    assert run.returncode == 0, run.stderr
-    assert " ".join(run.stdout.split()) == Speaker.load(tuned, float32=True).caption(tiny.files()[0], "awe")[0].text
+    printed = run_python("-c", code, cwd=tmp_path)
+    assert " ".join(printed.split()) == Speaker.load(tuned, float32=True).caption(tiny.files()[0], "awe")[0].text
 
 
 def test_a_batch_equals_one_by_one(tiny, tuned):
