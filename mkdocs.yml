@@ -53,7 +53,6 @@ plugins:
             allow_inspection: false  # the source is read, never imported
             docstring_section_style: list
             filters: ["!^_", "^__call__$"]
-            heading_level: 1
             members_order: source
             merge_init_into_class: true
             separate_signature: true
@@ -63,27 +62,48 @@ plugins:
             line_length: 80
 
 nav:
+  - Home: index.md
+  - Tutorials:
+      - tutorials/picture.md
+      - tutorials/artemis.md
+      - tutorials/own-model.md
+      - tutorials/collect.md
   - How-to guides:
       - install.md
-      - data.md
-      - own-data.md
-      - speakers.md
-      - training.md
-      - transformers.md
-      - evaluation.md
-      - metrics.md
-      - classifiers.md
-      - contrast.md
-      - collection.md
-      - demo.md
-      - publishing.md
-      - reproducing.md
-      - speed.md
+      - Data:
+          - data.md
+          - own-data.md
+      - Speakers:
+          - captioning.md
+          - speakers.md
+          - training.md
+          - settings.md
+          - gpus.md
+          - transformers.md
+          - classifiers.md
+          - speed.md
+      - Scores:
+          - evaluation.md
+          - judges.md
+          - metrics.md
+      - Bias and collection:
+          - contrast.md
+          - collection.md
+          - crowd.md
+          - study-server.md
+      - The paper:
+          - reproducing.md
+          - authors-files.md
+      - Sharing:
+          - demo.md
+          - publishing.md
+      - troubleshooting.md
   - Results: results.md
   - Model cards:
+      - model_cards/README.md
+      - model_cards/lm.md
       - model_cards/sat.md
       - model_cards/sat-guided.md
-      - model_cards/lm.md
       - model_cards/m2.md
       - model_cards/patch-m2.md
       - model_cards/nn.md
@@ -91,6 +111,7 @@ nav:
   - Reference:
       - reference/commands.md
       - reference/recipes.md
+      - file-formats.md
       - Python API:
           - Overview: reference/api/index.md
           - captioning: reference/api/captioning.md
