@@ -8,7 +8,14 @@ from hypothesis import strategies as st
 from launching import run_python
 from safetensors.torch import load_file
 from sklearn.metrics import f1_score
-from transformers import AutoTokenizer, SiglipConfig, SiglipImageProcessor, SiglipModel, pipeline
+from transformers import (
+    AutoModelForImageClassification,
+    AutoTokenizer,
+    SiglipConfig,
+    SiglipImageProcessor,
+    SiglipModel,
+    pipeline,
+)
 
 from artemis_hf import metrics
 from artemis_hf.classification import ImageClassifier
@@ -25,6 +32,13 @@ from artemis_hf.evaluation import evaluate
 @pytest.mark.parametrize("name", ["default", "paper"])
 def test_every_recipe_loads(task, name):
     assert load_classifier_recipe(task, name, {}).select_by in TASKS[task].choices
+
+
+def test_an_image_classifier_without_a_prior_starts_with_even_shares(tiny):
+    model = AutoModelForImageClassification.from_pretrained(tiny.classifier("image-emotion"), prior=None)
+    pixels = torch.rand(4, 3, 32, 32)
+    model.fit(model.encoder(pixels))
+    assert model(pixels).logits.softmax(1).flatten().tolist() == pytest.approx([1 / 9] * 36)
 
 
 def test_the_image_classifier_learns_the_votes_and_runs_without_this_package(tiny, tmp_path):

@@ -42,7 +42,7 @@ class ImageEmotionModel(FrozenEncoderModel):
         """
         self.standardizer.fit(_direction(features))
         self.classifier.weight.zero_()
-        self.classifier.bias.copy_(torch.tensor(self.config.prior).log())
+        self.classifier.bias.copy_(torch.tensor(self.config.prior or 1.0).log())
 
     @can_return_tuple
     def forward(
