@@ -81,7 +81,8 @@ def serve_demo(
         Endpoints(museum)
     pages.queue(max_size=_QUEUE, api_open=False)
     address = launch(pages, host, port, allowed_paths=gallery.served, max_file_size=f"{MAX_UPLOAD_MB}mb", **look())
-    logger.info(f"Showing {gallery.folder} at {address} Stop it with Ctrl+C.")
+    shown = "the synthetic gallery" if dataset is None and index is None else gallery.folder
+    logger.info(f"Showing {shown} at {address} Stop it with Ctrl+C.")
     if block:
         if load_speaker is None:
             _prepare_opening(museum)
