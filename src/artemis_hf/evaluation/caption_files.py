@@ -48,7 +48,10 @@ def write_requests(path: Path, keys: list[Key], images: Mapping[str, StoredImage
         else:
             raise InputError(f"Cannot tell the format of {path}. End its name in .csv or .jsonl.")
         if path.exists() and path.read_bytes() not in (b"", draft.read_bytes()):
-            raise InputError(f"{path} holds something else. Delete it, or give --items another name.")
+            raise InputError(
+                f"{path} holds something else, such as captions, or the items for other metrics or another split. "
+                "Delete it, or give --items another name."
+            )
 
 
 def write_captions(path: Path, exam: Exam, entry: Entry) -> None:
