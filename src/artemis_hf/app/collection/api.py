@@ -24,7 +24,7 @@ Updates = dict[Any, Any]
 _NO_IMAGE = -1
 _LETTERS = ["A", "B"]
 _ROWS = 8
-_NOTHING_LEFT = "No task needs you now. Some may come back later, if others leave theirs or answers are rejected."
+_NOTHING_LEFT = "No task needs you now. A task opens again if another worker leaves it or its answer is rejected."
 
 
 def build_api(site: Site) -> gr.Blocks:
