@@ -137,7 +137,7 @@ def main() -> None:
             gap = max(abs(scores[key] - score) for key, score in expected.items())
             sizes = f"{len(predictions):,}", f"{len(set(captions)):,} of {len(captions):,}"
             times = f"{slow:.1f} s", f"{fast:.2f} s", f"{slow / fast:.0f}"
-            rows.append([f"{name}: {label}", *sizes, *times, f"{gap:.0e}"])
+            rows.append([f"{name}: {label}", *sizes, *times, f"{gap:.0e}" if gap else "0"])
     header = ["Set and metrics", "Items", "Different captions", "pycocoevalcap", "artemis-hf", "Ratio", "Largest gap"]
     print_table("metrics-speed", header, rows)
 
