@@ -23,7 +23,7 @@ def test_it_raises_cider(tiny, tmp_path, name, sample):
     prepare(tiny.gallery.csvs, tiny.gallery.images, data, splits=tmp_path / "splits.csv")
     start = tiny.train(name, tmp_path / "start", {"epochs": 8})
     settings = {
-        "epochs": 30,
+        "epochs": 60,
         "batch_size": 999,
         "learning_rate": 3e-3,
         "warmup_steps": 0,
