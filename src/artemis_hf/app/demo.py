@@ -82,7 +82,7 @@ def serve_demo(
     pages.queue(max_size=_QUEUE, api_open=False)
     address = launch(pages, host, port, allowed_paths=gallery.served, max_file_size=f"{MAX_UPLOAD_MB}mb", **look())
     shown = "the synthetic gallery" if dataset is None and index is None else gallery.folder
-    logger.info(f"Showing {shown} at {address} Stop it with Ctrl+C.")
+    logger.info(f"Showing {shown} at {address}\nStop it with Ctrl+C.")
     if block:
         if load_speaker is None:
             _prepare_opening(museum)

@@ -83,7 +83,7 @@ def serve_study(
         allowed_paths=[str(site.study.folder.resolve() / IMAGE_FOLDER)],
         max_file_size=1,  # nothing is uploaded here
     )
-    logger.info(f"Serving {site.study.folder} at {address} Stop with Ctrl+C: every answer is saved as it comes.")
+    logger.info(f"Serving {site.study.folder} at {address}\nStop with Ctrl+C: every answer is saved as it comes.")
     if block:
         api.block_thread()
     return api
