@@ -101,15 +101,17 @@ def test_the_linear_schedule():
 
 
 @pytest.mark.parametrize(
-    ("asked", "launched", "capable", "expected"),
+    ("asked", "launched", "capable", "kernels", "expected"),
     [
-        ("auto", "no", True, "bf16"),
-        ("auto", "no", False, "float32"),
-        ("auto", "fp16", True, "fp16"),
-        ("float32", "bf16", True, "float32"),
+        ("auto", "no", True, "AVX512", "bf16"),
+        ("auto", "no", False, "AVX512", "float32"),
+        ("auto", "no", True, "AVX2", "float32"),
+        ("auto", "fp16", True, "AVX512", "fp16"),
+        ("float32", "bf16", True, "AVX512", "float32"),
     ],
 )
-def test_bf16_only_where_the_cpu_has_it(monkeypatch, asked, launched, capable, expected):
+def test_bf16_only_where_the_cpu_has_it(monkeypatch, asked, launched, capable, kernels, expected):
     monkeypatch.setenv("ACCELERATE_MIXED_PRECISION", launched)
-    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx512_bf16": capable})
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx512_bf16": capable}, raising=False)
+    monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: kernels)
     assert choose_precision(asked, torch.device("cpu")) == expected
