@@ -16,6 +16,19 @@ def test_the_interval_of_a_mean_matches_the_normal_one():
     assert interval == pytest.approx((scores.mean() - margin, scores.mean() + margin), abs=0.1 * margin)
 
 
+@pytest.mark.parametrize(("paintings", "samples"), [(1, 3), (7, 1000), (589, 1000), (70_001, 3)])
+def test_the_interval_is_that_of_samples_drawn_one_by_one(paintings, samples):
+    scores, rng = np.sqrt(range(paintings)), np.random.default_rng(5)
+    means = [scores[rng.integers(paintings, size=paintings)].mean() for _ in range(samples)]
+    interval = bootstrap_intervals(mean_of(scores), range(paintings), samples=samples, seed=5)["score"]
+    assert interval == pytest.approx(np.percentile(means, [2.5, 97.5]), rel=1e-12)
+
+
+@pytest.mark.filterwarnings("ignore:All-NaN")
+def test_no_items_have_no_interval():
+    assert np.isnan(bootstrap_intervals(mean_of([]), [])["score"]).all()
+
+
 def test_repeating_a_paintings_items_does_not_narrow_the_interval():
     scores = np.random.default_rng(0).random(30)
     once = bootstrap_intervals(mean_of(scores), range(30))["score"]
