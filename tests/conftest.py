@@ -18,6 +18,9 @@ os.environ["ARTEMIS_HF_CACHE"] = f"{_CACHES.name}/artemis-hf"
 os.environ["HF_HOME"] = f"{_CACHES.name}/huggingface"
 os.environ["HF_DATASETS_CACHE"] = f"{_CACHES.name}/datasets"
 os.environ["HF_HUB_OFFLINE"] = "1"
+# No test reaches the internet, and each of Gradio's many HTTP clients would load every authority's certificate.
+os.environ.pop("SSL_CERT_FILE", None)
+os.environ["SSL_CERT_DIR"] = _CACHES.name
 if "PYTEST_XDIST_WORKER" in os.environ:  # there is a worker for each core already
     os.environ["OMP_NUM_THREADS"] = "1"
     os.environ["OMP_WAIT_POLICY"] = "passive"  # where a test does use every core

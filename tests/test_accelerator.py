@@ -1,12 +1,12 @@
 """Every kind of speaker, and every command that runs a model, on an accelerator that refuses to mix devices."""
 
 import json
-import multiprocessing
 import shutil
 from concurrent.futures import ProcessPoolExecutor
 
 import pytest
 import torch
+from launching import PROCESSES
 from PIL import Image
 from pretend_jobs import check_speaker, run_command, start, stray_tensor, use_demo
 from tiny_judges import write_image_text_model
@@ -21,7 +21,7 @@ pytestmark = pytest.mark.skipif(not needs, reason="This torch cannot register a 
 def there(tiny, tmp_path_factory):
     """Calls a function in the one process that has the accelerator."""
     cache = tmp_path_factory.mktemp("accelerator")
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), start, [cache, tiny.vit]) as process:
+    with ProcessPoolExecutor(1, PROCESSES, start, [cache, tiny.vit]) as process:
         yield lambda *call: process.submit(*call).result()
 
 

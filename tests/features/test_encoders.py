@@ -66,7 +66,9 @@ def test_timm_models(tmp_path, name, options, shape):
 
 
 @pytest.mark.parametrize(("options", "shape"), [({"grid_size": 0}, (1, 4096)), ({"summary": False}, (16, 512))])
-def test_the_papers_vgg16_features(options, shape):
+def test_the_papers_vgg16_features(options, shape, monkeypatch):
+    for draw in ("normal_", "uniform_"):  # its 134 million weights are slow to draw, and decide no shape
+        monkeypatch.setattr(torch.Tensor, draw, lambda weights, *args, **kwargs: weights.zero_())
     description = load_encoder("timm/vgg16.tv_in1k", pretrained=False, **options).description
     assert (description["vectors"], description["size"]) == shape
 

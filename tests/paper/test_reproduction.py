@@ -27,11 +27,16 @@ def options(tiny, out):
 
 
 @pytest.fixture(scope="module", autouse=True)
-def charts_for_one_seed():
-    """The second seed's ten evaluations would draw the same kinds of chart again, which takes most of their time."""
+def few_charts():
+    """Twenty evaluations would draw the same kinds of chart, which takes most of their time. Two of them do."""
     publish = charts.publish
+
+    def publish_some(paint, pdf):
+        wanted = pdf.parts[-4:-1] in [("seed-2021", "scores", name) for name in ("combined", "c40-per-emotion")]
+        return publish(paint, pdf) if wanted or "scores" not in pdf.parts else ""
+
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(charts, "publish", lambda paint, pdf: "" if "seed-2022" in pdf.parts else publish(paint, pdf))
+        patch.setattr(charts, "publish", publish_some)
         yield
 
 

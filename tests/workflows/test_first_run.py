@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 import torch
+from launching import run_python
 
 from artemis_hf.data import prepare
 from artemis_hf.errors import InputError
@@ -49,7 +50,7 @@ assert caption and piped[0]["generated_text"].strip() == caption == speaker.capt
 assert summary["models"][0]["name"] == "my_captioner" and summary["models"][0]["scores"]["captions_per_painting"] > 8.99
 """
     assert len(snippets) >= 3
-    run(started[0], "-c", "\n".join([*snippets, checks]))
+    run_python("-c", "\n".join([*snippets, checks]), cwd=started[0])
 
 
 def test_accelerate_launch_trains_with_every_core_and_a_tracker(started, tiny):
