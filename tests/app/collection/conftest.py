@@ -64,14 +64,14 @@ def new_page(chromium, serve):
     """Opens a page with cookies and storage of its own. A script's error, or a call beyond loopback, fails the test."""
     contexts, faults = [], []
 
-    def refuse(route):
-        faults.append(route.request.url)
-        route.abort()
+    def note_if_outside(request):  # `chromium` blocks it; intercepting every request would be slow
+        if urlsplit(request.url).hostname not in ("127.0.0.1", "localhost", None):
+            faults.append(request.url)
 
     def make(**options):
         contexts.append(context := chromium.new_context(**options))
         context.set_default_timeout(30_000)
-        context.route(lambda url: urlsplit(url).hostname not in ("127.0.0.1", "localhost"), refuse)
+        context.on("request", note_if_outside)
         context.on("weberror", lambda error: faults.append(str(error.error)))
         return context.new_page()
 
