@@ -130,8 +130,6 @@ nav:
           - errors: reference/api/errors.md
           - cli: reference/api/cli.md
           - metrics.modules.base: reference/api/metric-modules.md
-          - experiments: reference/api/experiments.md
-          - vlm: reference/api/vlm.md
       - Metric cards:
           - reference/metrics/bleu.md
           - reference/metrics/meteor.md

@@ -17,9 +17,6 @@ __all__ = [
     "POSITIVE",
     "SENTIMENTS",
     "EmotionSet",
-    "emotional_score",
-    "parse_emotion",
-    "sentiment_of",
 ]
 
 POSITIVE = ("amusement", "awe", "contentment", "excitement")
@@ -197,40 +194,6 @@ ARTEMIS_EMOTIONS = EmotionSet(EMOTIONS, (*["positive"] * len(POSITIVE), *["negat
 """ArtEmis's nine emotions with their sentiments. It is the default wherever a set is asked for."""
 
 
-def parse_emotion(text: str) -> str:
-    """Return the official name of an ArtEmis emotion.
-
-    Args:
-        text: Its name, whatever the case or separators (`Something_Else`).
-
-    Raises:
-        InputError: It is not one of the nine names.
-    """
-    return ARTEMIS_EMOTIONS.parse(text if isinstance(text, str) else repr(text))
-
-
-def sentiment_of(emotion: str) -> str:
-    """Return the sentiment of an ArtEmis emotion: `positive`, `negative`, or `neither` for "something else".
-
-    Args:
-        emotion: Its name, in any spelling that `parse_emotion` takes.
-    """
-    return ARTEMIS_EMOTIONS.sentiment(parse_emotion(emotion))
-
-
-def emotional_score(counts: Sequence[int]) -> float:
-    """Compute a painting's emotional score, from -1 to 1: its positive votes less its negative ones, over all.
-
-    Args:
-        counts: Its nine vote counts, in the order of `EMOTIONS`. There must be at least one vote.
-    """
-    return ARTEMIS_EMOTIONS.score(counts)
-
-
-def emotions_of(sentiment: str) -> tuple[str, ...]:
-    return ARTEMIS_EMOTIONS.with_sentiment(sentiment)
-
-
 def leaning(score: float, threshold: float = BIAS_THRESHOLD) -> str:
     """The sentiment towards which a score is biased, or `neither`."""
     return "positive" if score > threshold else "negative" if score < -threshold else "neither"
@@ -240,10 +203,6 @@ def majority(counts: Sequence[int]) -> int | None:
     """The id of the emotion that has at least half of the votes, untied."""
     most = max(counts)
     return list(counts).index(most) if 2 * most >= sum(counts) and list(counts).count(most) == 1 else None
-
-
-def typical_emotion(votes: Sequence[float], score: float) -> str:
-    return ARTEMIS_EMOTIONS.typical(votes, score)
 
 
 def require_threshold(threshold: float) -> None:

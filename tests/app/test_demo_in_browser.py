@@ -15,7 +15,7 @@ from playwright.sync_api import expect
 from artemis_hf.app import serve_demo
 from artemis_hf.captioning import Speaker
 from artemis_hf.contrast import find_opposites
-from artemis_hf.emotions import EMOTIONS, sentiment_of
+from artemis_hf.emotions import ARTEMIS_EMOTIONS, EMOTIONS
 
 LAPTOP, PHONE = {"width": 1366, "height": 720}, {"width": 390, "height": 780}
 ROOMS = ("", "?room=collection", "?room=pairs", "?room=about", "?room=yours", "?painting=missing")
@@ -127,7 +127,7 @@ def test_it_opens_on_a_painting_with_its_answers(tiny, page, speakers, rows):
     cards = page.locator("#opposites .card")
     shown = {shown_file(tiny, image).name for image in cards.locator("img").all()}
     assert {match.image[-28:] for match in find_opposites(tiny.index, file, count=5).results} <= shown
-    assert {sentiment_of(name) for name in cards.locator(".emotion").all_text_contents()} == {"negative"}
+    assert {ARTEMIS_EMOTIONS.sentiment(name) for name in cards.locator(".emotion").all_text_contents()} == {"negative"}
     expect(cards.locator("blockquote")).to_have_count(6)
     expect(page.locator(".label")).to_contain_text("synthetic")
 
@@ -175,7 +175,10 @@ def test_a_pair_tells_both_halves(tiny, page, rows):
         (shown_file(tiny, card.locator("img")), *card.locator(".emotion, blockquote").all_text_contents())
         for card in page.locator(".pair").first.locator(".card").all()
     ]
-    assert set(halves) <= known and {sentiment_of(emotion) for _, emotion, _ in halves} == {"positive", "negative"}
+    assert set(halves) <= known and {ARTEMIS_EMOTIONS.sentiment(emotion) for _, emotion, _ in halves} == {
+        "positive",
+        "negative",
+    }
 
 
 def test_a_comparison_has_a_row_for_each_emotion_and_the_address_holds_it(tiny, page, speakers):

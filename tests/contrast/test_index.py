@@ -12,7 +12,7 @@ from PIL import Image
 from artemis_hf.classification import ImageClassifier
 from artemis_hf.contrast import Index, analyze, build_index, find_opposites
 from artemis_hf.data import find_images, prepare
-from artemis_hf.emotions import EMOTIONS, sentiment_of
+from artemis_hf.emotions import ARTEMIS_EMOTIONS, EMOTIONS
 from artemis_hf.errors import InputError
 from artemis_hf.features.encoders import load_encoder
 from artemis_hf.training.recipe import load_recipe
@@ -45,7 +45,7 @@ def test_opposites_of_an_indexed_painting_by_id_and_by_its_original_file(tiny, c
     }
     for row in results:
         assert (row["painting_id"], row["emotion"], row["explanation"]) in said
-        assert sentiment_of(row["emotion"]) == "negative" and Path(row["image"]).is_relative_to(moved)
+        assert ARTEMIS_EMOTIONS.sentiment(row["emotion"]) == "negative" and Path(row["image"]).is_relative_to(moved)
     assert results[0]["explanation"] in cli("opposite", moved, original)[1]
 
 

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 import pytest
 
 from artemis_hf.data import PreparedDataset, open_image, prepare, write_gallery
-from artemis_hf.emotions import EMOTIONS, emotional_score, leaning, sentiment_of
+from artemis_hf.emotions import ARTEMIS_EMOTIONS, EMOTIONS, leaning
 from artemis_hf.errors import InputError
 
 
@@ -43,8 +43,10 @@ def test_picks_look_like_their_anchor_and_feel_the_opposite(small_gallery):
     v1, contrastive = map(rows_of, small_gallery.csvs)
     for pick in contrastive:
         assert pick["painting"].split("_")[0] == pick["anchor_painting"].split("_")[0]
-        votes = Counter(sentiment_of(row["emotion"]) for row in v1 if row["painting"] == pick["anchor_painting"])
-        assert {votes.most_common(1)[0][0], sentiment_of(pick["emotion"])} == {"positive", "negative"}
+        votes = Counter(
+            ARTEMIS_EMOTIONS.sentiment(row["emotion"]) for row in v1 if row["painting"] == pick["anchor_painting"]
+        )
+        assert {votes.most_common(1)[0][0], ARTEMIS_EMOTIONS.sentiment(pick["emotion"])} == {"positive", "negative"}
 
 
 @pytest.mark.parametrize(("paintings", "extra"), [(3, ()), (24, ("c40",))])
@@ -88,6 +90,6 @@ def test_every_emotion_is_explained_by_the_subject_and_the_sky_and_the_bias_stay
         assert subject in row["utterance"]
     assert reactions.keys() == usual.keys() and all(len(own) == 1 for own in skies.values())
     for painting, emotions in reactions.items():
-        score = emotional_score([emotions.count(name) for name in EMOTIONS])
+        score = ARTEMIS_EMOTIONS.score([emotions.count(name) for name in EMOTIONS])
         assert set(emotions) == set(EMOTIONS)
-        assert leaning(score) == sentiment_of(usual[painting].most_common(1)[0][0])
+        assert leaning(score) == ARTEMIS_EMOTIONS.sentiment(usual[painting].most_common(1)[0][0])

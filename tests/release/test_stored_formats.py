@@ -15,11 +15,14 @@ from safetensors.torch import load_file
 
 from artemis_hf.captioning import Speaker
 from artemis_hf.captioning.records import load_classifier_record, load_record
+from artemis_hf.captioning.vlm.modeling import VlmModel
 from artemis_hf.classification import ImageClassifier, train_classifier
 from artemis_hf.contrast import Index, find_opposites
 from artemis_hf.data import PreparedDataset
 from artemis_hf.errors import InputError
 from artemis_hf.studies import Study, export_study
+from artemis_hf.training.recipe import import_class, load_recipe
+from artemis_hf.training.resuming import changed_settings
 from artemis_hf.workflows import train
 
 
@@ -40,6 +43,15 @@ def test_a_speaker_can_be_tuned_and_a_paused_run_resumed(expected):
     assert load_record("runs/paused").run["steps"] == 4
 
 
+def test_a_stored_vlm_recipe_names_the_same_model_as_a_new_one(expected):
+    stored = load_record("runs/vlm").recipe
+    assert stored["model"] == "artemis_hf.vlm.VlmModel"
+    resumed = load_recipe("vlm", "default", {}, begun=stored)
+    assert import_class(resumed.model, VlmModel) is VlmModel and changed_settings(stored, resumed).keys() <= {
+        "max_steps"
+    }
+
+
 def test_a_paused_classifier_and_a_paused_second_stage_go_on(expected):
     settings = expected["classifier_settings"] | {"max_steps": 4}
     record = train_classifier("image-emotion", settings=settings, resume=True, out="classifiers/paused")
@@ -53,6 +65,8 @@ def test_a_paused_classifier_and_a_paused_second_stage_go_on(expected):
 def test_a_users_speaker_with_the_released_hooks_loads_and_trains_as_it_did(expected):
     stored = Speaker.load("runs/gru", trust_remote_code=True)
     assert stored.caption("query.jpg", "fear")[0].text == expected["gru"]
+    source = Path("released_speakers/modeling_gru.py")  # training it anew takes the changelog's upgrade step
+    source.write_text(source.read_text().replace("fit(", "init_from_data(").replace("memorize(", "store_training_set("))
     again = train(recipe="released_speakers/gru.yaml", subset="full", out="again")
     assert Speaker.load(again).caption("query.jpg", "fear")[0].text
     if torch.__version__ < "2.14":  # the stored run's version. On 2.11 the release itself trains to other weights

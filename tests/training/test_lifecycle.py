@@ -122,6 +122,14 @@ def test_a_hook_can_be_overridden_and_called_by_either_name():
     assert Later.__new__(Later).remember([], None) == ("old", "new")
 
 
+def test_a_speakers_own_fit_is_not_taken_for_a_hook():
+    class Own(SatModel):
+        def fit(self): ...
+        def memorize(self): ...
+
+    assert (Own.init_from_data, Own.store_training_set) == (SatModel.init_from_data, SatModel.store_training_set)
+
+
 def test_a_librarys_refusal_is_one_line(cli, monkeypatch):
     def refuse(*arguments, **options):
         raise ValueError("Too many\nbeams")

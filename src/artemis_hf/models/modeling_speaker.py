@@ -22,7 +22,6 @@ from .modeling_operations import dropout, token_cross_entropy
 
 IGNORED_LABEL = -100
 _SPECIAL_TOKENS = 4  # the vocabulary starts with them
-_HOOK_ALIASES = (("build_memory", "remember"), ("init_from_data", "fit"), ("store_training_set", "memorize"))
 
 
 @dataclass
@@ -111,11 +110,11 @@ class SpeakerModel(FrozenEncoderModel, GenerationMixin):
         super().__init_subclass__(**kwargs)
         # Trainer's label smoothing shifts the labels only for the classes in this table.
         MODEL_FOR_CAUSAL_LM_MAPPING_NAMES[f"artemis_{cls.__name__}"] = cls.__name__
-        # A hook can be overridden, and called, under its name in the first release too.
-        for names in _HOOK_ALIASES:
-            hook = next(vars(base)[name] for base in cls.__mro__ for name in names if name in vars(base))
-            for name in names:
-                setattr(cls, name, hook)
+        # The code stored with some users' speakers calls `build_memory` `remember`.
+        names = ("build_memory", "remember")
+        hook = next(vars(base)[name] for base in cls.__mro__ for name in names if name in vars(base))
+        for name in names:
+            setattr(cls, name, hook)
 
     def __init__(self, config: SpeakerConfig) -> None:
         """Build the image encoders, and the listener if the settings ask for one.
@@ -194,8 +193,6 @@ class SpeakerModel(FrozenEncoderModel, GenerationMixin):
             vectors = torch.cat([self._summary(self.standardizer(part.to(self.device))).cpu() for part in features])
             self.listener.fit(vectors, captions, _SPECIAL_TOKENS)
 
-    remember, fit, memorize = build_memory, init_from_data, store_training_set
-
     def pretrained_models(self) -> list[str]:
         """List the names of the models that it is built on, so that a judge among them can be set aside."""
         return [encoder.description.get("name", "") for encoder in encoders_of(self).values()]
@@ -227,7 +224,6 @@ class SpeakerModel(FrozenEncoderModel, GenerationMixin):
         region_features: Tensor | None = None,
         labels: Tensor | None = None,
         loss_only: bool = False,
-        smoothing: float = 0.0,
         memory: ImageMemory | None = None,
         cache: Any = None,
         use_cache: bool | None = None,
@@ -247,15 +243,14 @@ class SpeakerModel(FrozenEncoderModel, GenerationMixin):
             region_features: The detector's output, in place of `region_pixel_values`.
             labels: `input_ids` with -100 on the padding. With them, the output has the losses.
             loss_only: Save work by returning no logits.
-            smoothing: The label smoothing of the loss, from 0 to 1.
             memory: What `generate` has made of the images and emotions already, in place of them.
             cache: The `cache` of the last step's output, to go on from there.
             use_cache: Return a `cache` for the next step.
             output_attentions: Return where the speaker looked.
             output_hidden_states: Return what the output layer read.
-            **kwargs: `label_smoothing` is another name for `smoothing`, which Trainer would take for a label if it
-                stood in the signature. `owners` gives the row of each caption's image and emotion, where captions share
-                them unevenly.
+            **kwargs: `label_smoothing`, from 0 to 1, smooths the loss; Trainer would take it for a label if it stood in
+                the signature. `owners` gives the row of each caption's image and emotion, where captions share them
+                unevenly.
         """
         if memory is None:
             images = {"pixel_values": pixel_values, "features": features, **kwargs}
@@ -269,7 +264,7 @@ class SpeakerModel(FrozenEncoderModel, GenerationMixin):
         read = input_ids[:, :-1] if loss_only else input_ids, memory.tensors, state, bool(output_attentions)
         recompute = self.gradient_checkpointing and self.training
         decoded = checkpoint(self.decode, *read, use_reentrant=False) if recompute else self.decode(*read)
-        smoothing = kwargs.get("label_smoothing", smoothing)
+        smoothing = kwargs.get("label_smoothing", 0.0)
         logits = None if loss_only else self.lm_head(decoded.hidden)
         if logits is not None and memory.guidance:
             logits = guide(logits, memory.guidance, self.config.plausibility)

@@ -8,7 +8,16 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
 import yaml
-from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    field_validator,
+)
 from pydantic import ValidationError as SettingError
 
 from artemis_hf.captioning.contract import KINDS
@@ -116,6 +125,11 @@ class Recipe(LoopRecipe):
     share_images: bool = False
     select_by: Literal["nll", "cider"] = "nll"
 
+    @field_validator("model")
+    @classmethod
+    def _model_as_named_now(cls, path: str) -> str:
+        return _current_name(path)
+
     def encoder_of(self, stream: Stream) -> EncoderRecipe:
         if (section := getattr(self, stream.encoder, None)) is None:
             raise InputError(f"The recipe has no `{stream.encoder}` section, which {self.model} needs. Add one.")
@@ -154,7 +168,7 @@ def read_recipe(
     chosen = {} if path == named["default"] else _read(path)
     default = {} if "model" in chosen else _read(named["default"])
     settings = _merge(default | dict(inherited or {}), chosen)
-    if begun and begun.get("model") == overrides.get("model", settings.get("model")):
+    if begun and _current_name(begun.get("model")) == _current_name(overrides.get("model", settings.get("model"))):
         kept = {key: value for key, value in begun.items() if key not in _NOT_RESUMED}
         kept |= {key: value for key, value in settings.items() if key in _NOT_RESUMED}
         settings = _merge(kept, chosen, add=str(recipe) not in named)
@@ -196,6 +210,11 @@ def import_class(path: str, *bases: type) -> Any:
     if not (isinstance(found, type) and issubclass(found, bases)):
         raise InputError(f"The recipe's {path!r} is not a {bases[0].__name__}. Name a subclass of it.")
     return found
+
+
+def _current_name(model: Any) -> Any:
+    """Records and recipes from version 0.1 have another name for the vlm's class."""
+    return "artemis_hf.captioning.vlm.modeling.VlmModel" if model == "artemis_hf.vlm.VlmModel" else model
 
 
 def _read(path: Path) -> dict[str, Any]:

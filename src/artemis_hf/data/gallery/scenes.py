@@ -11,7 +11,7 @@ from artemis_hf.data.gallery.canvas import Canvas, wave
 from artemis_hf.data.gallery.second_thoughts import SECOND_THOUGHTS
 from artemis_hf.data.gallery.skies import PALETTES, SKIES, Sky
 from artemis_hf.data.gallery.subjects import COLOURS, SUBJECTS, Colour, Subject
-from artemis_hf.emotions import EMOTIONS, SENTIMENTS, sentiment_of
+from artemis_hf.emotions import ARTEMIS_EMOTIONS, EMOTIONS, SENTIMENTS
 
 _TEMPLATES = {
     "amusement": (
@@ -105,7 +105,9 @@ def plan_scenes(paintings: int, random: Random) -> list[Scene]:
 
 
 def _scenes(random: Random) -> Iterator[Scene]:
-    positive, negative, neutral = ([sky for sky in SKIES if sentiment_of(sky.emotion) == kind] for kind in SENTIMENTS)
+    positive, negative, neutral = (
+        [sky for sky in SKIES if ARTEMIS_EMOTIONS.sentiment(sky.emotion) == kind] for kind in SENTIMENTS
+    )
     numbers, motifs = count(1), _motifs(random)
     while True:
         random.shuffle(negative)

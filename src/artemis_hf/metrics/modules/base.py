@@ -11,37 +11,20 @@ import PIL.Image
 from datasets import Features, Image, List, Value
 
 from artemis_hf.data.images import as_rgb
-from artemis_hf.emotions import Emotions, EmotionSet
+from artemis_hf.emotions import EmotionSet
 from artemis_hf.errors import InputError
 from artemis_hf.metrics import DocumentFrequencies, ngram_statistics
-from artemis_hf.metrics.alignment import DEFAULT_CLASSIFIER, Classifier
 from artemis_hf.metrics.meteor import MeteorAverage
 from artemis_hf.metrics.modules import path
-from artemis_hf.metrics.specificity import SENTENCE_ENCODER, SentenceEncoder
 from artemis_hf.metrics.statistics import Statistics
 from artemis_hf.metrics.tokenizer import Tokenizer
 from artemis_hf.metrics.validation import (
     as_list,
     as_string_lists,
     as_strings,
-    check_mapping,
 )
 
-# Scripts that were pushed to the Hub import these, so they stay.
-__all__ = [
-    "DEFAULT_CLASSIFIER",
-    "SENTENCE_ENCODER",
-    "CaptionMetric",
-    "Classifier",
-    "Emotions",
-    "MeteorAverage",
-    "NgramMetric",
-    "SentenceEncoder",
-    "Tokenizer",
-    "as_list",
-    "check_mapping",
-    "report",
-]
+__all__ = ["CaptionMetric", "NgramMetric", "report"]
 
 _TEXT = Value("string")
 

@@ -3,7 +3,8 @@
 from typing import Any
 
 from artemis_hf.metrics import diversity
-from artemis_hf.metrics.modules.base import CaptionMetric, Tokenizer
+from artemis_hf.metrics.modules.base import CaptionMetric
+from artemis_hf.metrics.tokenizer import Tokenizer
 
 
 class Diversity(CaptionMetric):

@@ -2,8 +2,10 @@
 
 from typing import Any
 
+from artemis_hf.emotions import Emotions
 from artemis_hf.metrics import alignment_statistics
-from artemis_hf.metrics.modules.base import DEFAULT_CLASSIFIER, CaptionMetric, Classifier, Emotions, report
+from artemis_hf.metrics.alignment import DEFAULT_CLASSIFIER, Classifier
+from artemis_hf.metrics.modules.base import CaptionMetric, report
 
 
 class EmotionalAlignment(CaptionMetric):

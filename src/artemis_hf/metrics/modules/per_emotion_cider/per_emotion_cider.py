@@ -3,8 +3,11 @@
 from collections.abc import Sequence
 from typing import Any
 
+from artemis_hf.emotions import Emotions
 from artemis_hf.metrics import per_emotion_scores
-from artemis_hf.metrics.modules.base import CaptionMetric, Emotions, MeteorAverage, Tokenizer
+from artemis_hf.metrics.meteor import MeteorAverage
+from artemis_hf.metrics.modules.base import CaptionMetric
+from artemis_hf.metrics.tokenizer import Tokenizer
 
 
 class PerEmotionCider(CaptionMetric):

@@ -5,7 +5,8 @@ from typing import Any
 
 from artemis_hf.errors import InputError
 from artemis_hf.metrics import specificity_statistics
-from artemis_hf.metrics.modules.base import SENTENCE_ENCODER, CaptionMetric, SentenceEncoder, report
+from artemis_hf.metrics.modules.base import CaptionMetric, report
+from artemis_hf.metrics.specificity import SENTENCE_ENCODER, SentenceEncoder
 from artemis_hf.metrics.validation import as_list, check_mapping
 
 

@@ -1,5 +1,5 @@
 # SmolVLM, tuned with LoRA.
-model: artemis_hf.vlm.VlmModel
+model: artemis_hf.captioning.vlm.modeling.VlmModel
 encoder:
   name: HuggingFaceTB/SmolVLM-256M-Instruct
   # This is the model's own size. Smaller images are faster, but its captions then say far less about them.
