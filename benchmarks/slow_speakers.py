@@ -1,18 +1,14 @@
-"""Scores the two slow ways to caption, contrastive decoding and the untrained speaker, on a few test paintings.
+"""Scores the untrained speaker, which is slow, on a few test paintings.
 
 python benchmarks/slow_speakers.py   # where speakers.py has run
 """
 
-from speakers import HEADLINE, METRICS, controls, evaluated, print_scores, trained
+from speakers import HEADLINE, METRICS, controls, evaluated, print_scores
 
 from artemis_hf.captioning.vlm.processing import DEFAULT_VLM
 
 
 def main() -> None:
-    summary = evaluated("contrast", trained("sat"), contrast=[0, 1], paintings=100, metrics=METRICS)
-    rows = {f"SAT, `--contrast {row['contrast']:g}`": row for row in summary["models"]}
-    print_scores("contrast", rows, HEADLINE)
-
     summary = evaluated("untrained", DEFAULT_VLM, paintings=30, metrics=METRICS)
     rows = {"Untrained `vlm`": summary["models"][0], "*One annotator*": controls(summary)["*One annotator*"]}
     print_scores("untrained", rows, HEADLINE)

@@ -67,7 +67,6 @@ SHORT = "--set generation.max_new_tokens=3"
     "line",
     [
         "caption IMAGE --model GUIDED --classifier SEER --json",
-        "caption IMAGE --model SAT --emotion awe --contrast 1 --json",
         "opposite INDEX NEW --classifier SEER --json",
         "index FEW --encoder VIT --classifier SEER --out OUT",
         "index FEW --encoder SIGLIP --classifier SIGLIP --out OUT",
@@ -90,7 +89,7 @@ def test_a_command_runs_its_models_there(there, cli, names, line, tmp_path):
     arguments = [filled(word) for word in line.split()]
     printed, products = there(run_command, arguments)
     assert products
-    if line.startswith("caption") and "--contrast" not in line:
+    if line.startswith("caption"):
         assert json.loads(printed)["caption"] == json.loads(cli(*arguments)[1])["caption"]
 
 

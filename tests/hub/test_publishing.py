@@ -41,7 +41,7 @@ def test_an_exported_speaker_works_and_leaves_the_rest_behind(tiny, tmp_path, na
     (source / "notes.txt").write_text("mine")
     out = export(source, tmp_path / "out", repo_id="me/speaker")
     assert files(out).keys() == files(tiny.speaker(name)).keys()
-    said = [Speaker.load(folder, float32=True).caption(tiny.images(1), "awe", contrast=1) for folder in (source, out)]
+    said = [Speaker.load(folder, float32=True).caption(tiny.images(1), "awe") for folder in (source, out)]
     card = ModelCard.load(out / "README.md")
     assert (
         said[0] == said[1]

@@ -72,7 +72,7 @@ def test_the_recipe_adds_a_listener_and_changes_nothing_else(tiny):
     usual = before.caption(tiny.images(3), "all", num_beams=1, min_new_tokens=1, max_new_tokens=24, guided=False)
     assert after.caption(tiny.images(3), "all", num_beams=1, guided=False) == usual
     assert after.caption(tiny.images(3), "all", num_beams=1) != usual
-    assert len(after.caption(tiny.images(1), "awe", contrast=1, attention=True)[0].attention.words) > 1
+    assert len(after.caption(tiny.images(1), "awe", attention=True)[0].attention.words) > 1
 
 
 def test_other_speakers_take_a_listener_and_keep_it_when_tuned(tiny, tmp_path):

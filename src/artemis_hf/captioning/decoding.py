@@ -24,7 +24,6 @@ def caption_paintings(
     speaker: Speaker,
     requests: Sequence[tuple[StoredImage, str]],
     regions: RegionFile | None = None,
-    contrast: float = 0,
     read: ImageInputs | None = None,
     memo: Memo | None = None,
 ) -> list[Caption]:
@@ -46,7 +45,7 @@ def caption_paintings(
     started = time.monotonic()
     for start in tqdm(starts, "Captions", unit="batch", leave=False, disable=not processes.is_main_process or None):
         images, emotions = zip(*(batch := distinct[start : start + _BATCH_CAPTIONS]), strict=True)
-        captions = speaker.caption_features(read.features(model, images), emotions, contrast=contrast)
+        captions = speaker.caption_features(read.features(model, images), emotions)
         mine += enumerate(captions, start)
         if memo:
             memo.write({names[key]: json.dumps(vars(each)).encode() for key, each in zip(batch, captions, strict=True)})

@@ -11,14 +11,12 @@ from tqdm.auto import tqdm
 
 from artemis_hf.captioning.caption_file import CaptionFile, CaptionRow
 from artemis_hf.captioning.classifier import ImageClassifier
-from artemis_hf.captioning.speaker import BATCH_IMAGES, Caption, Speaker
+from artemis_hf.captioning.speaker import BATCH_IMAGES, Speaker
 from artemis_hf.data import find_images
 from artemis_hf.errors import InputError
 from artemis_hf.features.pictures import open_known
 
 _BATCH_PIXELS = 100_000_000
-
-_Say = Callable[..., list[Caption]]
 
 
 @dataclass
@@ -42,7 +40,6 @@ def caption_files(
     emotions: str | Sequence[str] | None = None,
     *,
     classifier: ImageClassifier | None = None,
-    contrast: float = 0,
     out: str | Path | None = None,
     on_row: Callable[[CaptionRow], None] | None = None,
 ) -> CaptionedFiles:
@@ -54,7 +51,6 @@ def caption_files(
         emotions: One emotion's name, a list of names, or `"all"`. Leave it out for a plain speaker, or with a
             `classifier`.
         classifier: Chooses each image's likeliest emotion, in place of `emotions`.
-        contrast: The strength of contrastive decoding, as in `Speaker.caption`.
         out: A `.csv` or `.jsonl` file to add the captions to. What it already holds is not captioned again.
         on_row: A function to call with each new row, as soon as its batch is done.
 
@@ -72,15 +68,13 @@ def caption_files(
     if classifier is not None and (emotions or not speaker.emotions):
         raise InputError("A classifier chooses the emotion for a grounded speaker. Leave it out, or give no emotion.")
     wanted = speaker.resolve(emotions if classifier is None else classifier.emotions.names)
-    speaker.require_contrast(contrast)
-    say = partial(speaker.caption, contrast=contrast)
     files = find_images([paths] if isinstance(paths, str | Path) else paths)
-    output = None if out is None else CaptionFile(Path(out), partial(_say_again, speaker, say))
+    output = None if out is None else CaptionFile(Path(out), partial(_say_again, speaker))
     result, each = CaptionedFiles(), len(wanted) if classifier is None else 1
     batch: dict[Path, Image.Image] = {}
 
     def flush() -> None:
-        rows = _rows(say, batch, wanted) if classifier is None else _predicted_rows(say, batch, classifier)
+        rows = _rows(speaker, batch, wanted) if classifier is None else _predicted_rows(speaker, batch, classifier)
         batch.clear()
         if output is not None:
             rows = output.append(rows)
@@ -103,27 +97,27 @@ def caption_files(
     return result
 
 
-def _rows(say: _Say, images: dict[Path, Image.Image], emotions: Sequence[str | None]) -> list[CaptionRow]:
-    captions = say(list(images.values()), [name for name in emotions if name])
+def _rows(speaker: Speaker, images: dict[Path, Image.Image], emotions: Sequence[str | None]) -> list[CaptionRow]:
+    captions = speaker.caption(list(images.values()), [name for name in emotions if name])
     paths = [path for path in images for _ in emotions]
     return [CaptionRow(str(path), item.emotion, item.text) for path, item in zip(paths, captions, strict=True)]
 
 
-def _predicted_rows(say: _Say, images: dict[Path, Image.Image], classifier: ImageClassifier) -> list[CaptionRow]:
+def _predicted_rows(speaker: Speaker, images: dict[Path, Image.Image], classifier: ImageClassifier) -> list[CaptionRow]:
     likeliest = dict(zip(images, classifier.predict(list(images.values())).argmax(1), strict=True))
     rows: dict[Path, CaptionRow] = {}
     for emotion in set(likeliest.values()):
         group = {path: image for path, image in images.items() if likeliest[path] == emotion}
-        rows |= dict(zip(group, _rows(say, group, [classifier.emotions.names[emotion]]), strict=True))
+        rows |= dict(zip(group, _rows(speaker, group, [classifier.emotions.names[emotion]]), strict=True))
     return [rows[path] for path in images]
 
 
-def _say_again(speaker: Speaker, say: _Say, row: CaptionRow) -> str | None:
+def _say_again(speaker: Speaker, row: CaptionRow) -> str | None:
     """What the speaker says for the row's image and emotion. None if the image is gone or the answer proves nothing."""
     if row.emotion not in (speaker.emotions or [None]):
         return ""
     try:
-        caption = say(row.image, row.emotion)[0].text if Path(row.image).is_file() else None
+        caption = speaker.caption(row.image, row.emotion)[0].text if Path(row.image).is_file() else None
     except InputError:
         return None
     repeats_itself = not speaker.model.generation_config.do_sample and speaker.model.dtype == torch.float32

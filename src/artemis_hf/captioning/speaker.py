@@ -1,6 +1,5 @@
 """A speaker, ready to caption."""
 
-import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,12 +8,10 @@ from typing import Any
 
 import numpy as np
 import torch
-from PIL import Image
 
 from artemis_hf.captioning.contract import Model, Processor
 from artemis_hf.captioning.loading import load_speaker
 from artemis_hf.captioning.records import load_record
-from artemis_hf.captioning.reranking import CANDIDATES, Lookalikes, draw_candidates, load_paintings, require_strength
 from artemis_hf.captioning.vlm.processing import DEFAULT_VLM
 from artemis_hf.data.images import Picture, as_pictures
 from artemis_hf.emotions import EmotionSet
@@ -24,8 +21,6 @@ from artemis_hf.features.inputs import Features
 from artemis_hf.features.pictures import Seen, picture_features
 from artemis_hf.models.modeling_encoder import encoders_of
 from artemis_hf.models.modeling_precision import choose_precision
-
-logger = logging.getLogger(__name__)
 
 BATCH_IMAGES = 16
 _BATCH_SEQUENCES = 128
@@ -86,8 +81,7 @@ class Speaker:
         Args:
             model: A `SpeakerModel` or a `VlmModel`.
             processor: Its processor.
-            source: The folder or Hub id that they came from. The emotions' sentiments and the paintings for `contrast`
-                are read from there.
+            source: The folder or Hub id that they came from. The emotions' sentiments are read from there.
         """
         self.model, self.processor, self.source = model, processor, source
         self._origin = Path(source).resolve() if source and Path(source).exists() else source  # outlasts a chdir
@@ -189,7 +183,6 @@ class Speaker:
         emotions: Asked = None,
         *,
         attention: bool = False,
-        contrast: float = 0,
         **generation: Any,
     ) -> list[Caption]:
         """Write a caption for each image and each emotion.
@@ -199,18 +192,15 @@ class Speaker:
             emotions: An emotion's name or id, a list of them, or `"all"`. Every image is captioned for each. Leave it
                 out for a plain speaker.
             attention: Also record where the speaker looked for each word. It needs `has_attention`.
-            contrast: How strongly to prefer captions that fit this image and this emotion better than others. 0 is off,
-                and 1 is a good start. `lm` and `nn` take only 0.
             **generation: Options for the model's `generate`, such as `num_beams` or `max_new_tokens`.
 
         Returns:
             The first image's captions in the order of the emotions, then the second image's, and so on.
 
         Raises:
-            InputError: An image cannot be read, or the speaker cannot follow `emotions`, `attention` or `contrast`.
+            InputError: An image cannot be read, or the speaker cannot follow `emotions` or `attention`.
         """
         wanted = self.resolve(emotions)
-        self.require_contrast(contrast)
         pictures = as_pictures(images)
         captions = []
         for start in range(0, len(pictures), BATCH_IMAGES):
@@ -219,7 +209,7 @@ class Speaker:
                 name: value.repeat_interleave(len(wanted), dim=0) for name, value in self._encode(batch).items()
             }
             asked = wanted * len(batch)
-            captions += self.caption_features(features, asked, attention=attention, contrast=contrast, **generation)
+            captions += self.caption_features(features, asked, attention=attention, **generation)
         return captions
 
     @torch.no_grad()
@@ -229,7 +219,6 @@ class Speaker:
         emotions: Sequence[str | None],
         *,
         attention: bool = False,
-        contrast: float = 0,
         **generation: Any,
     ) -> list[Caption]:
         """Caption images that the model's encoders have already been run on, with one emotion for each.
@@ -239,23 +228,17 @@ class Speaker:
                 `region_features`.
             emotions: One name for each image, or for a plain speaker, one `None` for each.
             attention: As in `caption`.
-            contrast: As in `caption`.
             **generation: As in `caption`.
         """
         if attention and not self.has_attention:
             raise InputError("This speaker has no attention to show. Leave `attention` out.")
-        self.require_contrast(contrast)
         generation = {"num_return_sequences": 1} | generation | {"return_dict_in_generate": False}
-        captions, size = [], _BATCH_SEQUENCES // CANDIDATES if contrast else _BATCH_SEQUENCES
-        for start in range(0, len(emotions), size):
-            images = {name: values[start : start + size] for name, values in features.items()}
-            asked = emotions[start : start + size]
+        captions = []
+        for start in range(0, len(emotions), _BATCH_SEQUENCES):
+            images = {name: values[start : start + _BATCH_SEQUENCES] for name, values in features.items()}
+            asked = emotions[start : start + _BATCH_SEQUENCES]
             emotion_ids = self.processor.emotion_ids(asked)
-            if contrast:
-                rivals = self._lookalikes(images)
-                ids = draw_candidates(self.model, images, emotion_ids, rivals, **generation).best(contrast)
-            else:
-                ids = self.model.generate(**images, emotion_ids=emotion_ids, **generation)
+            ids = self.model.generate(**images, emotion_ids=emotion_ids, **generation)
             each = len(ids) // len(asked)  # above 1 with `num_return_sequences`
             looks = self._attention(ids, images, emotion_ids) if attention else [None] * len(ids)
             texts = self.processor.batch_decode(ids, skip_special_tokens=True)
@@ -277,26 +260,6 @@ class Speaker:
         """
         predict = getattr(self.model, "predicted_words", None)  # optional in the contract
         return predict(self._encode([image]))[0] if predict else {}
-
-    def require_contrast(self, contrast: float) -> None:
-        """Check that this speaker can follow a strength of contrastive decoding.
-
-        Args:
-            contrast: The strength.
-
-        Raises:
-            InputError: It is negative or not finite, or it is above 0 and the speaker cannot decode by contrast.
-        """
-        require_strength(contrast)
-        if contrast and (reason := self.model.why_no_likelihoods()):
-            raise InputError(f"{reason} Leave --contrast out.")
-
-    @cached_property
-    def _lookalikes(self) -> Lookalikes:
-        if self._origin is not None and (known := load_paintings(self._origin)) is not None:
-            return Lookalikes(known)
-        logger.info("This speaker holds no paintings, so an image is contrasted with a blank one.")
-        return Lookalikes(self._encode([Image.new("RGB", (64, 64), "darkgrey")]))
 
     def _encode(self, pictures: Sequence[Picture]) -> Features:
         encoders = encoders_of(self.model)

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from artemis_hf.cli.console import note, print_json
-from artemis_hf.cli.options import CONTRAST, AsJson, Fast, TrustRemoteCode
+from artemis_hf.cli.options import AsJson, Fast, TrustRemoteCode
 from artemis_hf.errors import InputError
 
 
@@ -29,7 +29,6 @@ def caption(
             "else SigLIP2 for an untrained chat model."
         ),
     ] = None,
-    contrast: Annotated[float, Option(help=CONTRAST)] = 0,
     out: Annotated[
         Path | None,
         Option(help="A .csv or .jsonl file to add the captions to. What it already holds is not done again."),
@@ -76,7 +75,7 @@ def caption(
     elif classifier:
         judge = ImageClassifier.load(classifier, emotions=speaker.emotion_set, **loading)
         note(f"The emotions are predicted by {judge.name}.")
-    result = caption_files(speaker, files, emotion, classifier=judge, contrast=contrast, out=out, on_row=show)
+    result = caption_files(speaker, files, emotion, classifier=judge, out=out, on_row=show)
     problems = list(result.skipped.values())
     if len(problems) == 1 and not result.rows and not result.resumed:
         raise InputError(problems[0])

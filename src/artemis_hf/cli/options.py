@@ -5,8 +5,6 @@ from typing import Annotated
 
 from typer import Option
 
-CONTRAST = "How strongly to prefer captions that fit only this image and emotion: 0 is off, and 1 a good start."
-
 Dataset = Annotated[Path, Option(help="The dataset: a folder made by `prepare`.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON, and nothing else, on stdout.")]
 Fast = Annotated[

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from artemis_hf.cli.console import is_first_process, note, print_evaluation, print_json, print_table
-from artemis_hf.cli.options import CONTRAST, AsJson, Dataset, Fast, RegionIds, Regions, TrustRemoteCode
+from artemis_hf.cli.options import AsJson, Dataset, Fast, RegionIds, Regions, TrustRemoteCode
 from artemis_hf.errors import InputError
 from artemis_hf.evaluation.columns import LABELS, format_score
 
@@ -61,7 +61,6 @@ def evaluate(
     ] = None,
     language: Annotated[str | None, Option(help="Use only this language of the dataset, or name its language.")] = None,
     tokenizer: Tokenizer = None,
-    contrast: Annotated[list[float] | None, Option(help=f"{CONTRAST} Repeat it to compare.")] = None,
     paintings: Annotated[
         int | None, Option(help="Score only a seeded sample of this many of the split's paintings.")
     ] = None,
@@ -95,7 +94,6 @@ def evaluate(
         classifier=classifier,
         judges=dict(map(_judge, judge or ())),
         tokenizer=tokenizer,
-        contrast=contrast or 0,
         cache=False if no_cache else None,
         fast=fast,
         regions=regions,

@@ -5,7 +5,7 @@ import json
 import logging
 import reprlib
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -47,10 +47,8 @@ class Examiner:
     cache: bool | None = None
     _passing: list[Memo] = field(default_factory=list)
 
-    def ask_speaker(
-        self, name: str, speaker: Speaker, strengths: Sequence[float], regions: RegionFile | None
-    ) -> Iterator[Entry]:
-        """An entry for each strength of contrast. Every process must call this."""
+    def ask_speaker(self, name: str, speaker: Speaker, regions: RegionFile | None) -> Entry:
+        """Every process must call this."""
         self.notes += self._speaker_notes(name, speaker)
         keys = [key for key in self.keys if not speaker.emotions or key[1] in speaker.emotions]
         if unknown := {item.emotion for item in self.exam.items} - {emotion for _, emotion in keys}:
@@ -59,29 +57,18 @@ class Examiner:
                 "Evaluate it on a dataset with those."
             )
         identity = None if regions else _speaker_identity(speaker)
-        for strength in strengths:
-            try:
-                speaker.require_contrast(strength)
-            except InputError as error:
-                if 0 not in strengths:
-                    raise
-                self.notes.append(f"{name} is scored without contrast only. {error}")
-                continue
-            logger.info(f"Captioning {len(keys):,} items of {self.exam.split} with {name}.")
-            memo = identity and self._memo([*identity, float(strength)], lasting=True)
-            requests = [(self.images[painting], emotion) for painting, emotion in keys]
-            said = dict(
-                zip(keys, caption_paintings(speaker, requests, regions, strength, memo=memo or None), strict=True)
-            )
-            yield Entry(
-                f"{name}, contrast {strength:g}" if strength else name,
-                name,
-                {key: caption.text for key, caption in said.items()},
-                {key for key, caption in said.items() if not caption.finished},
-                bool(speaker.emotions),
-                speaker.model.pretrained_models(),
-                strength,
-            )
+        logger.info(f"Captioning {len(keys):,} items of {self.exam.split} with {name}.")
+        memo = self._memo(identity, lasting=True) if identity else None
+        requests = [(self.images[painting], emotion) for painting, emotion in keys]
+        said = dict(zip(keys, caption_paintings(speaker, requests, regions, memo=memo), strict=True))
+        return Entry(
+            name,
+            name,
+            {key: caption.text for key, caption in said.items()},
+            {key for key, caption in said.items() if not caption.finished},
+            bool(speaker.emotions),
+            speaker.model.pretrained_models(),
+        )
 
     def ask_function(self, name: str, system: Any) -> Entry:
         """A function or a pipeline."""

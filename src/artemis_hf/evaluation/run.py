@@ -10,7 +10,6 @@ from typing import Any
 from accelerate.utils import broadcast_object_list
 
 from artemis_hf.captioning import Speaker
-from artemis_hf.captioning.reranking import require_strength
 from artemis_hf.data import PreparedDataset
 from artemis_hf.errors import InputError
 from artemis_hf.evaluation.caption_files import read_entry, write_requests
@@ -42,7 +41,6 @@ def evaluate(
     judges: Mapping[str, str | None] | None = None,
     language: str | None = None,
     tokenizer: str | None = None,
-    contrast: float | Sequence[float] = 0,
     paintings: int | None = None,
     regions: str | Path | None = None,
     region_ids: str | Path | None = None,
@@ -74,7 +72,6 @@ def evaluate(
             leaves that metric out.
         language: Use only the rows in this language. A dataset that has several needs it.
         tokenizer: One of the tokenizers of `metrics.tokenize`. By default it suits the protocol and the language.
-        contrast: One or more strengths of contrastive decoding. Each speaker is scored at each of them.
         paintings: Score only a seeded sample of this many of the split's paintings.
         regions: A file of precomputed region features for M²: the authors' TSV, or HDF5.
         region_ids: The file that names the paintings behind the ids in `regions`: `wikiart_split.pkl` or a CSV file.
@@ -106,13 +103,10 @@ def evaluate(
         raise InputError(f"A control is named {taken.pop()!r} already. Choose another name.")
     region_file = RegionFile.of(regions, region_ids)
     data, exam = _exam(dataset, protocol, subset, split, paintings, language, tokenizer)
-    strengths = list(dict.fromkeys(contrast if isinstance(contrast, Sequence) else [contrast]))
-    for strength in strengths:
-        require_strength(strength)
     recall = None
     if region_file is None and not trust_remote_code and Recall.suits(systems.values()):
         sources = [classifier or Path("runs", "text-emotion"), *(judges or {}).values()]
-        asked = [seeds, metrics, classifier, dict(judges or {}), strengths, fast]
+        asked = [seeds, metrics, classifier, dict(judges or {}), fast]
         which = [data.folder.resolve().name, data.fingerprint, exam.identity]
         recall = Recall(systems, sources, None if out is None else Path(out), asked, which)
         if cache is not False and (recalled := recall.restore()):
@@ -121,7 +115,7 @@ def evaluate(
 
     # Files and judges come before any caption, so that a mistake in them costs no time.
     entries = {
-        name: [read_entry(name, Path(str(system)), data, exam, notes)]
+        name: read_entry(name, Path(str(system)), data, exam, notes)
         for name, system in systems.items()
         if is_file(system)
     }
@@ -134,13 +128,13 @@ def evaluate(
         if isinstance(system, str | Path):
             system = Speaker.load(system, fast=fast, trust_remote_code=trust_remote_code)
         if isinstance(system, Speaker):
-            entries[name] = list(examiner.ask_speaker(name, system, strengths, region_file))
+            entries[name] = examiner.ask_speaker(name, system, region_file)
         elif first:
-            entries[name] = [examiner.ask_function(name, system)]
+            entries[name] = examiner.ask_function(name, system)
 
     summary = None
     if panel is not None:
-        rows = [entry for name in systems for entry in entries[name]]
+        rows = [entries[name] for name in systems]
         results = [_score(entry, exam, panel, notes) for entry in rows]
         controls = score_controls(data, exam, panel, notes, anew=cache is False)
         summary = _summary(data, exam, list(zip(rows, results, strict=True)), [result for _, result in controls], seeds)
@@ -242,8 +236,7 @@ def _summary(
 ) -> dict[str, Any]:
     counts = Counter(item.emotion for item in exam.items)
     rows = [
-        result.summary()
-        | {"model": entry.model, "contrast": entry.contrast, "unfinished": entry.count_unfinished(exam.items)}
+        result.summary() | {"model": entry.model, "unfinished": entry.count_unfinished(exam.items)}
         for entry, result in systems
     ]
     return {
@@ -258,26 +251,20 @@ def _summary(
         "paintings": len(exam.annotations),
         "items_by_emotion": {name: counts[name] for name in exam.emotions if counts[name]},
         "models": rows,
-        "seeds": [group for name, members in seeds.items() for group in _over_seeds(name, members, rows)],
+        "seeds": [_over_seeds(name, members, rows) for name, members in seeds.items() if len(members) > 1],
         "controls": [result.summary() for result in controls],
         "comparisons": [compare(*pair) for pair in combinations((result for _, result in systems), 2)],
     }
 
 
-def _over_seeds(name: str, members: list[str], rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    """For each strength of contrast, the mean and the standard deviation of the scores that all the seeds have."""
-    groups = []
-    for contrast in dict.fromkeys(row["contrast"] for row in rows):
-        if len(runs := [row for row in rows if row["model"] in members and row["contrast"] == contrast]) < 2:
-            continue
-        keys = [key for key in runs[0]["scores"] if all(key in run["scores"] for run in runs)]
-        groups.append(
-            {
-                "name": f"{name}, contrast {contrast:g}" if contrast else name,
-                "models": [run["name"] for run in runs],
-                "mean": {key: fmean(run["scores"][key] for run in runs) for key in keys},
-                "spread": {key: stdev(run["scores"][key] for run in runs) for key in keys},
-                "not_counted": sorted({key for run in runs for key in run["not_counted"]}),
-            }
-        )
-    return groups
+def _over_seeds(name: str, members: list[str], rows: list[dict[str, Any]]) -> dict[str, Any]:
+    """The mean and the standard deviation of the scores that all the seeds have."""
+    runs = [row for row in rows if row["model"] in members]
+    keys = [key for key in runs[0]["scores"] if all(key in run["scores"] for run in runs)]
+    return {
+        "name": name,
+        "models": [run["name"] for run in runs],
+        "mean": {key: fmean(run["scores"][key] for run in runs) for key in keys},
+        "spread": {key: stdev(run["scores"][key] for run in runs) for key in keys},
+        "not_counted": sorted({key for run in runs for key in run["not_counted"]}),
+    }

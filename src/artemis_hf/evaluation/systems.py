@@ -32,7 +32,6 @@ class Entry:
     unfinished: set[Key] | None = None
     grounded: bool = True
     built_on: Sequence[str] = ()
-    contrast: float = 0
 
     def of(self, items: Sequence[Item]) -> list[str]:
         """The captions of the items, or none unless it has them all."""

@@ -12,7 +12,6 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from artemis_hf import models
 from artemis_hf.captioning.records import RECORD, UNFINISHED
-from artemis_hf.captioning.reranking import KNOWN_PAINTINGS
 from artemis_hf.captioning.vlm.processing import SETTINGS
 from artemis_hf.data.credits import CITATION, TERMS, hub_name, model_licence_fields
 from artemis_hf.evaluation.columns import HEADLINE, LABELS, format_score
@@ -21,11 +20,16 @@ from artemis_hf.storage import atomic_folder, check_writable, require_own_folder
 
 LOGS, RESUME_POINT = "logs", f"{UNFINISHED}/state.pt"
 MODEL_FILES = (
-    *("model.safetensors", "model.safetensors.index.json", "model-*-of-*.safetensors", KNOWN_PAINTINGS),
+    *("model.safetensors", "model.safetensors.index.json", "model-*-of-*.safetensors"),
     *("config.json", "generation_config.json", "adapter_config.json", "adapter_model.safetensors"),
     *("chat_template.jinja", SETTINGS),
     *(path.name for path in Path(models.__file__).parent.glob("[a-z]*.py")),
-    *("modeling_detector.py", "modeling_m2_layers.py", "processing_m2.py"),  # of earlier releases
+    *(
+        "modeling_detector.py",
+        "modeling_m2_layers.py",
+        "processing_m2.py",
+        "paintings.safetensors",
+    ),  # of earlier releases
 )
 """They go when a folder is replaced: what one kind of model leaves would mislead the loading of the next."""
 

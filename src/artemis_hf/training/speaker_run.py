@@ -8,11 +8,9 @@ from typing import Any
 
 import numpy as np
 import torch
-from safetensors.torch import save_file
 
 from artemis_hf.captioning import Speaker
 from artemis_hf.captioning.records import RECORD, load_record
-from artemis_hf.captioning.reranking import KNOWN_PAINTINGS, sample_paintings
 from artemis_hf.data import PreparedDataset
 from artemis_hf.errors import InputError, one_line
 from artemis_hf.evaluation.columns import HEADLINE, LABELS, format_score
@@ -153,10 +151,6 @@ class SpeakerRun(Run):
         logger.info(f"Validation{' (synthetic gallery)' if self.data.synthetic else ''}: {', '.join(figures)}")
 
     def write_extras(self, draft: Path) -> None:
-        if self.model.why_no_likelihoods() is None:
-            paintings, _ = self.train_batches.whole_set()
-            known = sample_paintings(self.model, self.train_batches.image_inputs, paintings, self.recipe.seed)
-            save_file(known, draft / KNOWN_PAINTINGS)
         write_speaker_card(draft, self.folder.resolve().name, self.model, self.record, **self.assembly.card)
 
     def _captions(self) -> tuple[Captions, Captions, list[str]]:

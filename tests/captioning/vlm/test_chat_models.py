@@ -81,11 +81,9 @@ def test_packed_captions_have_the_losses_of_separate_conversations(tiny, family)
     assert model.why_no_likelihoods() is None
 
 
-def test_a_model_whose_captions_cannot_share_an_image_is_not_tuned_or_contrasted(tiny, tmp_path):
+def test_a_model_whose_captions_cannot_share_an_image_is_not_tuned(tiny, tmp_path):
     with pytest.raises(InputError, match="cannot be tuned"):
         tiny.train("vlm", tmp_path / "out", {"encoder.name": tiny.chat_model("qwen3_vl")})
-    with pytest.raises(InputError, match="decoded by contrast"):
-        Speaker.load(tiny.chat_model("qwen3_vl")).caption(tiny.images(1), "awe", contrast=1)
 
 
 def test_a_caption_that_spells_a_special_token_is_text(tiny):
@@ -119,8 +117,7 @@ def test_with_no_model_the_command_prompts_the_default_and_says_so(tiny, cli, mo
     assert status == 0 and json.loads(out)["predicted"] and "predicted by" in error
 
 
-def test_an_untrained_model_is_evaluated_and_contrasted_with_a_blank_image(tiny, caplog):
-    caplog.set_level("INFO")
-    summary = evaluate(tiny.chat_model("llava"), tiny.dataset, metrics=["bleu"], contrast=[0, 1], paintings=1)
-    assert [row["name"] for row in summary["models"]] == ["llava", "llava, contrast 1"]
-    assert any("not trained on ArtEmis" in note for note in summary["notes"]) and "blank" in caplog.text
+def test_an_untrained_model_is_evaluated(tiny):
+    summary = evaluate(tiny.chat_model("llava"), tiny.dataset, metrics=["bleu"], paintings=1)
+    assert [row["name"] for row in summary["models"]] == ["llava"]
+    assert any("not trained on ArtEmis" in note for note in summary["notes"])

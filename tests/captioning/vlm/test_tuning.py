@@ -36,9 +36,8 @@ def test_the_cards_code_gives_our_caption_without_our_package(tiny, tuned, tmp_p
 
 def test_a_batch_equals_one_by_one(tiny, tuned):
     speaker, emotions = Speaker.load(tuned, float32=True), ["awe", "something else"]
-    for contrast in (0, 1):
-        alone = [speaker.caption(image, name, contrast=contrast)[0] for image in tiny.images(2) for name in emotions]
-        assert speaker.caption(tiny.images(2), emotions, contrast=contrast) == alone
+    alone = [speaker.caption(image, name)[0] for image in tiny.images(2) for name in emotions]
+    assert speaker.caption(tiny.images(2), emotions) == alone
     with pytest.raises(InputError, match="no attention"):
         speaker.caption(tiny.images(1), "awe", attention=True)
 
