@@ -16,8 +16,9 @@ from artemis_hf.data import PreparedDataset
 from artemis_hf.emotions import BIAS_THRESHOLD
 from artemis_hf.features.devices import process_state
 from artemis_hf.features.encoders import load_encoder
-from artemis_hf.features.extraction import listed_images, quickest_dtype
+from artemis_hf.features.extraction import listed_images
 from artemis_hf.features.search import embed_images, sketch_stored
+from artemis_hf.models.modeling_precision import fastest_dtype
 
 
 def main() -> None:
@@ -34,7 +35,7 @@ def main() -> None:
     index = build_index(options.dataset, options.out, split="train")
     # The steps of `find_opposites`, on cached features: it would encode each query twice.
     encoder = load_encoder(ZERO_SHOT)
-    dtype = quickest_dtype(encoder.module, encoder.image_processor, images, process_state().device)
+    dtype = fastest_dtype(encoder.module.description, process_state().device)
     vectors = embed_images(encoder, images, dtype)
     sketches = sketch_stored([image.path for image in images])
     rows = []

@@ -26,14 +26,6 @@ _CLUTTER = (".gitkeep", ".keep", ".gitignore", ".DS_Store", "Thumbs.db", "deskto
 _DRAFT = re.compile(r"\..*\.(?P<host>[0-9a-f]{8})-(?P<process>\d{1,9})-[0-9a-f]{8}\.(partial|swap)", re.DOTALL)
 
 
-def cache_dir(name: str) -> Path:
-    """A sub-folder of `$ARTEMIS_HF_CACHE`, by default `~/.cache/artemis-hf`. It may be deleted at any time."""
-    user_cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    folder = Path(os.environ.get("ARTEMIS_HF_CACHE") or user_cache / "artemis-hf") / name
-    folder.mkdir(parents=True, exist_ok=True)
-    return folder
-
-
 def check_writable(path: Path) -> None:
     """Refuse, before the work is done, a file or folder that could not be written. It leaves no trace."""
     try:

@@ -94,9 +94,9 @@ def test_other_files_and_other_speakers_are_not_mixed_in(tiny, speaker, photos, 
 
 def test_no_cell_starts_a_formula(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    CaptionFile(tmp_path / "out.csv", lambda row: None).append([CaptionRow("=1+1.jpg", None, "@home")])
+    CaptionFile(tmp_path / "out.csv", lambda row: row.caption).append([CaptionRow("=1+1.jpg", None, "@home")])
     assert (tmp_path / "out.csv").read_text().splitlines()[1] == "./=1+1.jpg,,'@home"
-    assert CaptionFile(tmp_path / "out.csv", lambda row: None).done == {(str(tmp_path / "=1+1.jpg"), None)}
+    assert CaptionFile(tmp_path / "out.csv", lambda row: row.caption).done == {(str(tmp_path / "=1+1.jpg"), None)}
 
 
 def test_the_command(tiny, cli, speaker, photos):
@@ -147,7 +147,7 @@ def test_a_persons_annotations_are_left_as_they_are(speaker, photos, tmp_path, i
 @pytest.mark.parametrize("suffix", ["csv", "jsonl"])
 def test_two_runs_on_one_file_keep_each_others_rows(tmp_path, suffix):
     a, b, c = (CaptionRow(str(tmp_path / name), "awe", f"说 {name}") for name in "abc")
-    first, second = (CaptionFile(tmp_path / f"all.{suffix}", lambda row: None) for _ in range(2))
+    first, second = (CaptionFile(tmp_path / f"all.{suffix}", lambda row: row.caption) for _ in range(2))
     assert (first.append([a]), second.append([a, b]), first.append([c])) == ([a], [b], [c])
     assert read_captions(first.path, predicted=True).column("text") == ["说 a", "说 b", "说 c"]
 

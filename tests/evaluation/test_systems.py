@@ -143,7 +143,7 @@ def test_what_gives_no_captions_is_refused(tiny, system, message):
         evaluate(system, tiny.dataset, **NGRAMS)
 
 
-def test_a_function_resumes_and_is_asked_anew_once_it_has_finished(tiny):
+def test_a_function_is_cached_only_on_request(tiny):
     asked = []
 
     def slow(images, emotions):
@@ -158,8 +158,8 @@ def test_a_function_resumes_and_is_asked_anew_once_it_has_finished(tiny):
         return sum(asked) - before, summary
 
     with pytest.raises(KeyboardInterrupt):
-        captions()
-    (rest, resumed), (whole, fresh) = captions(), captions(cache=True)
+        captions(cache=True)
+    (rest, resumed), (whole, fresh) = captions(cache=True), captions()
     assert whole - rest == asked[0] and resumed["models"] == fresh["models"]
     assert any("from an earlier call" in note for note in resumed["notes"])
     assert (captions(cache=True)[0], captions(cache=False)[0]) == (0, whole)
@@ -180,6 +180,9 @@ def test_a_speakers_captions_are_kept_until_it_changes(tiny, monkeypatch, tmp_pa
     list(speaker.model.parameters())[-1].data += 1
     evaluate(speaker, tiny.dataset, **NGRAMS)
     assert len(calls) == 3
+    speaker.processor.tokenizer.add_tokens(["unheard"])
+    evaluate(speaker, tiny.dataset, **NGRAMS)
+    assert len(calls) == 4
 
 
 @pytest.mark.parametrize("family", ["siglip", "clip"])

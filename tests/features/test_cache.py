@@ -6,8 +6,8 @@ import pytest
 import torch
 from transformers import ViTImageProcessor
 
+from artemis_hf.cache import FeatureCache
 from artemis_hf.data import open_image
-from artemis_hf.features.cache import FeatureCache
 from artemis_hf.features.encoders import load_encoder
 from artemis_hf.features.extraction import cached_features, stored_images
 

@@ -1,4 +1,4 @@
-"""The fast path: int8 against float32, what a checkpoint records, and pictures that are encoded only once."""
+"""The fast path: int8 against float32, and what a checkpoint records."""
 
 import json
 import shutil
@@ -10,13 +10,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from transformers import AutoModel, SiglipVisionConfig, SiglipVisionModel, ViTImageProcessor
 
+from artemis_hf.cache import FeatureCache
 from artemis_hf.captioning import Speaker, caption_files
 from artemis_hf.data import open_image
 from artemis_hf.errors import InputError
-from artemis_hf.features.cache import FeatureCache
 from artemis_hf.features.encoders import load_encoder
-from artemis_hf.features.extraction import cached_features, quickest_dtype, stored_images
-from artemis_hf.models.modeling_encoder import GridEncoder
+from artemis_hf.features.extraction import cached_features, stored_images
 from artemis_hf.models.modeling_precision import PRECISIONS, Int8Linear, fast_dtype, nearest_dtype
 
 CPU = torch.device("cpu")
@@ -37,14 +36,6 @@ def siglip(tmp_path_factory):
     SiglipVisionModel(SiglipVisionConfig(image_size=32, patch_size=8, **sizes)).save_pretrained(folder)
     ViTImageProcessor(size={"height": 32, "width": 32}).save_pretrained(folder)
     return str(folder)
-
-
-@pytest.fixture
-def encoded(monkeypatch):
-    """How many images each call of any grid encoder was given."""
-    counts, encode = [], GridEncoder.encode
-    monkeypatch.setattr(GridEncoder, "encode", lambda self, pixels: counts.append(len(pixels)) or encode(self, pixels))
-    return counts
 
 
 def recorded(folder):
@@ -104,28 +95,20 @@ def test_a_speaker_that_records_no_precision_keeps_float32_unless_it_is_asked(ti
         Speaker.load(folder, fast=True, float32=True)
 
 
-def test_a_cache_of_finer_features_is_used_and_a_resumed_run_keeps_to_them(tiny, siglip, tmp_path):
+def test_what_the_cache_holds_does_not_choose_the_precision(tiny, siglip, tmp_path):
     encoder, images = load_encoder(siglip, grid_size=2), list(stored_images(tiny.data).values())
-    parts, finer = (encoder.module, encoder.image_processor), fast_dtype(CPU)
-    cached_features(*parts, images[:2], device=CPU, dtype=finer)
-    assert quickest_dtype(*parts, images, CPU) == torch.int8
-    cached_features(*parts, images, device=CPU, dtype=finer)
+    cached_features(encoder.module, encoder.image_processor, images, device=CPU, dtype=fast_dtype(CPU))
     changes = AUTO | {"encoder.name": siglip}
-    began = recorded(tiny.train("sat", tmp_path / "run", changes | {"max_steps": 1}))
-    assert began == ("bf16" if finer == torch.bfloat16 else "float32")
+    assert recorded(tiny.train("sat", tmp_path / "run", changes | {"max_steps": 1})) == "int8"
     shutil.rmtree(tmp_path / "cache")
-    assert recorded(tiny.train("sat", tmp_path / "run", changes, resume=True)) == began
+    assert recorded(tiny.train("sat", tmp_path / "run", changes, resume=True)) == "int8"
 
 
-def test_no_picture_is_encoded_twice_or_written_to_the_cache(tiny, siglip, tmp_path, encoded):
+def test_no_picture_is_written_to_the_cache(tiny, siglip, tmp_path):
     folder = tiny.train("sat", tmp_path / "run", AUTO | {"encoder.name": siglip})
-    stored, picture = set((tmp_path / "cache").rglob("*")), tiny.images(1)[0].rotate(17)
-    encoded.clear()
+    stored = set((tmp_path / "cache").rglob("*"))
     caption_files(Speaker.load(folder), tiny.files()[:3], "awe")
-    assert not encoded
-    for emotion in ("awe", "fear"):
-        Speaker.load(folder).caption([picture, picture], emotion)
-    assert set(encoded) == {1} and len(encoded) == 1
+    Speaker.load(folder).caption(tiny.images(1)[0].rotate(17), "awe")
     assert set((tmp_path / "cache").rglob("*")) == stored
 
 

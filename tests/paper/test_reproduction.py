@@ -6,12 +6,12 @@ import statistics
 import pytest
 from launching import in_two_processes
 
+from artemis_hf.cache import cache_dir
 from artemis_hf.captioning.records import load_record
 from artemis_hf.data import prepare
 from artemis_hf.errors import InputError
 from artemis_hf.evaluation import charts
 from artemis_hf.paper.tables import table_text
-from artemis_hf.storage import cache_dir
 from artemis_hf.workflows import reproduce
 
 

@@ -13,12 +13,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from artemis_hf.app.lazy import Lazy, in_turn
+from artemis_hf.cache import cache_dir
 from artemis_hf.data.names import ungarbled
 from artemis_hf.emotions import ARTEMIS_EMOTIONS, EmotionSet
 from artemis_hf.errors import InputError
 from artemis_hf.languages import is_english
 from artemis_hf.metrics.specificity import MULTILINGUAL_ENCODER, SENTENCE_ENCODER, load_sentence_encoder
-from artemis_hf.storage import atomic_file, cache_dir
+from artemis_hf.storage import atomic_file
 
 PAGE_ROWS, SEARCHED_ROWS, MAX_QUERY = 12, 30_000, 500
 

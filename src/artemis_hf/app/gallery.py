@@ -15,6 +15,7 @@ import pyarrow.compute as pc
 
 from artemis_hf import __version__
 from artemis_hf.app.lazy import Lazy
+from artemis_hf.cache import cache_dir
 from artemis_hf.captioning.classifier import ZERO_SHOT
 from artemis_hf.captioning.records import trained_classifier
 from artemis_hf.contrast import Index, build_index
@@ -25,7 +26,6 @@ from artemis_hf.data.image_store import IMAGE_FOLDER
 from artemis_hf.data.prepared import MANIFEST
 from artemis_hf.emotions import BIAS_THRESHOLD, OPPOSITE
 from artemis_hf.errors import InputError
-from artemis_hf.storage import cache_dir
 
 logger = logging.getLogger(__name__)
 

@@ -9,12 +9,12 @@ from pathlib import Path
 from huggingface_hub import snapshot_download
 
 from artemis_hf.app.demo import serve_demo
+from artemis_hf.cache import cache_dir
 from artemis_hf.captioning import Speaker
 from artemis_hf.captioning.vlm.processing import DEFAULT_VLM
 from artemis_hf.data.image_shards import SHARD_FOLDER
 from artemis_hf.data.splits import SUBSETS
 from artemis_hf.errors import InputError, one_line
-from artemis_hf.storage import cache_dir
 
 _GPU_SECONDS = 30  # a visitor needs this much of their quota left, and is charged what the captions take
 

@@ -1,7 +1,6 @@
 """The CSV or JSON Lines file of captions that `caption --out` writes, and goes on with."""
 
 import csv
-import hashlib
 import io
 import json
 import os
@@ -14,7 +13,7 @@ import portalocker
 
 from artemis_hf.data.captions import FORMULA_STARTS, unguarded
 from artemis_hf.errors import InputError
-from artemis_hf.storage import cache_dir, check_writable
+from artemis_hf.storage import check_writable
 
 _COLUMNS = ["image", "emotion", "caption"]
 _CHECKED_ROWS = 3
@@ -44,7 +43,7 @@ class CaptionFile:
     """Rows are only ever added, by any number of processes. An image's path is absolute, or leads from the file.
 
     A person's annotations have the same columns, so a file is taken for the speaker's own only if `say_again`, which
-    gives None where it cannot tell, repeats one of its captions, or if the cache remembers writing its first row.
+    gives None where it cannot tell, repeats one of its captions.
     """
 
     def __init__(self, path: Path, say_again: Callable[[CaptionRow], str | None]) -> None:
@@ -70,7 +69,7 @@ class CaptionFile:
                 self._kept, self._line_break = len(content), b"\r\n" if self._is_csv else b"\n"
             rows.append(last)
         typed = self._is_csv and b"\r\n" not in content  # A nearest neighbour can repeat a person's very words.
-        if rows and not (self._is_speakers(rows) and (not typed or _receipt(rows[0]).exists())):
+        if rows and (typed or not self._is_speakers(rows)):
             raise InputError(f"{self.path} holds a person's or another speaker's captions. Choose another --out.")
         self.done = {row.key for row in rows}
 
@@ -88,9 +87,6 @@ class CaptionFile:
             new = [row for row in rows if row.key not in self.done]
             if not new and not self._mended:
                 return []
-            if not self.done:
-                with suppress(OSError):
-                    _receipt(new[0]).touch()
             file.truncate(self._kept)
             self._size = self._kept = self._kept + file.write(self._line_break + self._encoded(self._mended + new))
         self._line_break, self._mended = b"", []
@@ -98,12 +94,8 @@ class CaptionFile:
         return new
 
     def _is_speakers(self, rows: list[CaptionRow]) -> bool:
-        told = False
-        for row in rows[:: max(1, len(rows) // _CHECKED_ROWS)][:_CHECKED_ROWS]:
-            if (caption := self._say_again(row)) == row.caption:
-                return True
-            told |= caption is not None
-        return not told and _receipt(rows[0]).exists()
+        checked = rows[:: max(1, len(rows) // _CHECKED_ROWS)][:_CHECKED_ROWS]
+        return any(self._say_again(row) == row.caption for row in checked)
 
     def _could_begin(self, content: bytes) -> bool:
         start = ",".join(_COLUMNS).encode() + b"\r" if self._is_csv else b'{"image": '
@@ -144,10 +136,3 @@ def _cells(row: CaptionRow) -> list[str]:
     image, emotion, caption = astuple(row)
     guarded_image = f"./{image}" if image.startswith(FORMULA_STARTS) else image
     return [guarded_image, emotion or "", f"'{caption}" if caption.startswith(FORMULA_STARTS) else caption]
-
-
-def _receipt(row: CaptionRow) -> Path:
-    return (
-        cache_dir("captions")
-        / hashlib.sha256(ascii((Path(row.image).name, row.emotion, row.caption)).encode()).hexdigest()
-    )

@@ -11,7 +11,7 @@ from torch.nn.functional import normalize
 from transformers import AutoConfig, AutoImageProcessor, AutoModel, AutoModelForImageClassification, AutoTokenizer
 
 from artemis_hf.captioning.records import trained_classifier
-from artemis_hf.data.images import Picture, as_pictures
+from artemis_hf.data.images import Picture, as_pictures, as_rgb
 from artemis_hf.emotions import (
     ARTEMIS_EMOTIONS,
     Emotions,
@@ -22,9 +22,9 @@ from artemis_hf.errors import InputError
 from artemis_hf.features.devices import process_state
 from artemis_hf.features.encoders import load_encoder
 from artemis_hf.features.extraction import StoredImage, cached_features, encoder_fingerprint
-from artemis_hf.features.pictures import Seen, picture_features
 from artemis_hf.models import ImageEmotionConfig, ImageEmotionModel
 from artemis_hf.models.modeling_precision import choose_precision
+from artemis_hf.models.processing_speaker import pixel_values
 from artemis_hf.pretrained import load_whole, loading, locate, quiet_loading, short_name
 
 ZERO_SHOT = "google/siglip2-base-patch16-224"
@@ -135,15 +135,12 @@ class ImageClassifier:
         Returns:
             Probabilities, `[images, emotions]`. Each row adds up to 1.
         """
-        pictures, model = as_pictures(images), self.model
+        pictures = as_pictures(images)
         parts = [np.empty((0, len(self.emotions)), np.float32)]
         for start in range(0, len(pictures), _BATCH):
-            seen = [Seen.by(item, self.image_processor) for item in pictures[start : start + _BATCH]]
-            if isinstance(model, ImageEmotionModel):
-                features = picture_features(model.encoder, self.image_processor, seen, model.dtype, model.device)
-                parts.append(self._probabilities("features", features))
-            else:
-                parts.append(self._probabilities("pixel_values", torch.cat([x.pixels["pixel_values"] for x in seen])))
+            batch = pictures[start : start + _BATCH]
+            pixels = torch.cat([pixel_values(self.image_processor, as_rgb(picture)) for picture in batch])
+            parts.append(self._probabilities("pixel_values", pixels))
         return np.concatenate(parts)
 
     def predict_stored(self, images: Sequence[StoredImage], dtype: torch.dtype) -> np.ndarray:

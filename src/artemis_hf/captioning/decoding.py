@@ -8,11 +8,11 @@ from collections.abc import Sequence
 from accelerate.utils import broadcast_object_list, gather_object
 from tqdm.auto import tqdm
 
+from artemis_hf.cache import DiskCache
 from artemis_hf.captioning.speaker import Caption, Speaker
 from artemis_hf.features.devices import process_state
 from artemis_hf.features.extraction import StoredImage
 from artemis_hf.features.inputs import ImageInputs
-from artemis_hf.features.memo import Memo
 from artemis_hf.features.region_files import RegionFile
 
 logger = logging.getLogger(__name__)
@@ -25,17 +25,17 @@ def caption_paintings(
     requests: Sequence[tuple[StoredImage, str]],
     regions: RegionFile | None = None,
     read: ImageInputs | None = None,
-    memo: Memo | None = None,
+    cache: DiskCache | None = None,
 ) -> list[Caption]:
     """A caption for each image and emotion. Each distinct one is generated once; a plain speaker repeats its own.
 
     They are the very ones that `caption` would give, unless `read` has other features. Every process must call this.
-    They share out whole batches, so their number does not change a caption. `memo` keeps each batch for a later call.
+    They share out whole batches, so their number does not change a caption. `cache` keeps each batch for a later call.
     """
     model, processes = speaker.model, process_state()
     keys = [(image, emotion if speaker.emotions else None) for image, emotion in requests]
     names = {key: f"{key[0].sha256}/{key[1]}" for key in keys}
-    (kept,) = broadcast_object_list([memo.read(names.values()) if memo and processes.is_main_process else {}])
+    (kept,) = broadcast_object_list([cache.read(names.values()) if cache and processes.is_main_process else {}])
     by_key = {key: Caption(**json.loads(kept[name])) for key, name in names.items() if name in kept}
     if not (distinct := [key for key in names if key not in by_key]):
         return [by_key[key] for key in keys]
@@ -47,8 +47,10 @@ def caption_paintings(
         images, emotions = zip(*(batch := distinct[start : start + _BATCH_CAPTIONS]), strict=True)
         captions = speaker.caption_features(read.features(model, images), emotions)
         mine += enumerate(captions, start)
-        if memo:
-            memo.write({names[key]: json.dumps(vars(each)).encode() for key, each in zip(batch, captions, strict=True)})
+        if cache:
+            cache.write(
+                {names[key]: json.dumps(vars(each)).encode() for key, each in zip(batch, captions, strict=True)}
+            )
     by_key |= {distinct[place]: caption for place, caption in gather_object(mine)}
     logger.info(f"After features, a caption took {1000 * (time.monotonic() - started) / len(distinct):.1f} ms.")
     return [by_key[key] for key in keys]

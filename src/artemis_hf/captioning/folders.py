@@ -12,9 +12,8 @@ from tqdm.auto import tqdm
 from artemis_hf.captioning.caption_file import CaptionFile, CaptionRow
 from artemis_hf.captioning.classifier import ImageClassifier
 from artemis_hf.captioning.speaker import BATCH_IMAGES, Speaker
-from artemis_hf.data import find_images
+from artemis_hf.data import find_images, open_image
 from artemis_hf.errors import InputError
-from artemis_hf.features.pictures import open_known
 
 _BATCH_PIXELS = 100_000_000
 
@@ -88,7 +87,7 @@ def caption_files(
         result.resumed += min(known, each)
         if known < each:
             try:
-                batch[path] = open_known(path)
+                batch[path] = open_image(path)
             except InputError as error:
                 result.skipped[path] = str(error)
         if len(batch) == BATCH_IMAGES or sum(image.width * image.height for image in batch.values()) > _BATCH_PIXELS:

@@ -13,12 +13,11 @@ from artemis_hf.captioning.contract import Model, Processor
 from artemis_hf.captioning.loading import load_speaker
 from artemis_hf.captioning.records import load_record
 from artemis_hf.captioning.vlm.processing import DEFAULT_VLM
-from artemis_hf.data.images import Picture, as_pictures
+from artemis_hf.data.images import Picture, as_pictures, as_rgb
 from artemis_hf.emotions import EmotionSet
 from artemis_hf.errors import InputError
 from artemis_hf.features.devices import fast_dtype, process_state
 from artemis_hf.features.inputs import Features
-from artemis_hf.features.pictures import Seen, picture_features
 from artemis_hf.models.modeling_encoder import encoders_of
 from artemis_hf.models.modeling_precision import choose_precision
 
@@ -268,13 +267,13 @@ class Speaker:
                 "This speaker was trained on precomputed region features, so it cannot caption an image alone. "
                 "Use `evaluate --regions`, or train one with its own detector."
             )
-        seen, where = [Seen.of(item, self.processor.pixels) for item in pictures], (self.model.dtype, self.model.device)
-        return {
-            stream.features: picture_features(
-                encoder, getattr(self.processor, stream.image_processor), seen, *where, stream.pixel_values
-            )
-            for stream, encoder in encoders.items()
-        }
+        # One picture is open at a time: a batch of full-size photographs can fill the memory.
+        pixels, model = [self.processor.pixels(as_rgb(picture)) for picture in pictures], self.model
+        features = {}
+        for stream, encoder in encoders.items():
+            batch = torch.cat([each[stream.pixel_values] for each in pixels])
+            features[stream.features] = encoder(batch.to(model.device, model.dtype)).to(model.dtype)
+        return features
 
     def _attention(self, ids: torch.Tensor, inputs: Features, emotion_ids: torch.Tensor | None) -> list[Any]:
         """Reading the finished captions again is simpler than following the attention through the beams."""

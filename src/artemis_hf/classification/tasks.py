@@ -76,7 +76,7 @@ class ImageEmotion(ClassifierRun):
         read: Any = PixelReader(self.processor)
         if not recipe.encoder.tune:
             images = [image for images in self.images.values() for image in images]
-            dtype = self.settle_precision("encoder", self.model.encoder, self.processor, images)
+            dtype = self.settle_precision("encoder", self.model.encoder)
             where: Any = {"device": hardware.device, "dtype": dtype}
             read = cached_features(encoder.module, self.processor, images, processes=hardware.state, **where)
         name = "pixel_values" if recipe.encoder.tune else "features"

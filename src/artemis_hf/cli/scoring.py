@@ -70,7 +70,7 @@ def evaluate(
         Path | None, Option(help="Write the images and emotions that need captions to this .jsonl or .csv file.")
     ] = None,
     fast: Fast = False,
-    no_cache: Annotated[bool, Option("--no-cache", help="Caption and score anew what was done before.")] = False,
+    no_cache: Annotated[bool, Option("--no-cache", help="Caption anew what was captioned before.")] = False,
     out: Annotated[Path, Option(help="The folder for the scores, captions and report.")] = Path("runs/evaluation"),
     as_json: AsJson = False,
     trust_remote_code: TrustRemoteCode = False,

@@ -22,15 +22,16 @@ from artemis_hf.captioning.classifier import ImageClassifier
 from artemis_hf.contrast.sources import read_source
 from artemis_hf.data.image_shards import unpacked
 from artemis_hf.data.image_store import IMAGE_FOLDER, STORED_NAME, carry_over, is_stored_name, plain_jpeg
+from artemis_hf.data.images import as_rgb
 from artemis_hf.emotions import ARTEMIS_EMOTIONS, Emotions, EmotionSet
 from artemis_hf.errors import InputError, one_line
 from artemis_hf.features.devices import process_state
 from artemis_hf.features.encoders import load_encoder
-from artemis_hf.features.extraction import StoredImage, encoder_fingerprint, listed_images, quickest_dtype
-from artemis_hf.features.pictures import Seen, picture_features
+from artemis_hf.features.extraction import StoredImage, encoder_fingerprint, listed_images
 from artemis_hf.features.search import SHAPE, Search, embed_images, sketch_stored
 from artemis_hf.models.modeling_encoder import build_encoder
-from artemis_hf.models.modeling_precision import precision_name
+from artemis_hf.models.modeling_precision import fastest_dtype, precision_name
+from artemis_hf.models.processing_speaker import pixel_values
 from artemis_hf.storage import atomic_folder, finish_swaps, require_format, require_own_folder, write_json
 from artemis_hf.training.recipe import load_recipe
 
@@ -122,8 +123,8 @@ class Index:
         Args:
             image: An RGB image, as `open_image` gives it.
         """
-        seen, cpu = Seen.by(image, self._image_processor), torch.device("cpu")
-        return picture_features(self._encoder, self._image_processor, [seen], torch.float32, cpu)[0, 0].numpy()
+        with torch.no_grad():
+            return self._encoder(pixel_values(self._image_processor, as_rgb(image)))[0, 0].float().numpy()
 
     @cached_property
     def _encoder(self) -> Any:
@@ -192,7 +193,7 @@ def build_index(
         known = judge.emotions if judge else EmotionSet.of(found.emotions)
         images = listed_images(found.paintings, draft)
         device = process_state().device
-        dtype = torch.float32 if float32 else quickest_dtype(loaded.module, loaded.image_processor, images, device)
+        dtype = torch.float32 if float32 else fastest_dtype(loaded.module.description, device)
         paintings = found.paintings if judge is None else _with_predictions(found.paintings, images, judge, dtype)
         pq.write_table(paintings, draft / _PAINTINGS)
         np.save(draft / _VECTORS, embed_images(loaded, images, dtype))

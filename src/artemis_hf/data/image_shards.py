@@ -15,9 +15,10 @@ import pyarrow.parquet as pq
 from pydantic import BaseModel, StringConstraints, ValidationError
 from tqdm.auto import tqdm
 
+from artemis_hf.cache import cache_dir
 from artemis_hf.data.image_store import IMAGE_FOLDER, StoredJpeg, is_stored_name
 from artemis_hf.errors import InputError, one_line
-from artemis_hf.storage import atomic_folder, cache_dir, require_format
+from artemis_hf.storage import atomic_folder, require_format
 
 PACKING_LIST, SHARD_FOLDER = "artemis-export.json", "data"
 IMAGE_COLUMNS = {"file_name": "image", "anchor_image_file_name": "anchor_image"}

@@ -1,10 +1,8 @@
 """The rows that show what a score is worth."""
 
-import json
 import random
 import warnings
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 from sklearn.feature_extraction.text import TfidfVectorizer
@@ -14,10 +12,8 @@ from artemis_hf.data import PreparedDataset
 from artemis_hf.emotions import FEELINGS
 from artemis_hf.evaluation.panel import Panel
 from artemis_hf.evaluation.protocols import PROTOCOLS, Exam, Item, Key, build_exam
-from artemis_hf.evaluation.recall import scorer_identity
-from artemis_hf.evaluation.scoring import RecalledResult, Result
+from artemis_hf.evaluation.scoring import Result
 from artemis_hf.evaluation.systems import Entry
-from artemis_hf.features.memo import Memo
 from artemis_hf.metrics.tokenizer import Tokenizer
 
 CONTROLS = ("fixed sentence", "nine emotion sentences", "emotion sentences", "one annotator")
@@ -25,29 +21,11 @@ _FIXED, _NINE, _EMOTIONS, _ANNOTATOR = CONTROLS
 _MAX_CANDIDATES, _MAX_ITEMS, _SHORTLIST = 50_000, 2_000, 40
 
 
-def score_controls(
-    data: PreparedDataset, exam: Exam, panel: Panel, notes: list[str], anew: bool = False
-) -> list[tuple[Entry, Result]]:
-    """They are the same beside any system, so each is worked out once, unless it is asked for `anew`."""
-    memo = Memo("controls", scorer_identity(), data.fingerprint, data.language)
-
-    def once(key: Any, work: Callable[[], Any]) -> Any:
-        name = json.dumps(key)
-        if anew or (known := memo.read([name]).get(name)) is None:
-            memo.write({name: (known := json.dumps(work()).encode())})
-        return json.loads(known)
-
+def score_controls(data: PreparedDataset, exam: Exam, panel: Panel, notes: list[str]) -> list[tuple[Entry, Result]]:
     def scored(name: str, captions: dict[Key, str], emotion_source: str, own: Exam = exam) -> tuple[Entry, Result]:
         entry = Entry(name, name, captions)
         said, probes = entry.of(own.items), entry.of(own.probes) if own is exam else []
-
-        def score() -> tuple[dict[str, Any], list[str]]:
-            before = len(panel.notes)
-            return panel.score(name, own, said, emotion_source, probes).summary(), panel.notes[before:]
-
-        summary, noted = once([name, own.identity, panel.names, panel.signature(own, emotion_source)], score)
-        panel.notes += [note for note in noted if note not in panel.notes]
-        return entry, RecalledResult(name, own, said, kept=summary)
+        return entry, panel.score(name, own, said, emotion_source, probes)
 
     def fixed_sentence() -> str:
         validation = build_exam(data, PROTOCOLS["default"], None, "validation")
@@ -56,7 +34,7 @@ def score_controls(
 
     controls, keys = [], [item.key for item in exam.items + exam.probes]
     if {"train", "validation"} <= set(data.splits("full")):
-        controls.append(scored(_FIXED, dict.fromkeys(keys, once(_FIXED, fixed_sentence)), "none"))
+        controls.append(scored(_FIXED, dict.fromkeys(keys, fixed_sentence()), "none"))
     else:
         notes.append("There is no fixed-sentence control: it needs a train and a validation split.")
     if "emotional_alignment" in panel.judges and exam.english:  # shows how little it takes to have an emotion heard

@@ -16,6 +16,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 
 from artemis_hf import metrics
+from artemis_hf.cache import files_digest
 from artemis_hf.captioning.records import trained_classifier
 from artemis_hf.data import PreparedDataset
 from artemis_hf.errors import InputError
@@ -189,8 +190,4 @@ def _model_name(source: str) -> str:
     """A folder's name does not tell one training from the next, so its weights' hash is added."""
     if not Path(source).is_dir():
         return source
-    digest = hashlib.sha256()
-    for path in sorted(Path(source).glob("*.safetensors")):
-        with path.open("rb") as file:
-            digest.update(hashlib.file_digest(file, "sha256").digest())
-    return f"{Path(source).resolve().name}@{digest.hexdigest()[:8]}"
+    return f"{Path(source).resolve().name}@{files_digest(sorted(Path(source).glob('*.safetensors')))[:8]}"

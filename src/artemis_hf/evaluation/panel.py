@@ -49,7 +49,6 @@ class Panel:
         named |= {"classifier": classifier} if classifier else {}
         self.names, self.notes = choose_metrics(names, METRICS, exam.english)
         self.judges: dict[str, judges.Judge] = {}
-        self.complete = True  # unless a judge could not be set up, which may go better another time
         for name, build in _builders(data, exam, named).items():
             role = _ROLES[name]
             if name not in self.names or (role in named and named[role] is None):
@@ -63,7 +62,6 @@ class Panel:
                 if names is not None or role in named:
                     raise
                 self.notes.append(f"{name} is left out. {error}")
-                self.complete = False
         self.training_captions = None
         if "diversity" in self.names and "train" in data.splits("full"):
             self.training_captions = data.rows("full", "train")["utterance"].to_pylist()

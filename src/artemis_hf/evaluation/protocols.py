@@ -1,9 +1,8 @@
 """What an evaluation scores: its items, their references, and how text is cut and averaged."""
 
-import hashlib
 import random
 from collections import Counter
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
@@ -110,12 +109,6 @@ class Exam:
     @property
     def name(self) -> str:
         return f"{self.subset}/{self.split}" + (f"@{len(self.annotations)}" if self.sampled else "")
-
-    @cached_property
-    def identity(self) -> str:
-        """A hash of all that it asks."""
-        values = [getattr(self, each.name) for each in fields(self) if each.name != "emotions"]
-        return hashlib.sha256(ascii([values, self.emotions.as_dict()]).encode()).hexdigest()
 
     @cached_property
     def probes(self) -> list[Item]:

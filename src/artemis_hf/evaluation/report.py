@@ -82,19 +82,7 @@ def write_evaluation(
         (folder / _REPORT).write_text(page, encoding="utf-8")
 
 
-def own_files(out: Path, summary: Mapping[str, Any]) -> dict[str, bytes]:
-    """What `write_evaluation` has just written, by relative path."""
-    names = [*_FILES, *(row["captions"] for row in summary["models"] + summary["controls"])]
-    return {name: (out / name).read_bytes() for name in names if (out / name).is_file()}
-
-
-def restore_evaluation(out: Path, files: Mapping[str, bytes]) -> None:
-    with _replacing(out) as folder:
-        for name, content in files.items():
-            (folder / name).write_bytes(content)
-
-
-def others_captions(out: Path) -> list[str]:
+def _others_captions(out: Path) -> list[str]:
     """The names of the files that the user keeps among an evaluation's captions."""
     if not (out / _CAPTIONS).is_dir():
         return []
@@ -107,7 +95,7 @@ def others_captions(out: Path) -> list[str]:
 def _replacing(out: Path) -> Iterator[Path]:
     with atomic_folder(out, (*_FILES, _CAPTIONS)) as folder:
         (folder / _CAPTIONS).mkdir()
-        if kept := others_captions(out):
+        if kept := _others_captions(out):
             shutil.copytree(out / _CAPTIONS, folder / _CAPTIONS, symlinks=True, dirs_exist_ok=True)
             for path in [path for path in (folder / _CAPTIONS).iterdir() if path.name not in kept]:
                 path.unlink()

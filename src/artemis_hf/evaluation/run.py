@@ -14,11 +14,10 @@ from artemis_hf.data import PreparedDataset
 from artemis_hf.errors import InputError
 from artemis_hf.evaluation.caption_files import read_entry, write_requests
 from artemis_hf.evaluation.controls import CONTROLS, score_controls
-from artemis_hf.evaluation.examiner import Examiner
+from artemis_hf.evaluation.generation import CaptionRequest, generate_captions
 from artemis_hf.evaluation.metric_names import choose_metrics
 from artemis_hf.evaluation.panel import METRICS, Panel
 from artemis_hf.evaluation.protocols import Exam, Key, build_exam, find_protocol
-from artemis_hf.evaluation.recall import Recall
 from artemis_hf.evaluation.report import SCORES, write_evaluation
 from artemis_hf.evaluation.scoring import Result, compare
 from artemis_hf.evaluation.systems import Entry, System, is_file, name_systems
@@ -51,8 +50,8 @@ def evaluate(
 ) -> dict[str, Any]:
     """Score captioners on a split of a dataset, beside controls.
 
-    An interrupted call goes on from its cached captions. Under `accelerate launch`, the processes share the speakers'
-    work, and each returns the first one's scores.
+    An interrupted call goes on from a speaker's cached captions. Under `accelerate launch`, the processes share the
+    speakers' work, and each returns the first one's scores.
 
     Args:
         models: One captioner or a list. Each is a speaker's folder or Hub id, a file of captions, a `Speaker`, an
@@ -75,8 +74,8 @@ def evaluate(
         paintings: Score only a seeded sample of this many of the split's paintings.
         regions: A file of precomputed region features for M²: the authors' TSV, or HDF5.
         region_ids: The file that names the paintings behind the ids in `regions`: `wikiart_split.pkl` or a CSV file.
-        cache: By default a speaker's captions are kept for later calls, and a function's only until a call finishes.
-            `True` keeps a function's too, and `False` uses nothing from earlier calls.
+        cache: By default a speaker's captions are kept for later calls, and those of a function or a pipeline are not.
+            `True` keeps theirs too, under the system's name, and `False` captions everything anew.
         fast: As in `Speaker.load`, for the speakers that are given by folder or Hub id.
         out: A folder for the scores as JSON, every caption, tables and `report.html`. By default none is written.
         trust_remote_code: Allow the code in a model's folder or repository to run. This package's models do not need
@@ -103,14 +102,6 @@ def evaluate(
         raise InputError(f"A control is named {taken.pop()!r} already. Choose another name.")
     region_file = RegionFile.of(regions, region_ids)
     data, exam = _exam(dataset, protocol, subset, split, paintings, language, tokenizer)
-    recall = None
-    if region_file is None and not trust_remote_code and Recall.suits(systems.values()):
-        sources = [classifier or Path("runs", "text-emotion"), *(judges or {}).values()]
-        asked = [seeds, metrics, classifier, dict(judges or {}), fast]
-        which = [data.folder.resolve().name, data.fingerprint, exam.identity]
-        recall = Recall(systems, sources, None if out is None else Path(out), asked, which)
-        if cache is not False and (recalled := recall.restore()):
-            return recalled
     images, first, notes = stored_images(data), process_state().is_main_process, list(exam.notes)
 
     # Files and judges come before any caption, so that a mistake in them costs no time.
@@ -121,29 +112,24 @@ def evaluate(
     }
     panel = Panel(data, exam, metrics, classifier, judges) if first else None
     (probed,) = broadcast_object_list([panel is not None and "emotion_control" in panel.judges])
-    examiner = Examiner(exam, _keys(exam, probed), images, notes, cache)
+    request = CaptionRequest(exam, _keys(exam, probed), images, region_file, cache)
     for name, system in systems.items():
         if name in entries:
             continue
         if isinstance(system, str | Path):
             system = Speaker.load(system, fast=fast, trust_remote_code=trust_remote_code)
-        if isinstance(system, Speaker):
-            entries[name] = examiner.ask_speaker(name, system, region_file)
-        elif first:
-            entries[name] = examiner.ask_function(name, system)
+        if first or isinstance(system, Speaker):
+            entries[name] = generate_captions(name, system, request, notes)
 
     summary = None
     if panel is not None:
         rows = [entries[name] for name in systems]
         results = [_score(entry, exam, panel, notes) for entry in rows]
-        controls = score_controls(data, exam, panel, notes, anew=cache is False)
+        controls = score_controls(data, exam, panel, notes)
         summary = _summary(data, exam, list(zip(rows, results, strict=True)), [result for _, result in controls], seeds)
         summary["notes"] = list(dict.fromkeys(notes + panel.notes))
         if out is not None:
             write_evaluation(Path(out), summary, list(zip(rows, results, strict=True)), controls, images)
-        examiner.finish()
-        if recall is not None and panel.complete:
-            recall.keep(summary)
     return broadcast_object_list([summary])[0]
 
 

@@ -55,16 +55,6 @@ class Result:
         }
 
 
-@dataclass
-class RecalledResult(Result):
-    """Of a result from an earlier evaluation, only the summary is kept."""
-
-    kept: dict[str, Any] = field(default_factory=dict)
-
-    def summary(self) -> dict[str, Any]:
-        return dict(self.kept)
-
-
 def compare(first: Result, second: Result) -> dict[str, Any]:
     """The paired test's p-value for each metric that counts for both."""
     p_values: dict[str, float] = {}

@@ -14,17 +14,15 @@ import torch
 from accelerate import PartialState
 from tqdm.auto import tqdm
 
+from artemis_hf.cache import FeatureCache, cache_dir, weights_digest
 from artemis_hf.data import PreparedDataset, open_image
 from artemis_hf.errors import InputError
-from artemis_hf.features.cache import FeatureCache
 from artemis_hf.features.devices import usable_cores
-from artemis_hf.models.modeling_precision import EncoderCopy, fast_dtype, fastest_dtype, precision_name
+from artemis_hf.models.modeling_precision import EncoderCopy, precision_name
 from artemis_hf.models.processing_speaker import pixel_values
-from artemis_hf.storage import cache_dir
 
 _CACHE_VERSION = 1
 _SHARD_IMAGES = 1024  # what an interruption can cost
-_COARSER_COST = 0.6  # int8 beside bf16, roughly
 
 
 @dataclass(frozen=True)
@@ -72,7 +70,7 @@ def cached_features(
     processes: PartialState | None = None,
 ) -> FeatureReader:
     """Make sure that the cache holds every image. With `processes`, all of them call this and share the work."""
-    cache = _cache_of(encoder, image_processor, dtype)
+    cache = FeatureCache(cache_dir("features") / encoder_fingerprint(encoder, image_processor, dtype))
     distinct = list({image.sha256: image for image in images}.values())
     if processes is not None and processes.num_processes > 1:
         share = distinct[processes.process_index :: processes.num_processes]
@@ -84,34 +82,13 @@ def cached_features(
     return FeatureReader(cache)
 
 
-def quickest_dtype(
-    encoder: Any, image_processor: Any, images: Sequence[StoredImage], device: torch.device
-) -> torch.dtype:
-    """The encoder's fastest precision, unless the cache holds so many of the images in a finer one that this is."""
-    fastest, finer = fastest_dtype(encoder.description, device), fast_dtype(device)
-    if fastest == finer:
-        return fastest
-
-    def missing(dtype: torch.dtype) -> int:
-        cache = _cache_of(encoder, image_processor, dtype)
-        return sum(image.sha256 not in cache for image in images)
-
-    return fastest if _COARSER_COST * missing(fastest) < missing(finer) else finer
-
-
-def _cache_of(encoder: Any, image_processor: Any, dtype: torch.dtype) -> FeatureCache:
-    return FeatureCache(cache_dir("features") / encoder_fingerprint(encoder, image_processor, dtype))
-
-
 def encoder_fingerprint(encoder: Any, image_processor: Any, dtype: torch.dtype = torch.float32) -> str:
     """A hash of all that decides the features. The encoder's name does not: weights under a name can change."""
     description = {key: value for key, value in encoder.description.items() if key not in ("name", "precision")}
     pixels = json.loads(image_processor.to_json_string())
     pixels = {key: value for key, value in pixels.items() if key not in ("auto_map", "processor_class")}
-    digest = hashlib.sha256(json.dumps([_CACHE_VERSION, description, pixels, str(dtype)], sort_keys=True).encode())
-    for _, tensor in sorted(encoder.state_dict().items()):
-        digest.update(tensor.detach().float().cpu().contiguous().numpy().data)
-    return digest.hexdigest()[:24]
+    identity = [_CACHE_VERSION, description, pixels, str(dtype), weights_digest(encoder.state_dict())]
+    return hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:24]
 
 
 def _extract(

@@ -9,12 +9,12 @@ import numpy as np
 import torch
 from transformers import AutoModel, AutoProcessor, AutoTokenizer
 
+from artemis_hf.cache import DiskCache, processor_digest, weights_digest
 from artemis_hf.data.images import as_rgb
 from artemis_hf.errors import InputError
 from artemis_hf.features.devices import fast_dtype, process_state
 from artemis_hf.features.encoders import load_encoder
 from artemis_hf.features.extraction import StoredImage
-from artemis_hf.features.memo import Memo, weights_digest
 from artemis_hf.features.search import embed_images
 from artemis_hf.pretrained import loading, quiet_loading, short_name
 
@@ -40,8 +40,9 @@ class _Judge:
                 model.pooler = None
             self.model = model.to(self.device)
             self.reader = reader.from_pretrained(location, trust_remote_code=False)
-        self.digest = weights_digest(self.model)
-        self.name = f"{short_name(source)}@{self.digest[:8]}" if Path(source).is_dir() else source.rpartition("/")[2]
+        weights = weights_digest(self.model.state_dict())
+        self.identity = weights, self.model.config, processor_digest(self.reader)
+        self.name = f"{short_name(source)}@{weights[:8]}" if Path(source).is_dir() else source.rpartition("/")[2]
 
 
 class TextModel(_Judge):
@@ -59,7 +60,7 @@ class TextModel(_Judge):
 
     def encode(self, texts: list[str]) -> np.ndarray:
         """The mean over a text's tokens of two late layers, side by side."""
-        return np.stack(Memo("layer means", self.digest).arrays(texts, self._means, _BATCH, "Reading"))
+        return np.stack(DiskCache("layer means", self.identity).arrays(texts, self._means, _BATCH, "Reading"))
 
     @torch.no_grad()
     def _means(self, texts: list[str]) -> np.ndarray:
@@ -78,11 +79,13 @@ class RememberedSentences:
         self.model, self.source = model, source
 
     def encode(self, texts: list[str]) -> np.ndarray:
-        return np.stack(self._memo.arrays(texts, self.model.encode, 8 * _BATCH, "Comparing"))
+        return np.stack(self._cache.arrays(texts, self.model.encode, 8 * _BATCH, "Comparing"))
 
     @cached_property
-    def _memo(self) -> Memo:
-        return Memo("sentence vectors", self.source, repr(self.model), weights_digest(self.model))
+    def _cache(self) -> DiskCache:
+        model = self.model
+        reading = repr(model), model.max_seq_length, processor_digest(model.tokenizer)
+        return DiskCache("sentence vectors", self.source, reading, weights_digest(model.state_dict()))
 
 
 class ImageTextModel(_Judge):
@@ -96,8 +99,8 @@ class ImageTextModel(_Judge):
 
     def encode_texts(self, texts: list[str]) -> np.ndarray:
         """In lower case, as these models were trained."""
-        memo = Memo("text vectors", self.digest)
-        return np.stack(memo.arrays([text.lower() for text in texts], self._text_vectors, _BATCH, "Matching"))
+        cache = DiskCache("text vectors", self.identity)
+        return np.stack(cache.arrays([text.lower() for text in texts], self._text_vectors, _BATCH, "Matching"))
 
     def encode_images(self, images: list[Any]) -> np.ndarray:
         """Of pictures, or of a dataset's `StoredImage`s."""
@@ -124,7 +127,7 @@ class ImageTextModel(_Judge):
             output = self.model.get_image_features(**inputs.to(self.device, self.model.dtype))
             return output.pooler_output.float().cpu().numpy()
 
-        return np.stack(Memo("image vectors", self.digest).arrays(keys, compute, _BATCH // 4, "Images"))
+        return np.stack(DiskCache("image vectors", self.identity).arrays(keys, compute, _BATCH // 4, "Images"))
 
     @torch.no_grad()
     def _text_vectors(self, texts: list[str]) -> np.ndarray:

@@ -15,14 +15,13 @@ import numpy as np
 import torch
 from tqdm.auto import tqdm
 
+from artemis_hf.cache import FeatureCache, cache_dir
 from artemis_hf.data import read_table
 from artemis_hf.data.images import EXTENSIONS
 from artemis_hf.data.names import match_key
 from artemis_hf.errors import InputError, one_line
-from artemis_hf.features.cache import FeatureCache
 from artemis_hf.features.extraction import StoredImage
 from artemis_hf.features.pickles import read_pickle
-from artemis_hf.storage import cache_dir
 
 _MAX_LINE_BYTES = 32 * 2**20  # about 3,000 regions of 2,048 values
 _SHARD_IMAGES = 512

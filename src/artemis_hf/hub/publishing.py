@@ -12,9 +12,10 @@ from huggingface_hub.errors import HfHubHTTPError, HFValidationError
 from huggingface_hub.utils import validate_repo_id
 from tqdm.auto import tqdm
 
+from artemis_hf.cache import cache_dir
 from artemis_hf.errors import InputError, one_line
 from artemis_hf.hub.contents import Contents, contents_of
-from artemis_hf.storage import atomic_folder, cache_dir, scratch_folder
+from artemis_hf.storage import atomic_folder, scratch_folder
 
 
 def export(source: str | Path, out: str | Path, *, repo_id: str | None = None, dataset_id: str | None = None) -> Path:

@@ -1,6 +1,5 @@
 """The file from which an interrupted run goes on."""
 
-import hashlib
 import pickle
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -12,6 +11,7 @@ import torch
 from accelerate import Accelerator
 from pydantic import ValidationError
 
+from artemis_hf.cache import weights_digest
 from artemis_hf.captioning.records import FORMAT_VERSION
 from artemis_hf.errors import InputError, one_line
 from artemis_hf.storage import atomic_file, remove_abandoned_drafts, require_format
@@ -56,7 +56,7 @@ class ResumePoint:
         state = {
             "format_version": FORMAT_VERSION,
             "settings": dict(_flatten(self.recipe.model_dump(mode="json"))) | dict(self.sources),
-            "frozen": _frozen_digest(model),
+            "frozen_weights": _frozen_digest(model),
             "weights": changing_weights(model),
             "best_weights": best,
             "optimizer": optimizer.state_dict(),
@@ -84,7 +84,7 @@ class ResumePoint:
 
     def load(self, model: Any, optimizer: Any, accelerator: Accelerator) -> tuple[Progress, Weights]:
         state = self._read()
-        if "frozen" in state and state["frozen"] != _frozen_digest(model):
+        if "frozen_weights" in state and state["frozen_weights"] != _frozen_digest(model):
             raise InputError(
                 f"Cannot resume {self.path}: the pretrained weights that it builds on have changed. "
                 "Restore them, or leave --resume out to start again."
@@ -105,11 +105,9 @@ class ResumePoint:
 
 
 def _frozen_digest(model: torch.nn.Module) -> str:
-    """Of a sample of each frozen weight, in a precision that a run in any other also gives."""
-    digest = hashlib.sha256()
-    for weight in (weight.flatten() for weight in model.parameters() if not weight.requires_grad):
-        digest.update(weight[:: len(weight) // 1024 + 1].bfloat16().float().cpu().numpy().tobytes())
-    return digest.hexdigest()
+    """In a precision that a run in any other also gives."""
+    frozen = ((name, weight) for name, weight in model.named_parameters() if not weight.requires_grad)
+    return weights_digest({name: weight.to("cpu", torch.bfloat16) for name, weight in frozen})
 
 
 def _flatten(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

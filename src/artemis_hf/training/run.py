@@ -3,7 +3,6 @@
 import logging
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -15,8 +14,7 @@ from artemis_hf.captioning.records import FORMAT_VERSION, UNFINISHED, read_versi
 from artemis_hf.data import PreparedDataset
 from artemis_hf.emotions import ARTEMIS_EMOTIONS
 from artemis_hf.errors import InputError
-from artemis_hf.features.extraction import StoredImage, quickest_dtype
-from artemis_hf.models.modeling_precision import PRECISIONS, nearest_dtype, precision_name
+from artemis_hf.models.modeling_precision import PRECISIONS, fastest_dtype, nearest_dtype, precision_name
 from artemis_hf.storage import write_json
 from artemis_hf.training.batching import Batches
 from artemis_hf.training.checkpoints import LOGS, RESUME_POINT, require_model_folder, saving_model
@@ -124,9 +122,7 @@ class Run(ABC):
         logger.info(f"Saved in {folder}.")
         return self.record
 
-    def settle_precision(
-        self, name: str, encoder: Any, image_processor: Any, images: Sequence[StoredImage], inherited: bool = False
-    ) -> torch.dtype:
+    def settle_precision(self, name: str, encoder: Any, inherited: bool = False) -> torch.dtype:
         """Choose what the encoder of the recipe's section `name` computes in, and write that into its description.
 
         The recipe decides; else the run that is resumed; else the model that the encoder is `inherited` from.
@@ -141,7 +137,7 @@ class Run(ABC):
         if chosen := next((choice for choice in choices if choice not in (None, "auto")), None):
             dtype = nearest_dtype(PRECISIONS[chosen], hardware.device)
         else:
-            (dtype,) = broadcast_object_list([quickest_dtype(encoder, image_processor, images, hardware.device)])
+            (dtype,) = broadcast_object_list([fastest_dtype(encoder.description, hardware.device)])
         encoder.description["precision"] = precision_name(dtype)
         self.record["run"].setdefault("encoder_precision", {})[name] = precision_name(dtype)
         logger.info(f"The features of {encoder.description['name']} are computed in {precision_name(dtype)}.")

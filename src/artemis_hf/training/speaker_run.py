@@ -1,6 +1,5 @@
 """What is particular to a speaker's run: its captions, what it counts before the first step, and its scores."""
 
-import hashlib
 import logging
 from functools import partial
 from pathlib import Path
@@ -9,6 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from artemis_hf.cache import files_digest
 from artemis_hf.captioning import Speaker
 from artemis_hf.captioning.records import RECORD, load_record
 from artemis_hf.data import PreparedDataset
@@ -67,7 +67,7 @@ class SpeakerRun(Run):
             folder,
             dataset_facts(data, subset),
             init_from=short_name(init_from) if init_from else "none",
-            init_from_weights=_weights_digest(init_from) if init_from else "none",
+            init_from_weights=_parent_digest(init_from) if init_from else "none",
             regions=regions.path.name if regions else "none",
             regions_bytes=str(regions.path.stat().st_size) if regions else "none",
         )
@@ -98,8 +98,7 @@ class SpeakerRun(Run):
         needed += anchors.values()
         for stream, encoder in encoders.items():
             if isinstance(encoder, PixelEncoder):
-                image_processor = getattr(self.processor, stream.image_processor)
-                self.settle_precision(stream.encoder, encoder, image_processor, needed, self.init_from is not None)
+                self.settle_precision(stream.encoder, encoder, self.init_from is not None)
         inputs = ImageInputs.of(model, self.processor, needed, tuned=tuned, regions=self.regions)
         self.train_batches, self.validation_batches = (
             self.assembly.batches.of(captions, self.processor.tokenizer, recipe.text.truncate, images, inputs)
@@ -230,9 +229,6 @@ class SpeakerRun(Run):
             raise InputError(f"The recipe's `generation` settings do not work: {one_line(error)}") from error
 
 
-def _weights_digest(source: str | Path) -> str:
-    digest = hashlib.sha256()
-    for path in filter(None, (model_file(source, name) for name in ("model.safetensors", "adapter_model.safetensors"))):
-        with path.open("rb") as file:
-            digest.update(hashlib.file_digest(file, "sha256").digest())
-    return digest.hexdigest()[:16]
+def _parent_digest(source: str | Path) -> str:
+    paths = (model_file(source, name) for name in ("model.safetensors", "adapter_model.safetensors"))
+    return files_digest(filter(None, paths))[:16]

@@ -11,10 +11,11 @@ from zipfile import BadZipFile
 
 import numpy as np
 
+from artemis_hf.cache import cache_dir
 from artemis_hf.errors import InputError
 from artemis_hf.metrics.meteor.lexicon import damaged
 from artemis_hf.metrics.ragged import Ragged, find_sorted, group
-from artemis_hf.storage import atomic_file, cache_dir
+from artemis_hf.storage import atomic_file
 
 _LAYOUT = 1  # part of the cache file's name: raise it when the arrays change meaning
 _MAX_PHRASE_WORDS = 7
