@@ -147,3 +147,4 @@ nav:
   - Development:
       - architecture.md
       - contributing.md
+      - changelog.md

@@ -17,7 +17,7 @@ from artemis_hf.captioning import Speaker
 from artemis_hf.captioning.contract import KINDS
 from artemis_hf.captioning.records import load_record
 from artemis_hf.data import PreparedDataset, prepare, write_gallery
-from artemis_hf.features.devices import process_state
+from artemis_hf.devices import process_state
 from artemis_hf.workflows import train
 
 COLUMNS = ("Precision", "Steps", "Steps/s", "NLL", "NLL, resumed", "Captions/s", "As on the CPU")

@@ -15,8 +15,8 @@ from sklearn.metrics import cohen_kappa_score, roc_auc_score
 from tables import print_table, with_interval
 
 from artemis_hf.data import PreparedDataset
-from artemis_hf.evaluation.panel import Panel
-from artemis_hf.evaluation.protocols import PROTOCOLS, build_exam
+from artemis_hf.evaluation.protocols import PROTOCOLS, build_eval_set
+from artemis_hf.evaluation.scorer import Scorer
 
 JUDGES = {"fluency": "Fluency", "image_match": "Image match", "pair_accuracy": "Pair accuracy"}
 
@@ -56,16 +56,16 @@ def main() -> None:
     parser.add_argument("--labels", type=Path)
     options = parser.parse_args()
     data = PreparedDataset(options.dataset)
-    exam = build_exam(data, PROTOCOLS["default"], None, options.split)
-    judges = Panel(data, exam, list(JUDGES)).judges
-    exam, captions = exam.by_annotator()
+    eval_set = build_eval_set(data, PROTOCOLS["default"], None, options.split)
+    judges = Scorer(data, eval_set, list(JUDGES)).judges
+    eval_set, captions = eval_set.by_annotator()
     rows = []
     for name, texts in spoiled(captions).items():
         # An image-text model is not meant to see grammar, and is the slowest judge.
         chosen = judges.values() if name in ("as written", "given to another painting") else [judges["fluency"]]
         figures = {
             key: with_interval(score, *part.intervals()[key])
-            for part in filter(None, (judge(exam, texts) for judge in chosen))
+            for part in filter(None, (judge(eval_set, texts) for judge in chosen))
             for key, score in part.statistics.scores().items()
         }
         rows.append([name.capitalize(), *(figures.get(key, "") for key in JUDGES)])

@@ -13,8 +13,8 @@ from artemis_hf.captioning.classifier import ZERO_SHOT
 from artemis_hf.classification import ImageClassifier
 from artemis_hf.contrast import build_index
 from artemis_hf.data import PreparedDataset
+from artemis_hf.devices import process_state
 from artemis_hf.emotions import BIAS_THRESHOLD
-from artemis_hf.features.devices import process_state
 from artemis_hf.features.encoders import load_encoder
 from artemis_hf.features.extraction import listed_images
 from artemis_hf.features.search import embed_images, sketch_stored

@@ -30,13 +30,12 @@ from torch.utils.flop_counter import FlopCounterMode
 from waits import Row, Waits
 
 from artemis_hf.emotions import EMOTIONS
-from artemis_hf.features.devices import fast_dtype
 from artemis_hf.features.encoders import load_encoder, precomputed_encoder
 from artemis_hf.features.extraction import PixelReader, StoredImage, cached_features
 from artemis_hf.models import M2Model, PatchM2Model, SatModel
-from artemis_hf.models.modeling_precision import PRECISIONS, EncoderCopy, nearest_dtype, precision_name
+from artemis_hf.models.modeling_precision import PRECISIONS, EncoderCopy, fast_dtype, nearest_dtype, precision_name
+from artemis_hf.training.accelerator import RunAccelerator
 from artemis_hf.training.batching import Batches, bucketed_batches
-from artemis_hf.training.hardware import Hardware
 from artemis_hf.training.loop import Loop
 from artemis_hf.training.objectives import likelihood
 from artemis_hf.training.recipe import LoopRecipe
@@ -249,7 +248,7 @@ def whole_run_rows(timer: Timer) -> Iterator[Row]:
 def measured_rows(arguments: argparse.Namespace) -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as name:
         os.environ |= {"ARTEMIS_HF_CACHE": name, "ACCELERATE_USE_CPU": "1", "TQDM_DISABLE": "1"}
-        timer = Timer(arguments.seconds, Hardware(LoopRecipe(trackers=[]), folder := Path(name)), folder)
+        timer = Timer(arguments.seconds, RunAccelerator(LoopRecipe(trackers=[]), folder := Path(name)), folder)
         sizes = arguments.paintings, arguments.share, arguments.dataset, arguments.cache
         waits = Waits(arguments.release, arguments.speaker, folder, *sizes)
         parts = dict(zip(WAITS, (waits.first_caption, waits.caption, waits.cold_run, waits.evaluate), strict=True))

@@ -15,7 +15,7 @@ ROOT = Path(__file__).resolve().parents[2]
 DOCS = ROOT / "docs"
 CARDS = ROOT / "model_cards"
 METRICS = ROOT / "src" / "artemis_hf" / "metrics" / "modules"
-CONTRIBUTING = ROOT / "CONTRIBUTING.md"
+ROOT_PAGES = (ROOT / "CONTRIBUTING.md", ROOT / "CHANGELOG.md")
 
 _LINK_PATH = re.compile(r"(?<=\]\()[^)#:\s]+(?=[)#])")
 _DOWNLOADS = {".gif", ".ipynb", ".jpg", ".parquet", ".png", ".svg", ".zip"}
@@ -24,7 +24,7 @@ _UNSEARCHED = "---\nsearch:\n  exclude: true\n---\n"
 
 def on_files(files: Files, config: MkDocsConfig) -> Files:
     waiting = [DOCS / file.src_uri for file in files.documentation_pages()]
-    waiting += [*CARDS.glob("*.md"), *METRICS.glob("*/README.md"), CONTRIBUTING]
+    waiting += [*CARDS.glob("*.md"), *METRICS.glob("*/README.md"), *ROOT_PAGES]
     done = set()
     while waiting:
         source = waiting.pop()
@@ -46,8 +46,8 @@ def _address(source: Path) -> str:
         return f"model_cards/{source.name}"
     if source.parent.parent == METRICS and source.name == "README.md":
         return f"reference/metrics/{source.parent.name}.md"
-    if source == CONTRIBUTING:
-        return "contributing.md"
+    if source in ROOT_PAGES:
+        return source.name.lower()
     # Static hosts hide names that start with a dot.
     address = "/".join(["repository", *(part.lstrip(".") for part in source.relative_to(ROOT).parts)])
     return address if source.suffix in _DOWNLOADS else f"{address}.md"

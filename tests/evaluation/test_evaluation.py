@@ -18,7 +18,7 @@ from artemis_hf.emotions import EMOTIONS
 from artemis_hf.errors import InputError
 from artemis_hf.evaluation import evaluate, judges, score_file
 from artemis_hf.evaluation.controls import best_fixed_sentence
-from artemis_hf.evaluation.protocols import PROTOCOLS, Item, build_exam
+from artemis_hf.evaluation.protocols import PROTOCOLS, Item, build_eval_set
 from artemis_hf.features.encoders import load_encoder
 from artemis_hf.metrics import tokenize
 
@@ -59,17 +59,17 @@ def handmade(tiny, tmp_path):
 
 def test_each_protocols_items(handmade):
     def items(name):
-        exam = build_exam(PreparedDataset(handmade), PROTOCOLS[name], None, None)
-        assert not exam.approximate
-        return [(item.emotion, sorted(item.references)) for item in exam.items]
+        eval_set = build_eval_set(PreparedDataset(handmade), PROTOCOLS[name], None, None)
+        assert not eval_set.approximate
+        return [(item.emotion, sorted(item.references)) for item in eval_set.items]
 
     raw, spelled = ["A storm.", "Drak <script>alert(1)</script>", "So vast!"], ["a storm", "dark sky", "so vast"]
     assert items("default") == [("awe", raw), ("fear", raw), ("sadness", ["Alone."])]
     assert items("paper-sat") == [("awe", spelled), ("fear", spelled), ("fear", spelled), ("sadness", ["alone"])]
     assert items("paper-m2") == [("fear", raw), ("sadness", ["Alone."])]
     assert items("paper-nn") in ([("fear", [text]), ("sadness", ["Alone."])] for text in raw)
-    exam, (caption,) = build_exam(PreparedDataset(handmade), PROTOCOLS["default"], None, None).by_annotator()
-    assert sorted([caption, *exam.items[0].references]) == raw
+    eval_set, (caption,) = build_eval_set(PreparedDataset(handmade), PROTOCOLS["default"], None, None).by_annotator()
+    assert sorted([caption, *eval_set.items[0].references]) == raw
 
 
 def test_default_scores_are_cocos_for_the_captions_that_users_get(tiny, tmp_path):
@@ -158,18 +158,18 @@ def test_a_judge_that_cannot_be_had_is_said_or_refused(tiny):
 
 
 def test_specificity_uses_visual_neighbours_and_leaves_the_annotators_caption_out(tiny, monkeypatch):
-    exam = build_exam(tiny.data, PROTOCOLS["default"], None, "train")
+    eval_set = build_eval_set(tiny.data, PROTOCOLS["default"], None, "train")
     monkeypatch.setattr(judges, "IMAGE_ENCODER", tiny.vit)
     monkeypatch.setattr(judges, "RIVALS", 3)
     monkeypatch.setattr(judges, "load_sentence_encoder", lambda name: None)
-    judge = judges.SpecificityJudge(tiny.data, exam)
-    encoder, names = load_encoder(tiny.vit, grid_size=0), list(exam.annotations)
+    judge = judges.SpecificityJudge(tiny.data, eval_set)
+    encoder, names = load_encoder(tiny.vit, grid_size=0), list(eval_set.annotations)
     vectors = encoder.module(encoder.image_processor(tiny.images(99), return_tensors="pt").pixel_values)
     order = torch.cosine_similarity(vectors, vectors.transpose(0, 1), dim=2).argsort(descending=True)
     assert judge.neighbours == {
         name: [names[other] for other in row[1:4]] for name, row in zip(names, order, strict=True)
     }
-    annotator, _ = exam.by_annotator()
+    annotator, _ = eval_set.by_annotator()
     assert judge.references == {item.painting: item.references for item in annotator.items}
 
 
@@ -197,8 +197,8 @@ def test_the_users_files_are_safe(tiny, tmp_path):
 
 
 def test_the_real_samples_default_items(real_sample):
-    exam = build_exam(PreparedDataset(real_sample), PROTOCOLS["default"], None, None)
-    assert (len(exam.items), len(exam.by_annotator()[1])) == (1972, 589)
+    eval_set = build_eval_set(PreparedDataset(real_sample), PROTOCOLS["default"], None, None)
+    assert (len(eval_set.items), len(eval_set.by_annotator()[1])) == (1972, 589)
 
 
 def test_two_processes_give_the_scores_of_one(tiny, tmp_path):

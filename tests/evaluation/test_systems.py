@@ -15,8 +15,8 @@ from artemis_hf.captioning import Speaker
 from artemis_hf.data import PreparedDataset, prepare
 from artemis_hf.errors import InputError
 from artemis_hf.evaluation import evaluate, write_items
-from artemis_hf.evaluation.tables import write_table
 from artemis_hf.features import extraction, judges
+from artemis_hf.reports.tables import write_table
 
 QUICK = {"metrics": ["bleu", "cider", "diversity", "emotional_alignment", "emotion_control"], "split": "validation"}
 NGRAMS = {"metrics": ["bleu", "cider"], "split": "validation"}

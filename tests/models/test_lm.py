@@ -13,9 +13,9 @@ from artemis_hf.data import prepare
 from artemis_hf.errors import InputError
 from artemis_hf.hub import export
 from artemis_hf.models.modeling_planner import stem
-from artemis_hf.training.hardware import Hardware
-from artemis_hf.training.plans import assembly_for
+from artemis_hf.training.accelerator import RunAccelerator
 from artemis_hf.training.recipe import load_recipe
+from artemis_hf.training.speaker_recipes import assembly_for
 from artemis_hf.workflows import train
 
 ASKED = ["fear", "awe", "sadness", "contentment"]
@@ -40,7 +40,7 @@ def texts(speaker, ids):
 def test_before_training_it_is_the_pretrained_model_after_the_prompt(tiny, tmp_path, family):
     folder, captions = tiny.language_model(family), ["The sky.", "The red cottage seems so small."]
     recipe = load_recipe("lm", "default", tiny.settings("lm") | {"config.language_model": folder})
-    hardware = Hardware(recipe, tmp_path)
+    hardware = RunAccelerator(recipe, tmp_path)
     model, processor = assembly_for(recipe).build(captions, ["awe", "quiet longing"], None, None, hardware)
     batch = processor(images=tiny.images(2), text=["awe", "quiet longing"], text_target=captions)
     logits = model.eval()(**batch).logits

@@ -10,8 +10,8 @@ from artemis_hf.cache import cache_dir
 from artemis_hf.captioning.records import load_record
 from artemis_hf.data import prepare
 from artemis_hf.errors import InputError
-from artemis_hf.evaluation import charts
 from artemis_hf.paper.tables import table_text
+from artemis_hf.reports import charts
 from artemis_hf.workflows import reproduce
 
 

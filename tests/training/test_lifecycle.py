@@ -59,7 +59,7 @@ def test_a_second_stage_is_named_after_its_parent(tiny, tmp_path, monkeypatch):
 
 def test_a_folder_that_cannot_be_written_is_found_before_the_work(run, monkeypatch):
     Path("file").touch()
-    monkeypatch.setattr("artemis_hf.training.run.Hardware", None)
+    monkeypatch.setattr("artemis_hf.training.run.RunAccelerator", None)
     with pytest.raises(InputError, match="Cannot write"):
         run(out="file/run")
 

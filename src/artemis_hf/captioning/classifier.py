@@ -12,6 +12,7 @@ from transformers import AutoConfig, AutoImageProcessor, AutoModel, AutoModelFor
 
 from artemis_hf.captioning.records import trained_classifier
 from artemis_hf.data.images import Picture, as_pictures, as_rgb
+from artemis_hf.devices import process_state
 from artemis_hf.emotions import (
     ARTEMIS_EMOTIONS,
     Emotions,
@@ -19,7 +20,6 @@ from artemis_hf.emotions import (
     emotion_key,
 )
 from artemis_hf.errors import InputError
-from artemis_hf.features.devices import process_state
 from artemis_hf.features.encoders import load_encoder
 from artemis_hf.features.extraction import StoredImage, cached_features, encoder_fingerprint
 from artemis_hf.models import ImageEmotionConfig, ImageEmotionModel

@@ -14,12 +14,12 @@ from artemis_hf.captioning.loading import load_speaker
 from artemis_hf.captioning.records import load_record
 from artemis_hf.captioning.vlm.processing import DEFAULT_VLM
 from artemis_hf.data.images import Picture, as_pictures, as_rgb
+from artemis_hf.devices import process_state
 from artemis_hf.emotions import EmotionSet
 from artemis_hf.errors import InputError
-from artemis_hf.features.devices import fast_dtype, process_state
 from artemis_hf.features.inputs import Features
 from artemis_hf.models.modeling_encoder import encoders_of
-from artemis_hf.models.modeling_precision import choose_precision
+from artemis_hf.models.modeling_precision import choose_precision, fast_dtype
 
 BATCH_IMAGES = 16
 _BATCH_SEQUENCES = 128

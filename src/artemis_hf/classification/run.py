@@ -13,9 +13,9 @@ from torch.nn import functional
 from artemis_hf.captioning.records import CLASSIFIER_RECORD
 from artemis_hf.classification.examples import LabelledBatches, single_label_scores
 from artemis_hf.errors import InputError
+from artemis_hf.training.accelerator import RunAccelerator
 from artemis_hf.training.batching import Piece
 from artemis_hf.training.checkpoints import write_card
-from artemis_hf.training.hardware import Hardware
 from artemis_hf.training.optimization import Rates
 from artemis_hf.training.recipe import EncoderRecipe, LoopRecipe, read_recipe
 from artemis_hf.training.run import Run
@@ -38,14 +38,17 @@ class ClassifierRecipe(LoopRecipe):
 def load_classifier_recipe(
     task: str, recipe: str | Path, overrides: Mapping[str, Any], begun: Mapping[str, Any] | None = None
 ) -> ClassifierRecipe:
-    plan = read_recipe(ClassifierRecipe, [_FOLDER / task], recipe, overrides, begun=begun)
-    unused, blank = {"max_tokens": plan.max_tokens != _MAX_TOKENS}, EncoderRecipe(name=plan.encoder.name).loading
+    resolved = read_recipe(ClassifierRecipe, [_FOLDER / task], recipe, overrides, begun=begun)
+    unused, blank = (
+        {"max_tokens": resolved.max_tokens != _MAX_TOKENS},
+        EncoderRecipe(name=resolved.encoder.name).loading,
+    )
     if task != "image-emotion":
-        unused = {f"encoder.{name}": value != blank[name] for name, value in plan.encoder.loading.items()}
-        unused |= {"dropout": plan.dropout > 0, "encoder.precision": plan.encoder.precision != "auto"}
+        unused = {f"encoder.{name}": value != blank[name] for name, value in resolved.encoder.loading.items()}
+        unused |= {"dropout": resolved.dropout > 0, "encoder.precision": resolved.encoder.precision != "auto"}
     if name := next(filter(unused.get, unused), None):
         raise InputError(f"{task} has no use for `{name}`. Leave it out.")
-    return plan
+    return resolved
 
 
 class ClassifierRun(Run):
@@ -78,7 +81,7 @@ class ClassifierRun(Run):
         """Returns what the record says of the dataset."""
 
     @abstractmethod
-    def build(self, hardware: Hardware) -> Rates: ...
+    def build(self, accelerator: RunAccelerator) -> Rates: ...
 
     def loss(self, logits: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
         shares = labels / labels.sum(1, keepdim=True)
@@ -87,10 +90,10 @@ class ClassifierRun(Run):
     def scores(self, logits: torch.Tensor, split: str) -> dict[str, float]:
         return single_label_scores(logits, self.splits[split].labels)
 
-    def prepare(self, hardware: Hardware) -> Rates:
+    def prepare(self, accelerator: RunAccelerator) -> Rates:
         torch.manual_seed(self.recipe.seed)
-        rates = self.build(hardware)
-        self.model.to(hardware.device)
+        rates = self.build(accelerator)
+        self.model.to(accelerator.device)
         self.batches, self.objective = self.splits["train"], self._piece_loss
         origin = " of the synthetic gallery" if self.record["dataset"]["synthetic"] else ""
         logger.info(f"Training on {len(self.splits['train'].labels):,} examples{origin}.")
@@ -111,8 +114,8 @@ class ClassifierRun(Run):
         write_card(draft, "classifier", self.folder.resolve().name, self, self.record, pipeline=self.pipeline)
 
     def _piece_loss(self, model: Any, piece: Piece) -> torch.Tensor:
-        labels = torch.from_numpy(self.splits["train"].labels[piece.rows]).to(self.hardware.device)
+        labels = torch.from_numpy(self.splits["train"].labels[piece.rows]).to(self.accelerator.device)
         return self.loss(model(**piece.inputs).logits.float(), labels) * piece.row_share
 
     def _score_split(self, model: Any, split: str) -> dict[str, float]:
-        return self.scores(self.splits[split].logits(model, self.recipe.batch_size, self.hardware), split)
+        return self.scores(self.splits[split].logits(model, self.recipe.batch_size, self.accelerator), split)

@@ -26,7 +26,7 @@ from artemis_hf.features.encoders import load_encoder
 from artemis_hf.features.extraction import PixelReader, cached_features, stored_images
 from artemis_hf.models import ImageEmotionConfig, ImageEmotionModel
 from artemis_hf.pretrained import loading, quiet_loading
-from artemis_hf.training.hardware import Hardware
+from artemis_hf.training.accelerator import RunAccelerator
 from artemis_hf.training.optimization import Rates, freeze_encoder
 from artemis_hf.training.run import dataset_facts
 
@@ -55,7 +55,7 @@ class ImageEmotion(ClassifierRun):
         self.labels = {split: counts.astype(np.float32) for split, (_, counts) in votes.items()}
         return facts
 
-    def build(self, hardware: Hardware) -> Rates:
+    def build(self, accelerator: RunAccelerator) -> Rates:
         recipe = self.recipe
         if not recipe.encoder.summary or recipe.encoder.regions:
             raise InputError("The classifier reads the encoder's summary. Leave `summary` on and `regions` out.")
@@ -77,8 +77,8 @@ class ImageEmotion(ClassifierRun):
         if not recipe.encoder.tune:
             images = [image for images in self.images.values() for image in images]
             dtype = self.settle_precision("encoder", self.model.encoder)
-            where: Any = {"device": hardware.device, "dtype": dtype}
-            read = cached_features(encoder.module, self.processor, images, processes=hardware.state, **where)
+            where: Any = {"device": accelerator.device, "dtype": dtype}
+            read = cached_features(encoder.module, self.processor, images, processes=accelerator.state, **where)
         name = "pixel_values" if recipe.encoder.tune else "features"
         self.splits = {key: ImageBatches(images, self.labels[key], name, read) for key, images in self.images.items()}
 
@@ -105,7 +105,7 @@ class TextEmotion(ClassifierRun):
         self.labels = {split: one_hot[rows["emotion"].to_numpy()] for split, rows in tables.items()}
         return facts
 
-    def build(self, hardware: Hardware) -> Rates:
+    def build(self, accelerator: RunAccelerator) -> Rates:
         recipe, name = self.recipe, self.recipe.encoder.name
         fix = "Name a text encoder such as BERT that is on the Hub (while online) or in a folder."
         with loading("encoder", name, fix) as location:
@@ -147,8 +147,8 @@ class GoEmotions(TextEmotion):
         digest = hashlib.sha256("\n".join(self.texts["train"]).encode() + self.labels["train"].tobytes())
         return {"name": "GoEmotions", "subset": None, "fingerprint": digest.hexdigest(), "synthetic": False}
 
-    def build(self, hardware: Hardware) -> Rates:
-        rates = super().build(hardware)
+    def build(self, accelerator: RunAccelerator) -> Rates:
+        rates = super().build(accelerator)
         # Starting at each label's frequency spares the first steps from learning that most labels are absent.
         *_, head = (module for module in self.model.modules() if isinstance(module, torch.nn.Linear))
         if head.bias is not None and head.out_features == len(self.names):
@@ -204,8 +204,10 @@ def train_classifier(
     if task not in TASKS:
         raise InputError(f"Unknown classifier {task!r}. Choose one of: {', '.join(TASKS)}.")
     folder = Path(out or Path("runs") / task)
-    plan = load_classifier_recipe(task, recipe, settings or {}, ClassifierRun.begun_recipe(folder) if resume else None)
-    run = TASKS[task](task, plan, folder, Path(dataset).expanduser(), subset, test, language)
+    resolved = load_classifier_recipe(
+        task, recipe, settings or {}, ClassifierRun.begun_recipe(folder) if resume else None
+    )
+    run = TASKS[task](task, resolved, folder, Path(dataset).expanduser(), subset, test, language)
     record = run.complete(resume, folder_named=out is not None)
     if test and "test" not in record["scores"]:
         raise InputError(f"{folder} was finished without --test. Leave --resume out, to train it again and test it.")

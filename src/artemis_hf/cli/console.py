@@ -11,7 +11,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from artemis_hf.evaluation.columns import (
+from artemis_hf.reports.columns import (
     HEADLINE,
     JUDGED,
     LABELS,

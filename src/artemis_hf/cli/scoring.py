@@ -8,7 +8,7 @@ from typer import Argument, Option
 from artemis_hf.cli.console import is_first_process, note, print_evaluation, print_json, print_table
 from artemis_hf.cli.options import AsJson, Dataset, Fast, RegionIds, Regions, TrustRemoteCode
 from artemis_hf.errors import InputError
-from artemis_hf.evaluation.columns import LABELS, format_score
+from artemis_hf.reports.columns import LABELS, format_score
 
 _PROTOCOLS = (
     "What counts as an item and as its references: "
@@ -78,10 +78,10 @@ def evaluate(
     """Score speakers and files of captions on a split, beside controls, and write a report."""
     from artemis_hf import evaluation
 
-    exam: dict[str, Any] = {"subset": subset, "split": split, "protocol": protocol, "language": language}
-    exam |= {"paintings": paintings, "metrics": None if metrics is None else metrics.split(",")}
+    eval_set: dict[str, Any] = {"subset": subset, "split": split, "protocol": protocol, "language": language}
+    eval_set |= {"paintings": paintings, "metrics": None if metrics is None else metrics.split(",")}
     if items is not None:
-        count = evaluation.write_items(items, dataset, **exam)
+        count = evaluation.write_items(items, dataset, **eval_set)
         note(f"Wrote {count:,} items to {items}. Add a `caption` to each, and give the file to `evaluate`.")
         if not models:
             if as_json:
@@ -90,7 +90,7 @@ def evaluate(
     summary = evaluation.evaluate(
         models or [],
         dataset,
-        **exam,
+        **eval_set,
         classifier=classifier,
         judges=dict(map(_judge, judge or ())),
         tokenizer=tokenizer,

@@ -17,12 +17,12 @@ from artemis_hf.data import PreparedDataset
 from artemis_hf.data.contents import count_votes
 from artemis_hf.errors import InputError
 from artemis_hf.evaluation.judges import IMAGE_ENCODER
-from artemis_hf.evaluation.pages import render_page
 from artemis_hf.features.encoders import load_encoder
 from artemis_hf.features.extraction import stored_images
 from artemis_hf.features.search import embed_images
 from artemis_hf.languages import is_english
 from artemis_hf.pretrained import short_name
+from artemis_hf.reports.pages import render_page
 from artemis_hf.storage import atomic_folder, require_own_folder, write_json
 
 logger = logging.getLogger(__name__)

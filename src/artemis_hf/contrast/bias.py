@@ -9,9 +9,9 @@ from scipy.stats import entropy
 from tqdm.auto import tqdm
 from transformers import AutoModelForSequenceClassification, AutoTokenizer, pipeline
 
+from artemis_hf.devices import process_state
 from artemis_hf.emotions import ARTEMIS_EMOTIONS, BIAS_THRESHOLD, SENTIMENTS, EmotionSet
 from artemis_hf.errors import InputError
-from artemis_hf.features.devices import process_state
 from artemis_hf.features.search import Search
 from artemis_hf.pretrained import load_whole, loading
 

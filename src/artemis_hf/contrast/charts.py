@@ -9,7 +9,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from artemis_hf.evaluation.charts import COLOURS, grouped_bars, publish, tidy
+from artemis_hf.reports.charts import COLOURS, grouped_bars, publish, tidy
 
 PDFS = ("distribution.pdf", "neighbours.pdf", "histogram.pdf", "correlation.pdf")
 Subsets = Mapping[str, Mapping[str, Any]]

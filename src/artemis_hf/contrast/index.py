@@ -23,9 +23,9 @@ from artemis_hf.contrast.sources import read_source
 from artemis_hf.data.image_shards import unpacked
 from artemis_hf.data.image_store import IMAGE_FOLDER, STORED_NAME, carry_over, is_stored_name, plain_jpeg
 from artemis_hf.data.images import as_rgb
+from artemis_hf.devices import process_state
 from artemis_hf.emotions import ARTEMIS_EMOTIONS, Emotions, EmotionSet
 from artemis_hf.errors import InputError, one_line
-from artemis_hf.features.devices import process_state
 from artemis_hf.features.encoders import load_encoder
 from artemis_hf.features.extraction import StoredImage, encoder_fingerprint, listed_images
 from artemis_hf.features.search import SHAPE, Search, embed_images, sketch_stored

@@ -14,7 +14,7 @@ from artemis_hf.data.layouts import cell_list
 from artemis_hf.data.matching import Matcher
 from artemis_hf.data.tables import write_spreadsheet
 from artemis_hf.errors import InputError
-from artemis_hf.evaluation.protocols import Exam, Key
+from artemis_hf.evaluation.protocols import EvalSet, Key
 from artemis_hf.evaluation.systems import Entry
 from artemis_hf.features.extraction import StoredImage
 from artemis_hf.languages import same_language
@@ -54,57 +54,63 @@ def write_requests(path: Path, keys: list[Key], images: Mapping[str, StoredImage
             )
 
 
-def write_captions(path: Path, exam: Exam, entry: Entry) -> None:
+def write_captions(path: Path, eval_set: EvalSet, entry: Entry) -> None:
     """One line for each item, as `score` reads it. `read_entry` finds in it all that the entry holds."""
-    probed = {item.painting for item in exam.probes} if entry.of(exam.probes) else set()
+    probed = {item.painting for item in eval_set.probes} if entry.of(eval_set.probes) else set()
     rows: list[dict[str, Any]] = []
-    for item in exam.items:
+    for item in eval_set.items:
         row = {
             "painting_id": item.painting,
             "emotion": item.emotion,
-            "prediction": exam.protocol.written(entry.captions[item.key]),
+            "prediction": eval_set.protocol.written(entry.captions[item.key]),
         }
         rows.append(row | {"references": item.references, "reference_emotions": item.reference_emotions})
-        if exam.language:
-            rows[-1]["language"] = exam.language
+        if eval_set.language:
+            rows[-1]["language"] = eval_set.language
         if entry.unfinished is not None:
             rows[-1]["finished"] = item.key not in entry.unfinished
         if item.painting in probed:
             probed.remove(item.painting)
             rows[-1]["every_emotion"] = [
-                exam.protocol.written(entry.captions[item.painting, name]) for name in exam.emotions
+                eval_set.protocol.written(entry.captions[item.painting, name]) for name in eval_set.emotions
             ]
     if entry.built_on:
         rows[0]["pretrained_models"] = list(entry.built_on)
     _write_lines(path, rows)
 
 
-def read_entry(name: str, path: Path, data: PreparedDataset, exam: Exam, notes: list[str]) -> Entry:
+def read_entry(name: str, path: Path, data: PreparedDataset, eval_set: EvalSet, notes: list[str]) -> Entry:
     """Missing items and conflicting ones are refused. Extra and repeated ones are left out, and `notes` names them."""
     table = read_captions(path, predicted=True, required=["image"])
     rows, problems = _rows(table, data, notes)
-    own = [row for row in rows if not (row.language and exam.language) or same_language(row.language, exam.language)]
+    own = [
+        row
+        for row in rows
+        if not (row.language and eval_set.language) or same_language(row.language, eval_set.language)
+    ]
     entry = Entry(name, name, {}, grounded=any(row.emotion for row in rows))
-    sources, extra, repeated = _assign(own, exam, entry.grounded)
+    sources, extra, repeated = _assign(own, eval_set, entry.grounded)
     entry.captions = {key: row.text for key, row in sources.items()}
     foreign = len(rows) - len(own)
-    if missing := list(dict.fromkeys(item.key for item in exam.items if item.key not in entry.captions)):
+    if missing := list(dict.fromkeys(item.key for item in eval_set.items if item.key not in entry.captions)):
         cause = f" It has names that fit no painting: {problems[0]}" if problems else ""
-        cause += f" {foreign:,} of its captions are not in {exam.language}." if foreign else ""
+        cause += f" {foreign:,} of its captions are not in {eval_set.language}." if foreign else ""
         raise InputError(
-            f"{path} lacks {len(missing):,} of the items of {exam.split}: {_listed(missing)}.{cause} "
+            f"{path} lacks {len(missing):,} of the items of {eval_set.split}: {_listed(missing)}.{cause} "
             "`evaluate --items FILE` writes what must be captioned."
         )
-    if extra and not exam.sampled:
+    if extra and not eval_set.sampled:
         notes.append(f"{path} has {len(extra):,} extra captions, which are not scored: {_listed(extra)}.")
-    if repeated and exam.protocol.item != "row":  # such a protocol repeats its items itself
+    if repeated and eval_set.protocol.item != "row":  # such a protocol repeats its items itself
         notes.append(f"{path} repeats {len(repeated):,} items, which are scored once: {_listed(repeated)}.")
     if foreign:
-        notes.append(f"{path} has {foreign:,} captions in other languages than {exam.language}, which are not scored.")
+        notes.append(
+            f"{path} has {foreign:,} captions in other languages than {eval_set.language}, which are not scored."
+        )
 
     for (painting, _), row in sources.items():
-        if len(row.every_emotion) == len(exam.emotions):
-            for emotion, text in zip(exam.emotions, row.every_emotion, strict=True):
+        if len(row.every_emotion) == len(eval_set.emotions):
+            for emotion, text in zip(eval_set.emotions, row.every_emotion, strict=True):
                 entry.captions.setdefault((painting, emotion), text)
     if any(row.finished for row in rows):
         entry.unfinished = {key for key, row in sources.items() if str(row.finished).lower() in ("false", "0")}
@@ -113,13 +119,13 @@ def read_entry(name: str, path: Path, data: PreparedDataset, exam: Exam, notes: 
     return entry
 
 
-def _assign(rows: list[_Row], exam: Exam, grounded: bool) -> tuple[dict[Key, _Row], list[str], list[Key]]:
+def _assign(rows: list[_Row], eval_set: EvalSet, grounded: bool) -> tuple[dict[Key, _Row], list[str], list[Key]]:
     """The row of each item; the rows that are of no item; and the items that have several."""
-    wanted = {item.key for item in exam.items + exam.probes}
+    wanted = {item.key for item in eval_set.items + eval_set.probes}
     sources: dict[Key, _Row] = {}
     extra, repeated = [], []
     for row in rows:
-        asked = [_emotion(row, exam)] if grounded else exam.emotions.names
+        asked = [_emotion(row, eval_set)] if grounded else eval_set.emotions.names
         if not (keys := [key for key in product(row.paintings, asked) if key in wanted]):
             extra.append(f"{row.image} ({row.emotion})" if row.emotion else row.image)
         for key in keys:
@@ -157,9 +163,9 @@ def _rows(table: CaptionTable, data: PreparedDataset, notes: list[str]) -> tuple
     return rows, list(matches.problems.values())
 
 
-def _emotion(row: _Row, exam: Exam) -> str:
+def _emotion(row: _Row, eval_set: EvalSet) -> str:
     try:
-        return exam.emotions.parse_cell(row.emotion or "")
+        return eval_set.emotions.parse_cell(row.emotion or "")
     except InputError as error:
         raise InputError(f"{row.place}: {error}") from None
 

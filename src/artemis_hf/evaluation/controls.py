@@ -10,8 +10,8 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from artemis_hf import metrics
 from artemis_hf.data import PreparedDataset
 from artemis_hf.emotions import FEELINGS
-from artemis_hf.evaluation.panel import Panel
-from artemis_hf.evaluation.protocols import PROTOCOLS, Exam, Item, Key, build_exam
+from artemis_hf.evaluation.protocols import PROTOCOLS, EvalSet, Item, Key, build_eval_set
+from artemis_hf.evaluation.scorer import Scorer
 from artemis_hf.evaluation.scoring import Result
 from artemis_hf.evaluation.systems import Entry
 from artemis_hf.metrics.tokenizer import Tokenizer
@@ -21,28 +21,34 @@ _FIXED, _NINE, _EMOTIONS, _ANNOTATOR = CONTROLS
 _MAX_CANDIDATES, _MAX_ITEMS, _SHORTLIST = 50_000, 2_000, 40
 
 
-def score_controls(data: PreparedDataset, exam: Exam, panel: Panel, notes: list[str]) -> list[tuple[Entry, Result]]:
-    def scored(name: str, captions: dict[Key, str], emotion_source: str, own: Exam = exam) -> tuple[Entry, Result]:
+def score_controls(
+    data: PreparedDataset, eval_set: EvalSet, scorer: Scorer, notes: list[str]
+) -> list[tuple[Entry, Result]]:
+    def scored(
+        name: str, captions: dict[Key, str], emotion_source: str, own: EvalSet = eval_set
+    ) -> tuple[Entry, Result]:
         entry = Entry(name, name, captions)
-        said, probes = entry.of(own.items), entry.of(own.probes) if own is exam else []
-        return entry, panel.score(name, own, said, emotion_source, probes)
+        said, probes = entry.of(own.items), entry.of(own.probes) if own is eval_set else []
+        return entry, scorer.score(name, own, said, emotion_source, probes)
 
     def fixed_sentence() -> str:
-        validation = build_exam(data, PROTOCOLS["default"], None, "validation")
+        validation = build_eval_set(data, PROTOCOLS["default"], None, "validation")
         candidates = data.rows("full", "train")["utterance"].to_pylist()
         return best_fixed_sentence(candidates, validation.items, validation.tokenizer)
 
-    controls, keys = [], [item.key for item in exam.items + exam.probes]
+    controls, keys = [], [item.key for item in eval_set.items + eval_set.probes]
     if {"train", "validation"} <= set(data.splits("full")):
         controls.append(scored(_FIXED, dict.fromkeys(keys, fixed_sentence()), "none"))
     else:
         notes.append("There is no fixed-sentence control: it needs a train and a validation split.")
-    if "emotional_alignment" in panel.judges and exam.english:  # shows how little it takes to have an emotion heard
+    if (
+        "emotional_alignment" in scorer.judges and eval_set.english
+    ):  # shows how little it takes to have an emotion heard
         sentences = {key: f"This makes me feel {FEELINGS.get(key[1], key[1])}." for key in keys}
         controls.append(
-            scored(_NINE if len(exam.emotions) == 9 else _EMOTIONS, sentences, exam.protocol.emotion_source)
+            scored(_NINE if len(eval_set.emotions) == 9 else _EMOTIONS, sentences, eval_set.protocol.emotion_source)
         )
-    own, captions = exam.by_annotator()
+    own, captions = eval_set.by_annotator()
     if captions:
         said = {item.key: caption for item, caption in zip(own.items, captions, strict=True)}
         controls.append(scored(_ANNOTATOR, said, "annotated", own))

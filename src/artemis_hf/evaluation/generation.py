@@ -22,7 +22,7 @@ from artemis_hf.captioning.records import load_record
 from artemis_hf.data import open_image
 from artemis_hf.emotions import FEELINGS
 from artemis_hf.errors import InputError
-from artemis_hf.evaluation.protocols import Exam, Key
+from artemis_hf.evaluation.protocols import EvalSet, Key
 from artemis_hf.evaluation.systems import CaptionFunction, Entry
 from artemis_hf.features.extraction import StoredImage
 from artemis_hf.features.region_files import RegionFile
@@ -35,9 +35,9 @@ _BATCH = 16
 
 @dataclass(frozen=True)
 class CaptionRequest:
-    """The captions of `keys`, of which those of the exam's items must be given. `cache` is as in `evaluate`."""
+    """The captions of `keys`, of which those of the evaluation set's items must be given. `cache` is as in `evaluate`."""
 
-    exam: Exam
+    eval_set: EvalSet
     keys: list[Key]
     images: Mapping[str, StoredImage]
     regions: RegionFile | None = None
@@ -54,7 +54,7 @@ def generate_captions(name: str, system: Any, request: CaptionRequest, notes: li
 
 def _ask_speaker(name: str, speaker: Speaker, request: CaptionRequest) -> Entry:
     keys = [key for key in request.keys if not speaker.emotions or key[1] in speaker.emotions]
-    if unknown := {item.emotion for item in request.exam.items} - {emotion for _, emotion in keys}:
+    if unknown := {item.emotion for item in request.eval_set.items} - {emotion for _, emotion in keys}:
         raise InputError(
             f"{name} does not know the dataset's emotion {min(unknown)!r}, only {', '.join(speaker.emotions)}. "
             "Evaluate it on a dataset with those."
@@ -63,7 +63,7 @@ def _ask_speaker(name: str, speaker: Speaker, request: CaptionRequest) -> Entry:
     cache = DiskCache("captions", __version__, *identity) if identity else None
     if cache and request.cache is False:
         cache.forget()
-    logger.info(f"Captioning {len(keys):,} items of {request.exam.split} with {name}.")
+    logger.info(f"Captioning {len(keys):,} items of {request.eval_set.split} with {name}.")
     asked = [(request.images[painting], emotion) for painting, emotion in keys]
     said = dict(zip(keys, caption_paintings(speaker, asked, request.regions, cache=cache), strict=True))
     return Entry(
@@ -110,11 +110,11 @@ def _speaker_notes(name: str, speaker: Speaker, request: CaptionRequest) -> list
     if not speaker.trained:
         return [f"{name} was not trained on ArtEmis, and may have seen these paintings in its own training."]
     notes = [f"{name} was trained on the synthetic gallery."] if speaker.synthetic else []
-    record, paintings = speaker.source and load_record(speaker.source), request.exam.annotations
+    record, paintings = speaker.source and load_record(speaker.source), request.eval_set.annotations
     if not record or record.paintings is None:
         return [
             *notes,
-            f"The training paintings of {name} are unknown, so they may overlap with {request.exam.split}.",
+            f"The training paintings of {name} are unknown, so they may overlap with {request.eval_set.split}.",
         ]
     hashes = set(record.paintings.values())
     if seen := sum(each in record.paintings or request.images[each].sha256 in hashes for each in paintings):

@@ -1,4 +1,4 @@
-"""The metrics that need a model, each set up once for an exam."""
+"""The metrics that need a model, each set up once for an evaluation set."""
 
 import hashlib
 import logging
@@ -20,7 +20,7 @@ from artemis_hf.cache import files_digest
 from artemis_hf.captioning.records import trained_classifier
 from artemis_hf.data import PreparedDataset
 from artemis_hf.errors import InputError
-from artemis_hf.evaluation.protocols import Exam
+from artemis_hf.evaluation.protocols import EvalSet
 from artemis_hf.evaluation.scoring import Measurement
 from artemis_hf.features.encoders import load_encoder
 from artemis_hf.features.extraction import StoredImage, stored_images
@@ -43,20 +43,20 @@ class Judge(ABC):
     source: str | None = None
 
     @abstractmethod
-    def __call__(self, exam: Exam, captions: Sequence[str]) -> Measurement | None:
-        """None if the exam has no item that this judge can score."""
+    def __call__(self, eval_set: EvalSet, captions: Sequence[str]) -> Measurement | None:
+        """None if the evaluation set has no item that this judge can score."""
 
 
 class SpecificityJudge(Judge):
     """Each painting's first caption is left out of its references, since it is the annotator control's."""
 
-    def __init__(self, data: PreparedDataset, exam: Exam, model: str | None = None) -> None:
+    def __init__(self, data: PreparedDataset, eval_set: EvalSet, model: str | None = None) -> None:
         self.references: dict[Any, Sequence[str]] = {
-            painting: notes.raw[1:] for painting, notes in exam.annotations.items() if len(notes.raw) > 1
+            painting: notes.raw[1:] for painting, notes in eval_set.annotations.items() if len(notes.raw) > 1
         }
         if len(paintings := list(self.references)) < 2:
             raise InputError("Specificity needs two or more paintings that have two or more captions each.")
-        self.source = model or (SENTENCE_ENCODER if exam.english else MULTILINGUAL_ENCODER)
+        self.source = model or (SENTENCE_ENCODER if eval_set.english else MULTILINGUAL_ENCODER)
         self.encoder = RememberedSentences(load_sentence_encoder(self.source), self.source)
         stored, rivals = stored_images(data), min(RIVALS, len(paintings) - 1)
         images = [stored[painting] for painting in paintings]
@@ -67,8 +67,8 @@ class SpecificityJudge(Judge):
         }
         self.name = f"{_model_name(self.source).rpartition('/')[2]}+{Path(IMAGE_ENCODER).name}@{rivals}"
 
-    def __call__(self, exam: Exam, captions: Sequence[str]) -> Measurement | None:
-        pairs = [pair for pair in zip(exam.items, captions, strict=True) if pair[0].painting in self.references]
+    def __call__(self, eval_set: EvalSet, captions: Sequence[str]) -> Measurement | None:
+        pairs = [pair for pair in zip(eval_set.items, captions, strict=True) if pair[0].painting in self.references]
         items, texts = zip(*pairs, strict=True)
         paintings = [item.painting for item in items]
         statistics = metrics.specificity_statistics(
@@ -80,50 +80,50 @@ class SpecificityJudge(Judge):
 class EmotionJudge(Judge):
     """The named text classifier, else this dataset's `runs/text-emotion`, else a TF-IDF logistic regression."""
 
-    def __init__(self, data: PreparedDataset, exam: Exam, classifier: str | None = None) -> None:
+    def __init__(self, data: PreparedDataset, eval_set: EvalSet, classifier: str | None = None) -> None:
         self.source = classifier or trained_classifier("text-emotion", data)
-        self.classifier: Any = self.source or _tfidf_classifier(data, exam)
+        self.classifier: Any = self.source or _tfidf_classifier(data, eval_set)
         self.name = _model_name(self.source) if self.source else f"tfidf-logistic@{data.fingerprint[:8]}"
         metrics.alignment_statistics(
-            ["A trial, to fail early."], [0], classifier=self.classifier, emotion_set=exam.emotions
+            ["A trial, to fail early."], [0], classifier=self.classifier, emotion_set=eval_set.emotions
         )
 
-    def __call__(self, exam: Exam, captions: Sequence[str]) -> Measurement:
-        emotions = [item.emotion for item in exam.items]
+    def __call__(self, eval_set: EvalSet, captions: Sequence[str]) -> Measurement:
+        emotions = [item.emotion for item in eval_set.items]
         # v1's majority rule is about one caption for each painting.
-        votes = [exam.annotations[item.painting].emotions for item in exam.items]
+        votes = [eval_set.annotations[item.painting].emotions for item in eval_set.items]
         statistics = metrics.alignment_statistics(
             captions,
             emotions,
-            votes if exam.protocol.item == "painting" else None,
+            votes if eval_set.protocol.item == "painting" else None,
             classifier=self.classifier,
-            emotion_set=exam.emotions,
+            emotion_set=eval_set.emotions,
         )
-        return Measurement(statistics, exam.items)
+        return Measurement(statistics, eval_set.items)
 
 
 class EmotionControlJudge(Judge):
-    """It is given the captions of the exam's `probes`."""
+    """It is given the captions of the evaluation set's `probes`."""
 
-    def __init__(self, exam: Exam, listener: EmotionJudge) -> None:
+    def __init__(self, eval_set: EvalSet, listener: EmotionJudge) -> None:
         self.classifier, self.source = listener.classifier, listener.source
-        self.name = f"{listener.name}@{len(exam.probes) // len(exam.emotions)}x{len(exam.emotions)}"
+        self.name = f"{listener.name}@{len(eval_set.probes) // len(eval_set.emotions)}x{len(eval_set.emotions)}"
 
-    def __call__(self, exam: Exam, captions: Sequence[str]) -> Measurement | None:
+    def __call__(self, eval_set: EvalSet, captions: Sequence[str]) -> Measurement | None:
         if not captions:
             return None
-        paintings, emotions = zip(*(item.key for item in exam.probes), strict=True)
+        paintings, emotions = zip(*(item.key for item in eval_set.probes), strict=True)
         statistics = metrics.emotion_control_statistics(
-            captions, emotions, paintings, classifier=self.classifier, emotion_set=exam.emotions
+            captions, emotions, paintings, classifier=self.classifier, emotion_set=eval_set.emotions
         )
-        return Measurement(statistics, exam.probes)
+        return Measurement(statistics, eval_set.probes)
 
 
 class FluencyJudge(Judge):
     """Calibrated on annotators' captions of the training split."""
 
-    def __init__(self, data: PreparedDataset, exam: Exam, model: str | None = None) -> None:
-        if model is None and not exam.english:
+    def __init__(self, data: PreparedDataset, eval_set: EvalSet, model: str | None = None) -> None:
+        if model is None and not eval_set.english:
             raise InputError(
                 "Its judge reads only English. Name another, such as --judge fluency=FacebookAI/xlm-roberta-base."
             )
@@ -132,37 +132,39 @@ class FluencyJudge(Judge):
         reader = TextModel(self.source)
         self.probe, self.name = FluencyProbe(reader, captions), f"{reader.name}@{data.fingerprint[:8]}"
 
-    def __call__(self, exam: Exam, captions: Sequence[str]) -> Measurement:
-        return Measurement(self.probe.statistics(captions), exam.items)
+    def __call__(self, eval_set: EvalSet, captions: Sequence[str]) -> Measurement:
+        return Measurement(self.probe.statistics(captions), eval_set.items)
 
 
 class ImageMatchJudge(Judge):
-    def __init__(self, data: PreparedDataset, exam: Exam, model: ImageTextModel) -> None:
+    def __init__(self, data: PreparedDataset, eval_set: EvalSet, model: ImageTextModel) -> None:
         stored = stored_images(data)
-        self.images = {painting: stored[painting] for painting in exam.annotations}
+        self.images = {painting: stored[painting] for painting in eval_set.annotations}
         if (different := len({image.sha256 for image in self.images.values()})) < 2:
             raise InputError("It needs two or more paintings.")
         self.model, self.source, self.name = model, model.source, f"{model.name}@{min(RIVALS + 1, different)}"
 
-    def __call__(self, exam: Exam, captions: Sequence[str]) -> Measurement:
-        images, others = [self.images[item.painting] for item in exam.items], list(self.images.values())
-        return Measurement(metrics.image_match_statistics(captions, images, others, model=self.model), exam.items)
+    def __call__(self, eval_set: EvalSet, captions: Sequence[str]) -> Measurement:
+        images, others = [self.images[item.painting] for item in eval_set.items], list(self.images.values())
+        return Measurement(metrics.image_match_statistics(captions, images, others, model=self.model), eval_set.items)
 
 
 class PairJudge(Judge):
     """An item counts once for each anchor against which people gave its painting its emotion."""
 
-    def __init__(self, data: PreparedDataset, exam: Exam, model: ImageTextModel) -> None:
+    def __init__(self, data: PreparedDataset, eval_set: EvalSet, model: ImageTextModel) -> None:
         self.images = stored_images(data)
         self.anchors = {}
-        for file in {file for files in exam.anchors.values() for file in files}:  # an anchor need not be annotated
+        for file in {file for files in eval_set.anchors.values() for file in files}:  # an anchor need not be annotated
             path = data.folder / file
             self.anchors[file] = StoredImage(file, path, hashlib.sha256(path.read_bytes()).hexdigest())
         self.model, self.source, self.name = model, model.source, model.name
 
-    def __call__(self, exam: Exam, captions: Sequence[str]) -> Measurement | None:
-        pairs = zip(exam.items, captions, strict=True)
-        if not (rows := [(item, text, anchor) for item, text in pairs for anchor in exam.anchors.get(item.key, ())]):
+    def __call__(self, eval_set: EvalSet, captions: Sequence[str]) -> Measurement | None:
+        pairs = zip(eval_set.items, captions, strict=True)
+        if not (
+            rows := [(item, text, anchor) for item, text in pairs for anchor in eval_set.anchors.get(item.key, ())]
+        ):
             return None
         items, texts, files = zip(*rows, strict=True)
         images, anchors = [self.images[item.painting] for item in items], [self.anchors[file] for file in files]
@@ -174,11 +176,11 @@ def _training_rows(data: PreparedDataset, most: int) -> pa.Table:
     return table.take(sorted(random.Random(0).sample(range(len(table)), min(len(table), most))))
 
 
-def _tfidf_classifier(data: PreparedDataset, exam: Exam) -> Any:
+def _tfidf_classifier(data: PreparedDataset, eval_set: EvalSet) -> Any:
     logger.info("Emotions are judged by TF-IDF. `artemis-hf train-classifier text-emotion` makes a better judge.")
     table = _training_rows(data, _MAX_JUDGE_CAPTIONS)
     # Runs of characters need no knowledge of where a language's words end.
-    units = {} if exam.english else {"analyzer": "char_wb", "ngram_range": (1, 4), "max_features": 100_000}
+    units = {} if eval_set.english else {"analyzer": "char_wb", "ngram_range": (1, 4), "max_features": 100_000}
     model = make_pipeline(TfidfVectorizer(sublinear_tf=True, **units), LogisticRegression(C=2, max_iter=300, tol=1e-3))
     try:
         return model.fit(table["utterance"].to_pylist(), table["emotion"].to_numpy()).predict

@@ -83,7 +83,7 @@ class Item:
 
 
 @dataclass(frozen=True)
-class Exam:
+class EvalSet:
     """A protocol applied to a split. It is `approximate` where the protocol wants spell-checked text and has none.
 
     `anchors` has, for the items that come from contrastive rows, the files of the paintings that they were set against.
@@ -116,7 +116,7 @@ class Exam:
         drawn = random.Random(1).sample(sorted(self.annotations), min(_PROBED_PAINTINGS, len(self.annotations)))
         return [Item(painting, emotion) for painting in sorted(drawn) for emotion in self.emotions]
 
-    def sample(self, paintings: int) -> "Exam":
+    def sample(self, paintings: int) -> "EvalSet":
         """The items of a seeded choice of the paintings."""
         if paintings < 1:
             raise InputError(f"An evaluation needs at least 1 painting, not {paintings}.")
@@ -129,7 +129,7 @@ class Exam:
             sampled=True,
         )
 
-    def by_annotator(self) -> tuple["Exam", list[str]]:
+    def by_annotator(self) -> tuple["EvalSet", list[str]]:
         """One caption of each painting, to be scored against the painting's others."""
         rng, items, captions = random.Random(_REFERENCE_SEED), [], []
         for painting, notes in self.annotations.items():
@@ -146,9 +146,9 @@ def find_protocol(name: str) -> Protocol:
     return PROTOCOLS[name]
 
 
-def build_exam(
+def build_eval_set(
     dataset: PreparedDataset, protocol: Protocol, subset: str | None, split: str | None, tokenizer: str | None = None
-) -> Exam:
+) -> EvalSet:
     subset, split = subset or protocol.subset or dataset.default_subset, split or protocol.split
     asked, approximate = _annotations(dataset, protocol, subset, split)
     known = _annotations(dataset, protocol, "full", split)[0] if protocol.all_captions else asked
@@ -173,7 +173,7 @@ def build_exam(
             f"Approximate: {protocol.name} scores against spell-checked references, which this dataset lacks. "
             "Prepare it from the authors' preprocessed CSV to have them."
         )
-    return Exam(
+    return EvalSet(
         protocol,
         subset,
         split,

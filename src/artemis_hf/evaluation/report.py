@@ -13,9 +13,13 @@ from typing import Any
 
 from scipy.stats import rankdata
 
-from artemis_hf.evaluation import charts, tables
 from artemis_hf.evaluation.caption_files import write_captions
-from artemis_hf.evaluation.columns import (
+from artemis_hf.evaluation.protocols import Key
+from artemis_hf.evaluation.scoring import Result
+from artemis_hf.evaluation.systems import Entry
+from artemis_hf.features.extraction import StoredImage
+from artemis_hf.reports import charts, tables
+from artemis_hf.reports.columns import (
     HEADLINE,
     JUDGED,
     LABELS,
@@ -24,11 +28,7 @@ from artemis_hf.evaluation.columns import (
     format_score,
     present,
 )
-from artemis_hf.evaluation.pages import render_page, thumbnail
-from artemis_hf.evaluation.protocols import Key
-from artemis_hf.evaluation.scoring import Result
-from artemis_hf.evaluation.systems import Entry
-from artemis_hf.features.extraction import StoredImage
+from artemis_hf.reports.pages import render_page, thumbnail
 from artemis_hf.storage import atomic_folder, write_json
 
 SCORES, _CAPTIONS, _REPORT = "scores.json", "captions", "report.html"
@@ -50,7 +50,7 @@ def write_evaluation(
             path = folder / _CAPTIONS / _file_name(entry.name)
             while path.exists() or path.is_symlink():
                 path = path.with_stem(f"{path.stem}-scored")
-            write_captions(path, result.exam, entry)
+            write_captions(path, result.eval_set, entry)
             row["captions"] = f"{_CAPTIONS}/{path.name}"
         write_json(folder / SCORES, summary)
         tables.write_tables(folder, summary, next(iter(charted), None))
@@ -140,15 +140,15 @@ def _of_different_paintings(keys: list[Key]) -> list[Key]:
 
 def _examples(systems: Scored, images: Mapping[str, StoredImage]) -> list[dict[str, Any]]:
     """A seeded draw that takes the emotions in turn, so that it cannot flatter a system."""
-    exam = systems[0][1].exam
-    order = random.Random(0).sample(range(len(exam.items)), len(exam.items))
+    eval_set = systems[0][1].eval_set
+    order = random.Random(0).sample(range(len(eval_set.items)), len(eval_set.items))
     turns: dict[str, list[int]] = {}
-    for index in {exam.items[index].painting: index for index in order}.values():
-        turns.setdefault(exam.items[index].emotion, []).append(index)
+    for index in {eval_set.items[index].painting: index for index in order}.values():
+        turns.setdefault(eval_set.items[index].emotion, []).append(index)
     examples = []
     for _, index in sorted(pair for indices in turns.values() for pair in enumerate(indices))[:_EXAMPLES]:
-        item = exam.items[index]
-        notes = exam.annotations[item.painting]
+        item = eval_set.items[index]
+        notes = eval_set.annotations[item.painting]
         captions = {entry.name: _said(entry, item.key) for entry, _ in systems}
         shown = {"image": thumbnail(images[item.painting].path, _THUMBNAIL), "captions": captions}
         examples.append(vars(item) | shown | {"annotator": notes.raw[notes.emotions.index(item.emotion)]})

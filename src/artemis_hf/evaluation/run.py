@@ -11,17 +11,17 @@ from accelerate.utils import broadcast_object_list
 
 from artemis_hf.captioning import Speaker
 from artemis_hf.data import PreparedDataset
+from artemis_hf.devices import process_state
 from artemis_hf.errors import InputError
 from artemis_hf.evaluation.caption_files import read_entry, write_requests
 from artemis_hf.evaluation.controls import CONTROLS, score_controls
 from artemis_hf.evaluation.generation import CaptionRequest, generate_captions
 from artemis_hf.evaluation.metric_names import choose_metrics
-from artemis_hf.evaluation.panel import METRICS, Panel
-from artemis_hf.evaluation.protocols import Exam, Key, build_exam, find_protocol
+from artemis_hf.evaluation.protocols import EvalSet, Key, build_eval_set, find_protocol
 from artemis_hf.evaluation.report import SCORES, write_evaluation
+from artemis_hf.evaluation.scorer import METRICS, Scorer
 from artemis_hf.evaluation.scoring import Result, compare
 from artemis_hf.evaluation.systems import Entry, System, is_file, name_systems
-from artemis_hf.features.devices import process_state
 from artemis_hf.features.extraction import stored_images
 from artemis_hf.features.region_files import RegionFile
 from artemis_hf.metrics.tokenizer import mangling
@@ -101,18 +101,18 @@ def evaluate(
     if taken := systems.keys() & set(CONTROLS):
         raise InputError(f"A control is named {taken.pop()!r} already. Choose another name.")
     region_file = RegionFile.of(regions, region_ids)
-    data, exam = _exam(dataset, protocol, subset, split, paintings, language, tokenizer)
-    images, first, notes = stored_images(data), process_state().is_main_process, list(exam.notes)
+    data, eval_set = _eval_set(dataset, protocol, subset, split, paintings, language, tokenizer)
+    images, first, notes = stored_images(data), process_state().is_main_process, list(eval_set.notes)
 
     # Files and judges come before any caption, so that a mistake in them costs no time.
     entries = {
-        name: read_entry(name, Path(str(system)), data, exam, notes)
+        name: read_entry(name, Path(str(system)), data, eval_set, notes)
         for name, system in systems.items()
         if is_file(system)
     }
-    panel = Panel(data, exam, metrics, classifier, judges) if first else None
-    (probed,) = broadcast_object_list([panel is not None and "emotion_control" in panel.judges])
-    request = CaptionRequest(exam, _keys(exam, probed), images, region_file, cache)
+    scorer = Scorer(data, eval_set, metrics, classifier, judges) if first else None
+    (probed,) = broadcast_object_list([scorer is not None and "emotion_control" in scorer.judges])
+    request = CaptionRequest(eval_set, _keys(eval_set, probed), images, region_file, cache)
     for name, system in systems.items():
         if name in entries:
             continue
@@ -122,12 +122,14 @@ def evaluate(
             entries[name] = generate_captions(name, system, request, notes)
 
     summary = None
-    if panel is not None:
+    if scorer is not None:
         rows = [entries[name] for name in systems]
-        results = [_score(entry, exam, panel, notes) for entry in rows]
-        controls = score_controls(data, exam, panel, notes)
-        summary = _summary(data, exam, list(zip(rows, results, strict=True)), [result for _, result in controls], seeds)
-        summary["notes"] = list(dict.fromkeys(notes + panel.notes))
+        results = [_score(entry, eval_set, scorer, notes) for entry in rows]
+        controls = score_controls(data, eval_set, scorer, notes)
+        summary = _summary(
+            data, eval_set, list(zip(rows, results, strict=True)), [result for _, result in controls], seeds
+        )
+        summary["notes"] = list(dict.fromkeys(notes + scorer.notes))
         if out is not None:
             write_evaluation(Path(out), summary, list(zip(rows, results, strict=True)), controls, images)
     return broadcast_object_list([summary])[0]
@@ -164,13 +166,13 @@ def write_items(
         How many items were written.
     """
     check_writable(Path(path))
-    data, exam = _exam(dataset, protocol, subset, split, paintings, language, None)
-    keys = _keys(exam, "emotion_control" in choose_metrics(metrics, METRICS, exam.english)[0])
+    data, eval_set = _eval_set(dataset, protocol, subset, split, paintings, language, None)
+    keys = _keys(eval_set, "emotion_control" in choose_metrics(metrics, METRICS, eval_set.english)[0])
     write_requests(Path(path), keys, stored_images(data))
     return len(keys)
 
 
-def _exam(
+def _eval_set(
     dataset: str | Path,
     protocol: str,
     subset: str | None,
@@ -178,64 +180,64 @@ def _exam(
     paintings: int | None,
     language: str | None,
     tokenizer: str | None,
-) -> tuple[PreparedDataset, Exam]:
+) -> tuple[PreparedDataset, EvalSet]:
     data = PreparedDataset(dataset, language)
     if data.languages and data.language is None:
         raise InputError(f"{data.folder} has captions in {', '.join(data.languages)}. Choose one with --language.")
-    exam = build_exam(data, find_protocol(protocol), subset, split, tokenizer)
-    return data, exam if paintings is None else exam.sample(paintings)
+    eval_set = build_eval_set(data, find_protocol(protocol), subset, split, tokenizer)
+    return data, eval_set if paintings is None else eval_set.sample(paintings)
 
 
-def _keys(exam: Exam, probed: bool) -> list[Key]:
+def _keys(eval_set: EvalSet, probed: bool) -> list[Key]:
     """A painting's are together, so that a batch needs few images."""
-    wanted = {item.key for item in (exam.items + exam.probes if probed else exam.items)}
+    wanted = {item.key for item in (eval_set.items + eval_set.probes if probed else eval_set.items)}
     return [
         (painting, emotion)
-        for painting in exam.annotations
-        for emotion in exam.emotions
+        for painting in eval_set.annotations
+        for emotion in eval_set.emotions
         if (painting, emotion) in wanted
     ]
 
 
-def _score(entry: Entry, exam: Exam, panel: Panel, notes: list[str]) -> Result:
-    captions, probes = entry.of(exam.items), entry.of(exam.probes)
-    if "emotion_control" in panel.judges and not probes:
+def _score(entry: Entry, eval_set: EvalSet, scorer: Scorer, notes: list[str]) -> Result:
+    captions, probes = entry.of(eval_set.items), entry.of(eval_set.probes)
+    if "emotion_control" in scorer.judges and not probes:
         notes.append(
             f"emotion_control is left out for {entry.name}, which does not caption "
-            f"{len(exam.probes) // len(exam.emotions)} seeded paintings for every emotion. `--items` lists those too."
+            f"{len(eval_set.probes) // len(eval_set.emotions)} seeded paintings for every emotion. `--items` lists those too."
         )
     if empty := sum(not caption.strip() for caption in captions):
         notes.append(f"Empty captions of {entry.name}, which are scored as they are: {empty:,}.")
-    if unfinished := entry.count_unfinished(exam.items):
+    if unfinished := entry.count_unfinished(eval_set.items):
         notes.append(f"Unfinished captions of {entry.name}, which ran into its length limit: {unfinished:,}.")
-    notes += [f"{entry.name}: {note}" for note in mangling(captions, exam.tokenizer)]
-    emotion_source = exam.protocol.emotion_source if entry.grounded else "none"
-    return panel.score(entry.name, exam, captions, emotion_source, probes, entry.built_on)
+    notes += [f"{entry.name}: {note}" for note in mangling(captions, eval_set.tokenizer)]
+    emotion_source = eval_set.protocol.emotion_source if entry.grounded else "none"
+    return scorer.score(entry.name, eval_set, captions, emotion_source, probes, entry.built_on)
 
 
 def _summary(
     data: PreparedDataset,
-    exam: Exam,
+    eval_set: EvalSet,
     systems: list[tuple[Entry, Result]],
     controls: list[Result],
     seeds: Mapping[str, list[str]],
 ) -> dict[str, Any]:
-    counts = Counter(item.emotion for item in exam.items)
+    counts = Counter(item.emotion for item in eval_set.items)
     rows = [
-        result.summary() | {"model": entry.model, "unfinished": entry.count_unfinished(exam.items)}
+        result.summary() | {"model": entry.model, "unfinished": entry.count_unfinished(eval_set.items)}
         for entry, result in systems
     ]
     return {
         "format_version": 1,
-        "protocol": exam.protocol.name,
-        "approximate": exam.approximate,
+        "protocol": eval_set.protocol.name,
+        "approximate": eval_set.approximate,
         "dataset": data.folder.resolve().name,
         "synthetic": data.synthetic,
-        "subset": exam.subset,
-        "split": exam.split,
-        "language": exam.language,
-        "paintings": len(exam.annotations),
-        "items_by_emotion": {name: counts[name] for name in exam.emotions if counts[name]},
+        "subset": eval_set.subset,
+        "split": eval_set.split,
+        "language": eval_set.language,
+        "paintings": len(eval_set.annotations),
+        "items_by_emotion": {name: counts[name] for name in eval_set.emotions if counts[name]},
         "models": rows,
         "seeds": [_over_seeds(name, members, rows) for name, members in seeds.items() if len(members) > 1],
         "controls": [result.summary() for result in controls],

@@ -1,4 +1,4 @@
-"""Scores one system's captions on an exam, with intervals, and tests two systems against each other."""
+"""Scores one system's captions on an evaluation set, with intervals, and tests two systems against each other."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from artemis_hf import metrics
-from artemis_hf.evaluation.protocols import Exam, Item
+from artemis_hf.evaluation.protocols import EvalSet, Item
 from artemis_hf.metrics import Statistics
 from artemis_hf.metrics.per_emotion import summarise_emotions
 
@@ -33,7 +33,7 @@ class Result:
     """`not_counted` are the metrics whose judge is a model that the system is built on."""
 
     name: str
-    exam: Exam
+    eval_set: EvalSet
     captions: list[str]
     signature: str = ""
     measurements: dict[str, Measurement] = field(default_factory=dict)
@@ -64,44 +64,48 @@ def compare(first: Result, second: Result) -> dict[str, Any]:
     return {"first": first.name, "second": second.name, "p_values": p_values}
 
 
-def ngram_measurement(exam: Exam, captions: Sequence[str], names: Sequence[str]) -> Measurement:
-    if exam.protocol.references == "same-emotion":
-        return _mean_of_corpora(list(by_emotion(exam, captions, names).values()))
-    return Measurement(_statistics(exam, captions, [item.references for item in exam.items], names), exam.items)
+def ngram_measurement(eval_set: EvalSet, captions: Sequence[str], names: Sequence[str]) -> Measurement:
+    if eval_set.protocol.references == "same-emotion":
+        return _mean_of_corpora(list(by_emotion(eval_set, captions, names).values()))
+    return Measurement(
+        _statistics(eval_set, captions, [item.references for item in eval_set.items], names), eval_set.items
+    )
 
 
-def by_emotion(exam: Exam, captions: Sequence[str], names: Sequence[str]) -> dict[str, Measurement]:
+def by_emotion(eval_set: EvalSet, captions: Sequence[str], names: Sequence[str]) -> dict[str, Measurement]:
     """The paper's breakdown: each emotion is a corpus, of the items that have a reference with that emotion."""
     parts = {}
-    for emotion in exam.emotions:
-        rows = [row for row, item in enumerate(exam.items) if item.emotion == emotion in item.reference_emotions]
-        if items := [exam.items[row] for row in rows]:
+    for emotion in eval_set.emotions:
+        rows = [row for row, item in enumerate(eval_set.items) if item.emotion == emotion in item.reference_emotions]
+        if items := [eval_set.items[row] for row in rows]:
             references = [
                 metrics.same_emotion_references(
-                    item.references, item.reference_emotions, emotion, emotion_set=exam.emotions
+                    item.references, item.reference_emotions, emotion, emotion_set=eval_set.emotions
                 )
                 for item in items
             ]
-            parts[emotion] = Measurement(_statistics(exam, [captions[row] for row in rows], references, names), items)
+            parts[emotion] = Measurement(
+                _statistics(eval_set, [captions[row] for row in rows], references, names), items
+            )
     return parts
 
 
-def per_emotion(exam: Exam, parts: Mapping[str, Measurement]) -> dict[str, Any]:
+def per_emotion(eval_set: EvalSet, parts: Mapping[str, Measurement]) -> dict[str, Any]:
     """As `metrics.per_emotion_scores` gives them, with `intervals` by emotion and a `mean_interval`."""
     if not parts:
         return {}
     scores = {emotion: part.statistics.scores() for emotion, part in parts.items()}
     intervals = {emotion: part.intervals() for emotion, part in parts.items()}
     return {
-        key: summarise_emotions({name: scores.get(name, {}).get(key) for name in exam.emotions}, exam.emotions)
+        key: summarise_emotions({name: scores.get(name, {}).get(key) for name in eval_set.emotions}, eval_set.emotions)
         | {"intervals": {emotion: intervals[emotion][key] for emotion in parts}, "mean_interval": bounds}
         for key, bounds in _mean_of_corpora(list(parts.values())).intervals().items()
     }
 
 
-def _statistics(exam: Exam, captions: Sequence[str], references: list[Any], names: Sequence[str]) -> Statistics:
-    texts, average = list(map(exam.protocol.written, captions)), exam.protocol.meteor_average
-    return metrics.ngram_statistics(texts, references, names, tokenizer=exam.tokenizer, meteor_average=average)
+def _statistics(eval_set: EvalSet, captions: Sequence[str], references: list[Any], names: Sequence[str]) -> Statistics:
+    texts, average = list(map(eval_set.protocol.written, captions)), eval_set.protocol.meteor_average
+    return metrics.ngram_statistics(texts, references, names, tokenizer=eval_set.tokenizer, meteor_average=average)
 
 
 def _mean_of_corpora(measurements: Sequence[Measurement]) -> Measurement:

@@ -16,8 +16,8 @@ from tqdm.auto import tqdm
 
 from artemis_hf.cache import FeatureCache, cache_dir, weights_digest
 from artemis_hf.data import PreparedDataset, open_image
+from artemis_hf.devices import usable_cores
 from artemis_hf.errors import InputError
-from artemis_hf.features.devices import usable_cores
 from artemis_hf.models.modeling_precision import EncoderCopy, precision_name
 from artemis_hf.models.processing_speaker import pixel_values
 

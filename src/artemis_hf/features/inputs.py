@@ -6,8 +6,8 @@ from typing import Any
 
 import torch
 
+from artemis_hf.devices import process_state
 from artemis_hf.errors import InputError
-from artemis_hf.features.devices import process_state
 from artemis_hf.features.extraction import PixelReader, StoredImage, cached_features
 from artemis_hf.features.region_files import RegionFile
 from artemis_hf.models.modeling_encoder import Stream, encoders_of

@@ -11,11 +11,12 @@ from transformers import AutoModel, AutoProcessor, AutoTokenizer
 
 from artemis_hf.cache import DiskCache, processor_digest, weights_digest
 from artemis_hf.data.images import as_rgb
+from artemis_hf.devices import process_state
 from artemis_hf.errors import InputError
-from artemis_hf.features.devices import fast_dtype, process_state
 from artemis_hf.features.encoders import load_encoder
 from artemis_hf.features.extraction import StoredImage
 from artemis_hf.features.search import embed_images
+from artemis_hf.models.modeling_precision import fast_dtype
 from artemis_hf.pretrained import loading, quiet_loading, short_name
 
 _BATCH, _LONGEST_TEXT = 32, 256

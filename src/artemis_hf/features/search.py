@@ -11,7 +11,7 @@ import torch
 from PIL import Image
 
 from artemis_hf.data.images import opened
-from artemis_hf.features.devices import process_state
+from artemis_hf.devices import process_state
 from artemis_hf.features.encoders import Encoder
 from artemis_hf.features.extraction import StoredImage, cached_features
 

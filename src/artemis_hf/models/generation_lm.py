@@ -48,14 +48,14 @@ class NoWordTwice(LogitsProcessor):
         return scores.scatter(1, self.twins[input_ids].flatten(1), -torch.inf)
 
 
-def twin_tokens(spelling: Tokenizer, content_words: Container[str], padding: int) -> Tensor:
+def twin_tokens(tokenizer: Tokenizer, content_words: Container[str], padding: int) -> Tensor:
     """For each token that is a whole content word, all those with its stem. The rest of a row is padding."""
     families: dict[str, list[int]] = {}
-    for token, text in enumerate(spelling.decode_batch([[token] for token in range(spelling.get_vocab_size())])):
+    for token, text in enumerate(tokenizer.decode_batch([[token] for token in range(tokenizer.get_vocab_size())])):
         word = text.strip().lower()
         if word != text and len(word) > 2 and word in content_words:  # after a space, or with a capital
             families.setdefault(stem(word), []).append(token)
-    twins = torch.full((spelling.get_vocab_size(), max(map(len, families.values()), default=1)), padding)
+    twins = torch.full((tokenizer.get_vocab_size(), max(map(len, families.values()), default=1)), padding)
     for family in families.values():
         twins[family, : len(family)] = torch.tensor(family)
     return twins

@@ -16,19 +16,19 @@ from artemis_hf.contrast import analyze
 from artemis_hf.contrast.analysis import RESULTS, TAGGER
 from artemis_hf.contrast.bias import FineEmotions
 from artemis_hf.data import PreparedDataset
+from artemis_hf.devices import process_state
 from artemis_hf.errors import InputError
 from artemis_hf.evaluation import evaluate
 from artemis_hf.evaluation.metric_names import choose_metrics
 from artemis_hf.evaluation.report import SCORES
-from artemis_hf.features.devices import process_state
 from artemis_hf.metrics import NGRAM_METRICS, meteor_available
 from artemis_hf.paper.design import SCORINGS, TRAININGS, Scoring
 from artemis_hf.pretrained import short_name
 from artemis_hf.training.checkpoints import RESUME_POINT
 from artemis_hf.training.optimization import planned_steps
-from artemis_hf.training.plans import assembly_for
 from artemis_hf.training.recipe import MACHINE_SETTINGS, Recipe, load_recipe
 from artemis_hf.training.resuming import changed_settings
+from artemis_hf.training.speaker_recipes import assembly_for
 
 BUDGETS, FIRST_SEED = ("small", "default", "paper"), 2021
 _SUBSETS = ("combined", "artemis", "contrastive")

@@ -11,14 +11,14 @@ from typing import Any
 from artemis_hf.captioning.records import RECORD
 from artemis_hf.contrast.analysis import RESULTS
 from artemis_hf.contrast.charts import analysis_charts
-from artemis_hf.evaluation.charts import per_emotion_chart, publish
-from artemis_hf.evaluation.pages import render_page, thumbnail
 from artemis_hf.evaluation.report import SCORES, captions_file
-from artemis_hf.evaluation.tables import write_csv, write_table
 from artemis_hf.features.extraction import StoredImage, stored_images
 from artemis_hf.paper.design import TRAININGS
 from artemis_hf.paper.plan import Plan, read_result
 from artemis_hf.paper.tables import TITLES, paper_tables, per_emotion_means, table_text
+from artemis_hf.reports.charts import per_emotion_chart, publish
+from artemis_hf.reports.pages import render_page, thumbnail
+from artemis_hf.reports.tables import write_csv, write_table
 from artemis_hf.storage import atomic_file, write_json
 
 _EXAMPLES, _THUMBNAIL = 8, 320

@@ -4,10 +4,10 @@ from collections.abc import Mapping, Sequence
 from statistics import fmean, stdev
 from typing import Any
 
-from artemis_hf.evaluation.columns import LABELS, format_score
 from artemis_hf.metrics.per_emotion import mean_of_present
 from artemis_hf.paper import design
 from artemis_hf.paper.design import AUTHORS_SCORING, SCORINGS, TRAININGS
+from artemis_hf.reports.columns import LABELS, format_score
 
 Seed = Mapping[str, Mapping[str, Any]]
 """What `evaluate` returned for each of the `SCORINGS`."""

@@ -17,8 +17,8 @@ from artemis_hf.features.encoders import load_encoder, precomputed_encoder
 from artemis_hf.models import SpeakerModel, SpeakerProcessor, register_speaker
 from artemis_hf.models.modeling_encoder import streams_of
 from artemis_hf.models.tokenization_words import build_tokenizer, extend_tokenizer, frequent_words
+from artemis_hf.training.accelerator import RunAccelerator
 from artemis_hf.training.examples import CaptionBatches
-from artemis_hf.training.hardware import Hardware
 from artemis_hf.training.recipe import Recipe, import_class
 
 logger = logging.getLogger(__name__)
@@ -76,7 +76,7 @@ class Assembly:
         emotions: list[str] | None,
         init_from: str | Path | None,
         region_size: int | None,
-        hardware: Hardware,
+        accelerator: RunAccelerator,
     ) -> tuple[Any, Any]:
         """The model and the processor for learning `texts`. A model from `init_from` keeps its `config.synthetic`."""
         words = frequent_words(texts, self.recipe.text.min_count)

@@ -12,7 +12,7 @@ import torch
 from accelerate import Accelerator
 from torch.utils.data import DataLoader, Dataset
 
-from artemis_hf.features.devices import loader_workers
+from artemis_hf.devices import loader_workers
 
 _BUCKET_BATCHES = 50  # enough for even lengths, few enough that batches differ between epochs
 

@@ -14,8 +14,8 @@ from artemis_hf import models
 from artemis_hf.captioning.records import RECORD, UNFINISHED
 from artemis_hf.captioning.vlm.processing import SETTINGS
 from artemis_hf.data.credits import CITATION, TERMS, hub_name, model_licence_fields
-from artemis_hf.evaluation.columns import HEADLINE, LABELS, format_score
 from artemis_hf.models.modeling_encoder import encoders_of
+from artemis_hf.reports.columns import HEADLINE, LABELS, format_score
 from artemis_hf.storage import atomic_folder, check_writable, require_own_folder, write_json
 
 LOGS, RESUME_POINT = "logs", f"{UNFINISHED}/state.pt"

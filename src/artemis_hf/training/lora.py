@@ -15,9 +15,9 @@ from artemis_hf.captioning.vlm.modeling import VlmModel, load_chat_model, load_t
 from artemis_hf.captioning.vlm.processing import VlmConfig
 from artemis_hf.emotions import EMOTIONS
 from artemis_hf.errors import InputError
+from artemis_hf.training.accelerator import RunAccelerator
 from artemis_hf.training.assembly import Assembly
 from artemis_hf.training.examples import CaptionBatches
-from artemis_hf.training.hardware import Hardware
 from artemis_hf.training.recipe import EncoderRecipe
 
 _PACKED_CAPTIONS = 8  # attention costs the square of a sequence's length
@@ -71,20 +71,20 @@ class LoraAssembly(Assembly):
         emotions: list[str] | None,
         init_from: str | Path | None,
         region_size: int | None,
-        hardware: Hardware,
+        accelerator: RunAccelerator,
     ) -> tuple[Any, Any]:
         config = self._config(emotions)
         with loading_speaker(init_from or self.recipe.encoder.name):
             if init_from is None:
-                model, processor = load_chat_model(self.recipe.encoder.name, config, hardware.dtype)
+                model, processor = load_chat_model(self.recipe.encoder.name, config, accelerator.dtype)
             else:
                 config.synthetic = (VlmConfig.read(init_from) or config).synthetic
-                model, processor = load_tuned(init_from, config, hardware.dtype, trainable=True)
-        if reason := model.to(hardware.device).why_no_likelihoods():
+                model, processor = load_tuned(init_from, config, accelerator.dtype, trainable=True)
+        if reason := model.to(accelerator.device).why_no_likelihoods():
             raise InputError(f"{reason} Choose a model built like SmolVLM or LLaVA.")
         if init_from is None:
             model.adapted = self._add_adapters(model.chat)
-        if hardware.device.type == "cpu":  # where the fused kernel's backward pass is slow in bf16
+        if accelerator.device.type == "cpu":  # where the fused kernel's backward pass is slow in bf16
             model.chat.get_decoder().set_attn_implementation("eager")
         return model, processor
 

@@ -16,9 +16,9 @@ from artemis_hf.emotions import ARTEMIS_EMOTIONS
 from artemis_hf.errors import InputError
 from artemis_hf.models.modeling_precision import PRECISIONS, fastest_dtype, nearest_dtype, precision_name
 from artemis_hf.storage import write_json
+from artemis_hf.training.accelerator import RunAccelerator
 from artemis_hf.training.batching import Batches
 from artemis_hf.training.checkpoints import LOGS, RESUME_POINT, require_model_folder, saving_model
-from artemis_hf.training.hardware import Hardware
 from artemis_hf.training.loop import Loop
 from artemis_hf.training.objectives import Objective
 from artemis_hf.training.optimization import Rates, parameter_groups
@@ -65,7 +65,7 @@ class Run(ABC):
         }
 
     @abstractmethod
-    def prepare(self, hardware: Hardware) -> Rates:
+    def prepare(self, accelerator: RunAccelerator) -> Rates:
         """Returns the learning rates of the weights that have their own."""
 
     @abstractmethod
@@ -106,19 +106,19 @@ class Run(ABC):
 
         if resume and point.path.exists():
             self._begun = (self._record_in(folder / UNFINISHED) or {}).get("run", {})
-        self.hardware = Hardware(recipe, folder / LOGS)
+        self.accelerator = RunAccelerator(recipe, folder / LOGS)
         try:
             self._train(point, resume and point.path.exists())
         finally:
-            for tracker in self.hardware.trackers:
+            for tracker in self.accelerator.trackers:
                 tracker.finish()
         self.model.eval()
         self.score()
-        if self.hardware.is_main_process:
+        if self.accelerator.is_main_process:
             paused = recipe.max_steps is not None  # a run that was told where to stop can go on
             with saving_model(folder, self.model, self.processor, self.record_file, self.record, paused) as draft:
                 self.write_extras(draft)
-        self.hardware.wait_for_everyone()
+        self.accelerator.wait_for_everyone()
         logger.info(f"Saved in {folder}.")
         return self.record
 
@@ -127,39 +127,39 @@ class Run(ABC):
 
         The recipe decides; else the run that is resumed; else the model that the encoder is `inherited` from.
         """
-        hardware, recipe = self.hardware, self.loop_recipe
+        accelerator, recipe = self.accelerator, self.loop_recipe
         section: EncoderRecipe = getattr(recipe, name)
-        parents = encoder.description.pop("precision", hardware.precision)
+        parents = encoder.description.pop("precision", accelerator.precision)
         if section.tune:
-            return hardware.dtype
+            return accelerator.dtype
         begun = self._begun.get("encoder_precision", {}).get(name, self._begun.get("precision"))
         choices = (section.precision, recipe.precision, begun, parents if inherited else None)
         if chosen := next((choice for choice in choices if choice not in (None, "auto")), None):
-            dtype = nearest_dtype(PRECISIONS[chosen], hardware.device)
+            dtype = nearest_dtype(PRECISIONS[chosen], accelerator.device)
         else:
-            (dtype,) = broadcast_object_list([fastest_dtype(encoder.description, hardware.device)])
+            (dtype,) = broadcast_object_list([fastest_dtype(encoder.description, accelerator.device)])
         encoder.description["precision"] = precision_name(dtype)
         self.record["run"].setdefault("encoder_precision", {})[name] = precision_name(dtype)
         logger.info(f"The features of {encoder.description['name']} are computed in {precision_name(dtype)}.")
         return dtype
 
     def _train(self, point: ResumePoint, resume: bool) -> None:
-        hardware, recipe, started = self.hardware, self.loop_recipe, time.monotonic()
-        logger.info(f"Computing in {hardware.precision} on {hardware.device.type}.")
-        rates = self.prepare(hardware)
+        accelerator, recipe, started = self.accelerator, self.loop_recipe, time.monotonic()
+        logger.info(f"Computing in {accelerator.precision} on {accelerator.device.type}.")
+        rates = self.prepare(accelerator)
         groups = parameter_groups(self.model, recipe, rates)
         self.record["run"] |= {
-            "device": hardware.device.type,
-            "processes": hardware.num_processes,
+            "device": accelerator.device.type,
+            "processes": accelerator.num_processes,
             "threads": torch.get_num_threads(),
-            "precision": hardware.precision,
+            "precision": accelerator.precision,
             "feature_seconds": round(time.monotonic() - started, 1),
         }
-        if hardware.is_main_process:
+        if accelerator.is_main_process:
             write_json(self.folder / UNFINISHED / self.record_file, self.record)  # marks the folder as ours
-        hardware.init_trackers(self.record.get("speaker", "classifier"))
+        accelerator.init_trackers(self.record.get("speaker", "classifier"))
         loop = Loop(
-            self.model, groups, self.objective, self.batches, self.validate, self._keep_best, point, recipe, hardware
+            self.model, groups, self.objective, self.batches, self.validate, self._keep_best, point, recipe, accelerator
         )
         progress = loop.run(resume)
         self.record["run"] |= {
@@ -171,7 +171,7 @@ class Run(ABC):
         }
 
     def _keep_best(self) -> None:
-        if self.hardware.is_main_process:
+        if self.accelerator.is_main_process:
             with saving_model(
                 self.folder / UNFINISHED / "best", self.model, self.processor, self.record_file, self.record
             ):

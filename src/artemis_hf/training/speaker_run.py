@@ -13,7 +13,6 @@ from artemis_hf.captioning import Speaker
 from artemis_hf.captioning.records import RECORD, load_record
 from artemis_hf.data import PreparedDataset
 from artemis_hf.errors import InputError, one_line
-from artemis_hf.evaluation.columns import HEADLINE, LABELS, format_score
 from artemis_hf.evaluation.validation import score_on_validation, validation_cider
 from artemis_hf.features.extraction import stored_images
 from artemis_hf.features.inputs import ImageInputs
@@ -21,16 +20,17 @@ from artemis_hf.features.region_files import RegionFile
 from artemis_hf.metrics.cider import MIN_DOCUMENTS
 from artemis_hf.models.modeling_encoder import PixelEncoder, encoders_of
 from artemis_hf.pretrained import model_file, short_name
+from artemis_hf.reports.columns import HEADLINE, LABELS, format_score
+from artemis_hf.training.accelerator import RunAccelerator
 from artemis_hf.training.checkpoints import write_speaker_card
 from artemis_hf.training.examples import CaptionBatches, Captions, SharingBatches, filter_by_length
-from artemis_hf.training.hardware import Hardware
 from artemis_hf.training.objectives import likelihood, mean_nll
 from artemis_hf.training.optimization import Rates, freeze_encoder
 from artemis_hf.training.pairs import PairedBatches, anchor_images, pair_loss
-from artemis_hf.training.plans import assembly_for
 from artemis_hf.training.recipe import Recipe
 from artemis_hf.training.run import Run, dataset_facts
 from artemis_hf.training.self_critical import SelfCritical
+from artemis_hf.training.speaker_recipes import assembly_for
 
 logger = logging.getLogger(__name__)
 
@@ -73,13 +73,13 @@ class SpeakerRun(Run):
         )
         self.record |= {"speaker": speaker, "validation": {}}
 
-    def prepare(self, hardware: Hardware) -> Rates:
+    def prepare(self, accelerator: RunAccelerator) -> Rates:
         recipe, images = self.recipe, stored_images(self.data)
         train, validation, validation_paintings = self._captions()
         emotions = list(self.data.emotions) if recipe.grounded else None
         region_size = self.regions.feature_size() if self.regions else None
-        model, self.processor = self.assembly.build(train.texts, emotions, self.init_from, region_size, hardware)
-        self.model, encoders = model.to(hardware.device), encoders_of(model)
+        model, self.processor = self.assembly.build(train.texts, emotions, self.init_from, region_size, accelerator)
+        self.model, encoders = model.to(accelerator.device), encoders_of(model)
         if self.regions and all(encoder.description["kind"] != "precomputed" for encoder in encoders.values()):
             raise InputError(f"{self.init_from} does not take precomputed features. Leave --regions out.")
         model.config.synthetic = self.data.synthetic and (self.init_from is None or model.config.synthetic)
@@ -123,7 +123,7 @@ class SpeakerRun(Run):
         batches = self.validation_batches
         if not len(batches.captions):
             return {}
-        scores = {"nll": mean_nll(model, batches, self.recipe.batch_size, self.hardware)}
+        scores = {"nll": mean_nll(model, batches, self.recipe.batch_size, self.accelerator)}
         if self.recipe.select_by == "cider" and len(set(batches.captions.paintings)) >= MIN_DOCUMENTS:
             speaker = Speaker(self.model, self.processor)
             scores["cider"] = validation_cider(speaker, self.data, self.subset, batches.image_inputs)
@@ -140,12 +140,12 @@ class SpeakerRun(Run):
             f"{LABELS[key]} {format_score(key, found['scores'][key])}" for key in HEADLINE if key in found["scores"]
         ]
         if self.model.why_no_likelihoods() is None and len(batches.captions):
-            with self.hardware.autocast():
+            with self.accelerator.autocast():
                 for name, each in (
                     ("nll", batches),
                     ("nll_shuffled_images", batches.with_shuffled_images(self.recipe.seed)),
                 ):
-                    found[name] = mean_nll(self.model, each, self.recipe.batch_size, self.hardware)
+                    found[name] = mean_nll(self.model, each, self.recipe.batch_size, self.accelerator)
             figures.append(f"NLL {found['nll']:.3f} ({found['nll_shuffled_images']:.3f} with the images shuffled)")
         logger.info(f"Validation{' (synthetic gallery)' if self.data.synthetic else ''}: {', '.join(figures)}")
 

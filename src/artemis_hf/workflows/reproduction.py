@@ -11,8 +11,8 @@ from accelerate.utils import broadcast_object_list
 
 from artemis_hf.captioning.records import RECORD
 from artemis_hf.data import PreparedDataset
+from artemis_hf.devices import process_state
 from artemis_hf.errors import InputError
-from artemis_hf.features.devices import process_state
 from artemis_hf.features.region_files import RegionFile
 from artemis_hf.paper.plan import BUDGETS, FIRST_SEED, Plan, Step, read_result
 from artemis_hf.paper.report import write_reproduction

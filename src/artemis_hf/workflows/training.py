@@ -9,7 +9,7 @@ from artemis_hf.data import PreparedDataset
 from artemis_hf.errors import InputError
 from artemis_hf.features.region_files import RegionFile
 from artemis_hf.pretrained import short_name
-from artemis_hf.training.plans import plan_speaker
+from artemis_hf.training.speaker_recipes import resolve_recipe
 from artemis_hf.training.speaker_run import SpeakerRun
 
 
@@ -56,17 +56,17 @@ def train(
         folder = train("sat", "artemis_v2", recipe="small", settings={"epochs": 8})
         ```
     """
-    name, plan = plan_speaker(model, recipe, settings or {}, init_from)
+    name, resolved = resolve_recipe(model, recipe, settings or {}, init_from)
     stage = "tuned" if recipe == "default" else Path(recipe).stem
     default = name if init_from is None else f"{Path(short_name(init_from)).name}-{stage}"
     folder = Path(out or Path("runs") / default)
     if init_from is not None and Path(init_from).resolve() == folder.resolve():
         raise InputError(f"The tuned speaker would replace {init_from}, which it starts from. Choose another --out.")
     if resume:
-        name, plan = plan_speaker(model, recipe, settings or {}, init_from, SpeakerRun.begun_recipe(folder))
+        name, resolved = resolve_recipe(model, recipe, settings or {}, init_from, SpeakerRun.begun_recipe(folder))
     region_file, data = RegionFile.of(regions, region_ids), PreparedDataset(dataset, language)
     if init_from is not None and data.languages and not data.language and (parent := load_record(init_from)):
         data = PreparedDataset(dataset, parent.dataset.get("language"))
-    run = SpeakerRun(name, plan, folder, data, subset or data.default_subset, init_from, region_file)
+    run = SpeakerRun(name, resolved, folder, data, subset or data.default_subset, init_from, region_file)
     run.complete(resume, folder_named=out is not None)
     return folder

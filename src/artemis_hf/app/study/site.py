@@ -1,0 +1,150 @@
+"""What all of a study's pages share: who is asking, templates, security headers, and refusals."""
+
+import hashlib
+import json
+from collections.abc import Callable, Coroutine
+from datetime import UTC, datetime
+from typing import Annotated, Any
+
+from fastapi import Depends, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import HTMLResponse, JSONResponse, RedirectResponse
+from fastapi.routing import APIRoute
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from limits.storage import MemoryStorage
+from limits.strategies import FixedWindowRateLimiter
+from markdown_it import MarkdownIt
+from markupsafe import Markup
+
+from artemis_hf.app.study.access import Access
+from artemis_hf.data.image_store import IMAGE_FOLDER, is_stored_name
+from artemis_hf.errors import InputError
+from artemis_hf.studies import Study
+from artemis_hf.studies.controls import read_controls
+from artemis_hf.studies.links import Link, has_links
+
+_POLICY = "form-action 'self' {0}; frame-ancestors 'self' {0}; default-src 'self'; base-uri 'self'"
+_markdown = MarkdownIt("js-default")  # which shows HTML as text
+
+templates = Environment(
+    loader=PackageLoader(__package__), autoescape=True, undefined=StrictUndefined, trim_blocks=True, auto_reload=False
+)
+templates.filters |= {
+    "markdown": lambda text: Markup(_markdown.render(text)),
+    "stored": lambda path: "/".join(path.parts[-3:]),
+    "from_json": json.loads,
+    "commas": "{:,}".format,
+    "percent": "{:.1%}".format,
+    "moment": lambda seconds: datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%d %H:%M UTC"),
+}
+
+
+class Refusal(InputError):
+    """Shown as a page of its own."""
+
+    def __init__(self, status: int, reason: str) -> None:
+        super().__init__(reason)
+        self.status = status
+
+
+class Site:
+    """One served study."""
+
+    def __init__(self, access: Access, study: Study) -> None:
+        self.access, self.study, self.secret = access, study, read_controls(study).secret
+        # Browsers send a host's cookies to all its ports, so each study needs a name of its own.
+        self.cookie_name = f"study-{hashlib.sha256(self.secret.encode()).hexdigest()[:8]}"
+        self.limiter = FixedWindowRateLimiter(MemoryStorage())
+
+    def login(self, request: Request) -> str | None:
+        """The name under which the request is signed in."""
+        name = request.session.get("name")
+        if name is None or not self.access.logins:
+            return name
+        stamp = self.access.stamp(name, self.secret)
+        return name if stamp is not None and stamp == request.session.get("stamp") else None
+
+    def require_logins_for_links(self) -> None:
+        if not self.access.logins and has_links(self.study):
+            raise Refusal(
+                403,
+                "This study has links for workers, so its review needs logins. "
+                "Serve it with --users and a file made by `artemis-hf collect add-user`.",
+            )
+
+
+class Page:
+    """One request, and the ways to answer it. Addresses are relative, so that they hold behind any proxy."""
+
+    def __init__(self, request: Request) -> None:
+        self.request = request
+        self.site: Site = request.app.state.site
+        self.study = self.site.study
+        self.root = "../" * (request.url.path.count("/") - 1) or "./"
+        self.address = request.client.host if request.client else ""
+        self.link: Link | None = None
+        """The one by which the worker came. Only MTurk's lets another site frame the page, or be posted to."""
+
+    def render(self, template: str, status: int = 200, /, **values: Any) -> Response:
+        common = {"root": self.root, "settings": self.study.settings, "notice": None, "problem": None}
+        partner = ""
+        if self.link is not None and self.link.platform == "mturk":
+            partner = self.link.return_to or "https://*.mturk.com"
+        headers = {
+            "Content-Security-Policy": _POLICY.format(partner),
+            "Referrer-Policy": "same-origin",  # a worker's address is their key
+            "X-Content-Type-Options": "nosniff",
+            "Cache-Control": "no-store",
+        }
+        return HTMLResponse(templates.get_template(f"{template}.html").render(common | values), status, headers)
+
+    def redirect(self, path: str) -> Response:
+        return RedirectResponse(self.root + path, 303)
+
+    def image(self, name: str) -> Response:
+        if not is_stored_name(file_name := f"{IMAGE_FOLDER}/{name}") or not self.study.image(file_name).is_file():
+            raise Refusal(404, "There is no such picture.")
+        # Stored pictures are small, and streaming one would take four more turns of the thread pool.
+        content = self.study.image(file_name).read_bytes()
+        return Response(
+            content, headers={"Cache-Control": "private, max-age=86400, immutable"}, media_type="image/jpeg"
+        )
+
+    def refuse(self, status: int, reason: str) -> Response:
+        if wants_json(self.request):
+            return JSONResponse({"problem": reason}, status)
+        if status == 401 and self.request.method == "GET":
+            return self.redirect("")
+        return self.render("refusal", status, problem=reason, signed_out=status == 401)
+
+
+class PageRoute(APIRoute):
+    """Refuses forms that other sites send, and shows an `InputError` as a page."""
+
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        handle = super().get_route_handler()
+
+        async def guarded(request: Request) -> Response:
+            page = request.state.page = Page(request)
+            try:
+                if request.method == "POST" and request.headers.get("Sec-Fetch-Site") in ("cross-site", "same-site"):
+                    raise Refusal(403, "That form came from another site, so nothing was done.")
+                page.site.require_logins_for_links()
+                return await handle(request)
+            except RequestValidationError:
+                return page.refuse(400, "That request is not one that these pages send. Please reload the page.")
+            except InputError as error:
+                return page.refuse(error.status if isinstance(error, Refusal) else 400, str(error))
+
+        return guarded
+
+
+def wants_json(request: Request) -> bool:
+    return request.headers.get("Accept") == "application/json"
+
+
+async def _current_page(request: Request) -> Page:
+    return request.state.page
+
+
+CurrentPage = Annotated[Page, Depends(_current_page)]

@@ -1,0 +1,43 @@
+"""The device and the processes that Accelerate was launched with."""
+
+import atexit
+import multiprocessing
+import os
+from datetime import timedelta
+from functools import cache
+
+import torch
+from accelerate import PartialState
+from accelerate.utils import parse_flag_from_env
+
+from artemis_hf.errors import InputError
+
+_PATIENCE = timedelta(hours=6)  # processes wait for the first while it reads region files, or scores
+
+
+def process_state() -> PartialState:
+    # `Accelerator` reads this variable but `PartialState` does not, and whichever comes first decides for both.
+    processes = PartialState(cpu=parse_flag_from_env("ACCELERATE_USE_CPU"), timeout=_PATIENCE)
+    if processes.num_processes > 1:
+        _close_at_exit()
+    elif "LOCAL_RANK" in os.environ and int(os.environ.get("WORLD_SIZE", 1)) > 1:  # each would overwrite the others
+        raise InputError("Several processes were launched, but Accelerate found no GPU. Set ACCELERATE_USE_CPU=1.")
+    return processes
+
+
+@cache
+def _close_at_exit() -> None:
+    """A process that exits with its group still open can abort."""
+    atexit.register(PartialState().destroy_process_group)
+
+
+def loader_workers(device: torch.device) -> int:
+    """On a CPU they would take cores from the model. Where they are not forked, each would run the user's script."""
+    forked = multiprocessing.get_all_start_methods()[0] == "fork"
+    return min(8, usable_cores() // 2) if forked and device.type != "cpu" else 0
+
+
+def usable_cores() -> int:
+    """This process's share of the machine's."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return max(1, cores // int(os.environ.get("LOCAL_WORLD_SIZE", 1)))

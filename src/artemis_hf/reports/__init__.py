@@ -1,0 +1,1 @@
+"""Tables, charts and pages, for `evaluate`, `analyze` and `reproduce`."""

@@ -1,0 +1,166 @@
+"""Builds the `lm` speaker from a pretrained language model, and chooses the captions that it learns from."""
+
+import json
+import logging
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import torch
+from tqdm.auto import tqdm
+from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, SiglipTextModel
+
+from artemis_hf.captioning.loading import load_speaker
+from artemis_hf.errors import InputError
+from artemis_hf.features.encoders import load_encoder
+from artemis_hf.features.extraction import StoredImage
+from artemis_hf.features.inputs import ImageInputs
+from artemis_hf.languages import is_english
+from artemis_hf.models.generation_lm import prompt
+from artemis_hf.models.modeling_planner import LINK
+from artemis_hf.models.tokenization_words import frequent_words, split_words
+from artemis_hf.pretrained import load_whole, loading, quiet_loading
+from artemis_hf.training.accelerator import RunAccelerator
+from artemis_hf.training.assembly import Assembly, generation_defaults, special_ids
+from artemis_hf.training.examples import CaptionBatches, Captions
+from artemis_hf.training.lm.planning import Annotated, content_words, fit_planner, rank_captions
+from artemis_hf.training.lm.subwords import cut_tokenizer
+
+logger = logging.getLogger(__name__)
+
+_BATCH = 256
+
+
+def as_sentences(texts: Sequence[str]) -> list[str]:
+    """With single spaces, a capital and a full stop, where the script has them."""
+    english, sentences = is_english(texts), []
+    for text in texts:
+        text = re.sub(r" (?=[,.])", "", " ".join(text.split()))
+        text = re.sub(r"\bi\b(?=['\u2019]| (?:am|can|feel|like|love|want)\b)", "I", text) if english else text
+        last = text[-1:]
+        stop = "。" if "\u4e00" <= last <= "\u9fff" else "." if last.lower() != last.upper() or last.isdigit() else ""
+        sentences.append(text[:1].upper() + text[1:] + stop)
+    return sentences
+
+
+class SentenceBatches(CaptionBatches):
+    """The tokens are those of tidy sentences, and `captions` stay as they were written."""
+
+    @classmethod
+    def of(
+        cls, captions: Captions, tokenizer: Any, truncate: int, images: Mapping[str, StoredImage], inputs: ImageInputs
+    ) -> Self:
+        tidy = replace(captions, texts=as_sentences(captions.texts))
+        return replace(super().of(tidy, tokenizer, truncate, images, inputs), captions=captions)
+
+
+class LmAssembly(Assembly):
+    batches = SentenceBatches
+    card: ClassVar[dict[str, str]] = {"template": "lm"}
+
+    def check(self) -> None:
+        super().check()
+        self.refuse([name for name in ("self_critical", "pairs") if getattr(self.recipe, name)])
+        self.refuse([f"encoder.{name}" for name in ("tune", "regions") if getattr(self.recipe.encoder, name)])
+
+    def build(
+        self,
+        texts: Sequence[str],
+        emotions: list[str] | None,
+        init_from: str | Path | None,
+        region_size: int | None,
+        accelerator: RunAccelerator,
+    ) -> tuple[Any, Any]:
+        model, processor = self._continued(init_from, emotions) if init_from else self._new(texts, emotions)
+        model.generation_config = generation_defaults(processor.tokenizer, self.recipe.generation)
+        model.fast_dtype = accelerator.dtype
+        if accelerator.device.type == "cpu":  # where the fused kernel's backward pass is slow in bf16
+            model.language_model.set_attn_implementation("eager")
+        return model, processor
+
+    @torch.no_grad()
+    def lessons(self, model: Any, processor: Any, batches: CaptionBatches) -> CaptionBatches:
+        """Count the planner from all captions, and keep the best of them."""
+        config, captions, (paintings, whole) = model.config, batches.captions, batches.whole_set()
+        config.stored_words = content_words(captions.texts, captions.paintings)
+        if not config.stored_words:
+            raise InputError("The training captions share no content words to plan with. Train on more captions.")
+        config.stored_links = sorted({link for text in captions.texts for link in LINK.findall(text)})
+        config.stored_usual_length = int(np.median([len(split_words(text)) for text in captions.texts]))
+        parts = (batches.image_inputs(paintings[start : start + _BATCH]) for start in range(0, len(paintings), _BATCH))
+        vectors = [model.image_vectors(model.standardizer(part["features"].to(model.device))).cpu() for part in parts]
+        emotions = whole.emotions if config.emotions else torch.zeros_like(whole.emotions)
+        data = Annotated(torch.cat(vectors), captions.texts, whole.paintings, emotions)
+        planner, support = fit_planner(config, data, self._zero_shot(model))
+        kept = np.zeros(len(captions), dtype=bool)
+        kept[rank_captions(planner, data, support)[: config.lessons]] = True
+        model.planner = planner.to(model.device)
+        logger.info(f"The planner knows {len(planner.words):,} words. Learning from the best {kept.sum():,} captions.")
+        truncate = self.recipe.text.truncate
+        return batches.of(captions.keep(kept), processor.tokenizer, truncate, batches.images, batches.image_inputs)
+
+    def _new(self, texts: Sequence[str], emotions: list[str] | None) -> tuple[Any, Any]:
+        name = (self.default_config() | self.recipe.config)["language_model"]
+        prompts = [prompt(emotions, index, "") for index in range(len(emotions or [""]))]
+        prompts.append(prompt(emotions, 0, " ".join(["", *frequent_words(texts, 2)]) + "; short medium long"))
+        fix = "Set config.language_model to a causal language model that is on the Hub (while online) or in a folder."
+        with loading("language model", name, fix) as location, quiet_loading():
+            whole = AutoTokenizer.from_pretrained(location, trust_remote_code=False)
+            tokenizer, origins = cut_tokenizer(whole, [*as_sentences(texts), *prompts])
+            pretrained = load_whole(AutoModelForCausalLM, location, dtype=torch.float32)
+        tokens = {"vocab_size": len(tokenizer), **special_ids(tokenizer)}
+        settings = json.loads(pretrained.config.to_json_string(use_diff=False)) | tokens | {"_name_or_path": ""}
+        tokenizer_json = torch.frombuffer(bytearray(tokenizer.backend_tokenizer.to_str().encode()), dtype=torch.uint8)
+        encoder = load_encoder(**self.recipe.encoder.loading)
+        stored = {"stored_language_model": settings, "stored_tokenizer_bytes": len(tokenizer_json)}
+        config = self.model_class.config_class(
+            **self.recipe.config, **tokens, **stored, encoder=encoder.description, emotions=emotions
+        )
+
+        model = self.model_class(config)
+        model.encoder.load_state_dict(encoder.module.state_dict())
+        embeddings, head = pretrained.get_input_embeddings(), pretrained.get_output_embeddings().weight[origins]
+        embeddings.weight = torch.nn.Parameter(embeddings.weight[origins], requires_grad=False)
+        model.language_model.load_state_dict(pretrained.base_model.state_dict())
+        with torch.no_grad():
+            model.lm_head.weight.copy_(head)
+            model.embedding_spread.copy_(embeddings(torch.arange(len(origins))).std())
+            model.tokenizer_json.copy_(tokenizer_json)
+        for layer in filter(None, (model.image_context, model.emotion_context)):
+            torch.nn.init.zeros_(layer.weight)
+        return model, self.processor_class(encoder.image_processor, tokenizer, emotions)
+
+    def _continued(self, source: str | Path, emotions: list[str] | None) -> tuple[Any, Any]:
+        """It keeps its tokens, and spells new words in smaller pieces. Its planner will be counted anew."""
+        model: Any
+        processor: Any
+        model, processor = load_speaker(source)
+        if self.recipe.config["language_model"] != model.config.language_model:
+            raise InputError(
+                f"--init-from keeps the language model of {source}. Leave that setting out, or train anew."
+            )
+        if emotions and emotions != model.config.emotions:
+            model.emotion_context = torch.nn.Linear(len(emotions), model.lm_head.in_features, bias=False)
+            torch.nn.init.zeros_(model.emotion_context.weight)
+        model.config.update(self.recipe.config | {"emotions": emotions})
+        processor.emotions = emotions
+        return model, processor
+
+    def _zero_shot(self, model: Any) -> torch.Tensor | None:
+        """Where a SigLIP encoder's own text tower puts each word, among the standardised image vectors."""
+        section, description = self.recipe.encoder, model.config.encoder
+        siglip = description["backbone"]["model_type"] == "siglip_vision_model" and description["summary"] == "pooler"
+        if not (model.config.zero_shot and siglip and section.pretrained):
+            return None
+        with loading("text tower of", section.name, "Use --set config.zero_shot=false.") as location, quiet_loading():
+            config = AutoConfig.from_pretrained(location).get_text_config()
+            tower = load_whole(SiglipTextModel, location, config=config, dtype=model.fast_dtype).to(model.device)
+            tokenizer = AutoTokenizer.from_pretrained(location)
+        texts = [f"a painting of {word}." for word in model.config.stored_words]
+        ids = tokenizer(texts, padding="max_length", max_length=config.max_position_embeddings, truncation=True)
+        batches = tqdm(torch.tensor(ids.input_ids).split(32), "Words", leave=False, disable=None)
+        words = torch.cat([tower(input_ids=batch.to(model.device)).pooler_output.float() for batch in batches])
+        return (torch.nn.functional.normalize(words) * model.standardizer.spread[0]).cpu()

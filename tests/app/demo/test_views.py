@@ -1,0 +1,149 @@
+"""The demo's views and their parts, without a browser."""
+
+import base64
+import shutil
+import threading
+
+import numpy as np
+import pyarrow as pa
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from artemis_hf.app.demo.address import Address
+from artemis_hf.app.demo.browsing import Browser
+from artemis_hf.app.demo.gallery import DemoGallery
+from artemis_hf.app.demo.lazy import Lazy, Progress
+from artemis_hf.app.demo.markup import label
+from artemis_hf.app.demo.pictures import Uploads, shaded_pieces, shades
+from artemis_hf.app.demo.speakers import Speakers
+from artemis_hf.app.demo.state import DemoState
+from artemis_hf.app.demo.views import view_at
+from artemis_hf.captioning import Attention, Speaker
+from artemis_hf.contrast import build_index
+from artemis_hf.data import open_image, prepare
+from artemis_hf.errors import InputError
+
+BOXES = np.array([[0, 0, 0.5, 1], [0.5, 0, 1, 0.5], [0.5, 0.5, 1, 1]])
+
+
+@pytest.fixture
+def state(tiny, tmp_path):
+    def make(dataset, index, models=("nn",)):
+        gallery, speakers = DemoGallery(dataset, index, None), Speakers(list(map(tiny.speaker, models)), "owner/chat")
+        return DemoState(gallery, speakers, {}, Uploads(tmp_path, gallery))
+
+    return make
+
+
+def finished(state, **fields):
+    view = view_at(state, Address(**fields))
+    list(view.work())
+    return view.draw("page")
+
+
+@given(st.text(), st.text(), st.integers(0, 10**6), st.lists(st.text(min_size=1), max_size=3))
+def test_an_address_keeps_any_text(painting, search, page, models):
+    address = Address(painting=painting, search=search, page=page, model=tuple(models))
+    assert Address.parse(str(address)) == address
+
+
+def test_an_address_ignores_what_it_does_not_know():
+    assert Address.parse("?__theme=dark&page=-2x&room=pairs&parse=1") == Address(room="pairs")
+
+
+def test_labels():
+    assert str(label("Symbolism/arnold-bã¶cklin_the-isle-of-life-1888")) == "The Isle of Life, 1888, by Arnold Böcklin"
+    assert str(label("Synthetic_Seascape/red-sailboat_rain-12")) == "Red sailboat with rain"
+    assert str(label("holiday/my_cat-1.jpg")) == "holiday/my_cat-1.jpg"
+
+
+def test_the_part_that_was_looked_at_stays_bright(tmp_path):
+    (address,) = shades(Attention(["sky"], np.array([[0.0, 1.0, 0.0]]), BOXES))
+    (tmp_path / "shade.png").write_bytes(base64.b64decode(address.partition(",")[2]))
+    on_white = np.asarray(open_image(tmp_path / "shade.png"))[..., 0]
+    assert on_white[2, -2] == 255 and on_white[2, 2] == on_white[-2, -2] < 60
+
+
+@pytest.mark.parametrize(
+    ("text", "words", "lit"),
+    [
+        ("the man's hat", ["the", "man", "'s", "hat"], ["the", "man", "'s", "hat"]),
+        ("天空，害怕", ["天", "空", ",", "害", "怕"], ["天", "空", "害", "怕"]),
+    ],
+)
+def test_a_sentence_keeps_its_text_and_each_word_gets_its_own_shade(text, words, lit):
+    attention = Attention(words, np.random.default_rng(0).dirichlet([1, 1, 1], len(words)), BOXES)
+    pieces, own = shaded_pieces(text, attention), dict(zip(words, shades(attention), strict=True))
+    assert "".join(piece for piece, _ in pieces) == text
+    assert [piece for piece in pieces if piece[1]] == [(word, own[word]) for word in lit]
+
+
+def test_titles_are_found_without_case_or_accents_and_a_painting_comes_once():
+    names = ["A/arnold-bã¶cklin_the-isle", "A/claude-monet_the-bridge"] * 2
+    columns = {"painting_id": names, "art_style": ["A"] * 4, "emotion": ["awe"] * 4, "utterance": list("abcd")}
+    browser = Browser(pa.table(columns | {"anchor_id": pa.nulls(4, pa.string())}))
+    for title, expected in (("", "ab"), ("isle BOCKLIN", "a"), ("monet isle", "")):
+        page = browser.page(None, None, False, "", 1, title=title, distinct=True)
+        assert "".join(row["utterance"] for row in page.rows) == expected
+
+
+def test_a_download_reports_its_megabytes_and_a_failed_load_is_tried_again(monkeypatch):
+    seen, outcomes = threading.Event(), [InputError("No luck."), "model"]
+
+    def download(name, file, tqdm_class):
+        with tqdm_class(total=80_000_000, initial=0, desc=file) as bar:
+            bar.update(20_000_000)
+            assert seen.wait(60)
+
+    def load():
+        if isinstance(outcome := outcomes.pop(0), Exception):
+            raise outcome
+        return outcome
+
+    monkeypatch.setattr("artemis_hf.app.demo.lazy.hf_hub_download", download)
+    lazy = Lazy("Loading", load, "owner/chat")
+    steps = lazy.loading()
+    assert next(step for step in steps if step.share) == Progress("Downloading owner/chat: 20 of 80 MB.", 0.25)
+    seen.set()
+    with pytest.raises(InputError, match="No luck"):
+        list(steps)
+    assert (lazy.ready, lazy.get(), list(lazy.loading())) == (False, "model", [])
+
+
+def test_a_plain_speaker_has_one_row_and_an_index_alone_is_a_collection(tiny, state):
+    shown = state(None, tiny.index.folder, ("nn-plain",))
+    html = finished(shown)
+    (caption,) = Speaker.load(tiny.speaker("nn-plain")).caption(shown.gallery.opening().file)
+    assert html.count('<th scope="row">') == 1 and "any emotion" in html and caption.text in html
+    assert html.count('class="card"') == 6 and "24 paintings" in finished(shown, room="collection")
+    assert "Nothing fits" in finished(shown, room="pairs")
+
+
+def test_a_bare_folder_says_that_its_emotions_are_guesses(tiny, state, tmp_path):
+    folder, classifier = shutil.copytree(tiny.gallery.images, tmp_path / "mine"), tiny.classifier("image-emotion")
+    build_index(folder, tmp_path / "index", encoder=tiny.vit, classifier=classifier, duplicate_similarity=1)
+    shown = state(None, tmp_path / "index")
+    html = finished(shown)
+    assert "Nobody has written about it" in html and "a model’s guess" in html
+    assert "no explanations to search" in finished(shown, room="collection", search="calm")
+
+
+def test_anyones_emotions_and_words_stay_text_and_another_datasets_index_can_be_walked(tiny, state, tmp_path):
+    rows = [f"{path.name},<i>calm,<script>{{{{ 7 * 7 }}}} 雨" for path in sorted(tiny.gallery.images.glob("*/*"))[:4]]
+    (tmp_path / "mine.csv").write_text("\n".join(["image,emotion,caption", *rows]), encoding="utf-8")
+    prepare([tmp_path / "mine.csv"], tiny.gallery.images, tmp_path / "data", emotions="<i>calm:positive")
+    shown = state(tmp_path / "data", tiny.index.folder)
+    for html in (finished(shown), finished(shown, room="collection")):
+        assert "&lt;script&gt;{{ 7 * 7 }} 雨" in html and "&lt;i&gt;calm" in html and "<i>calm" not in html
+    elsewhere = tiny.index.paintings["painting_id"][-1].as_py()
+    assert label(elsewhere).title in finished(shown, painting=elsewhere)
+
+
+def test_links_that_lead_nowhere_say_so(tiny, state):
+    shown = state(tiny.dataset, tiny.index.folder)
+    assert "no painting of that name" in finished(shown, painting="gone")
+    assert "no model named &lt;old&gt;" in finished(shown, model=("<old>",))
+    assert "Unknown emotion" in finished(shown, room="collection", emotion="joy")
+    for upload in ("0" * 64, "..", str(tiny.files()[0].parent)):
+        assert "no longer here" in finished(shown, upload=upload)
