@@ -35,7 +35,7 @@ def main() -> None:
     index = build_index(options.dataset, options.out, split="train")
     # The steps of `find_opposites`, on cached features: it would encode each query twice.
     encoder = load_encoder(ZERO_SHOT)
-    dtype = fastest_dtype(encoder.module.description, process_state().device)
+    dtype = fastest_dtype(encoder.description, process_state().device)
     vectors = embed_images(encoder, images, dtype)
     sketches = sketch_stored([image.path for image in images])
     rows = []

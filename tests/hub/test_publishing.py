@@ -39,6 +39,7 @@ def test_an_exported_speaker_works_and_leaves_the_rest_behind(tiny, tmp_path, na
     (source / "evaluation").mkdir()
     (source / "evaluation" / "report.html").write_text("with paintings")
     (source / "notes.txt").write_text("mine")
+    (source / "paintings.safetensors").write_text("features of training paintings")
     out = export(source, tmp_path / "out", repo_id="me/speaker")
     assert files(out).keys() == files(tiny.speaker(name)).keys()
     said = [Speaker.load(folder, float32=True).caption(tiny.images(1), "awe") for folder in (source, out)]

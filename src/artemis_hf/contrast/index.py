@@ -193,7 +193,7 @@ def build_index(
         known = judge.emotions if judge else EmotionSet.of(found.emotions)
         images = listed_images(found.paintings, draft)
         device = process_state().device
-        dtype = torch.float32 if float32 else fastest_dtype(loaded.module.description, device)
+        dtype = torch.float32 if float32 else fastest_dtype(loaded.description, device)
         paintings = found.paintings if judge is None else _with_predictions(found.paintings, images, judge, dtype)
         pq.write_table(paintings, draft / _PAINTINGS)
         np.save(draft / _VECTORS, embed_images(loaded, images, dtype))

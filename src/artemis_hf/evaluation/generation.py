@@ -35,7 +35,7 @@ _BATCH = 16
 
 @dataclass(frozen=True)
 class CaptionRequest:
-    """The captions of `keys`, of which those of the evaluation set's items must be given. `cache` is as in `evaluate`."""
+    """The captions of `keys`. Those of the evaluation set's items must be given. `cache` is as in `evaluate`."""
 
     eval_set: EvalSet
     keys: list[Key]

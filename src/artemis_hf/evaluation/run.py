@@ -204,7 +204,8 @@ def _score(entry: Entry, eval_set: EvalSet, scorer: Scorer, notes: list[str]) ->
     if "emotion_control" in scorer.judges and not probes:
         notes.append(
             f"emotion_control is left out for {entry.name}, which does not caption "
-            f"{len(eval_set.probes) // len(eval_set.emotions)} seeded paintings for every emotion. `--items` lists those too."
+            f"{len(eval_set.probes) // len(eval_set.emotions)} seeded paintings for every emotion. "
+            "`--items` lists those too."
         )
     if empty := sum(not caption.strip() for caption in captions):
         notes.append(f"Empty captions of {entry.name}, which are scored as they are: {empty:,}.")

@@ -76,7 +76,7 @@ class Scorer:
         probes: Sequence[str] = (),
         built_on: Sequence[str] = (),
     ) -> Result:
-        """`probes` are the captions of the evaluation set's probes, and `built_on` the pretrained models in the system."""
+        """`probes` are the captions of `eval_set.probes`, and `built_on` the pretrained models in the system."""
         result = Result(name, eval_set, captions, self.signature(eval_set, emotion_source))
         if ngram_names := [each for each in self.names if each in metrics.NGRAM_METRICS]:
             self._count_ngrams(result, ngram_names)

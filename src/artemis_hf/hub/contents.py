@@ -19,11 +19,12 @@ from artemis_hf.data.prepared import MANIFEST, Manifest
 from artemis_hf.errors import InputError
 from artemis_hf.hub.shards import CARD, SHARDS, Files, dataset_files, index_files, read_card
 from artemis_hf.metrics import modules
-from artemis_hf.training.checkpoints import MODEL_FILES
+from artemis_hf.training.checkpoints import MODEL_FILES, OLD_PAINTINGS
 
 SPACE = "space"
 _PACKAGE = Path(artemis_hf.__file__).resolve().parent
-_MODEL_PARTS = (*MODEL_FILES, RECORD, CLASSIFIER_RECORD, "configuration_*.py", "modeling_*.py", "processing_*.py")
+_MODEL_PARTS = tuple(name for name in MODEL_FILES if name != OLD_PAINTINGS)
+_MODEL_PARTS += (RECORD, CLASSIFIER_RECORD, "configuration_*.py", "modeling_*.py", "processing_*.py")
 _MODEL_PARTS += ("tokenizer*", "*processor_config.json", "special_tokens_map.json", "*_image_processor/*.json")
 _DATA_PARTS = [f"{IMAGE_FOLDER}/??/{'?' * 24}.jpg", f"*-*-{'?' * 12}.parquet", SHARDS, MANIFEST, *OUR_FILES]
 

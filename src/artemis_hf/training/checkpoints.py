@@ -19,17 +19,14 @@ from artemis_hf.reports.columns import HEADLINE, LABELS, format_score
 from artemis_hf.storage import atomic_folder, check_writable, require_own_folder, write_json
 
 LOGS, RESUME_POINT = "logs", f"{UNFINISHED}/state.pt"
+OLD_PAINTINGS = "paintings.safetensors"  # version 0.1 kept features of training paintings, which are never published
 MODEL_FILES = (
     *("model.safetensors", "model.safetensors.index.json", "model-*-of-*.safetensors"),
     *("config.json", "generation_config.json", "adapter_config.json", "adapter_model.safetensors"),
     *("chat_template.jinja", SETTINGS),
     *(path.name for path in Path(models.__file__).parent.glob("[a-z]*.py")),
-    *(
-        "modeling_detector.py",
-        "modeling_m2_layers.py",
-        "processing_m2.py",
-        "paintings.safetensors",
-    ),  # of earlier releases
+    # Of earlier releases:
+    *("modeling_detector.py", "modeling_m2_layers.py", "processing_m2.py", OLD_PAINTINGS),
 )
 """They go when a folder is replaced: what one kind of model leaves would mislead the loading of the next."""
 
