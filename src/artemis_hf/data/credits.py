@@ -39,6 +39,11 @@ def model_licence_fields(synthetic: bool) -> dict[str, Any]:
     return {"license": "other", "license_name": "base-model-terms"} if synthetic else dict(_ARTEMIS_LICENCE)
 
 
+def model_licence(from_artemis: bool) -> dict[str, Any]:
+    """For the header of a model's card. A model holds its pretrained parts, whose terms apply whatever it learnt."""
+    return dict(_ARTEMIS_LICENCE) if from_artemis else {"license": "other", "license_name": "base-model-terms"}
+
+
 def hub_name(name: str) -> str:
     """A dataset's folder name, in the form that the Hub demands of an id."""
     if re.fullmatch(r"[\w-]+/[\w.-]+", name, re.ASCII):

@@ -1,22 +1,21 @@
 """Store each image once, as a small plain JPEG named after its content."""
 
 import hashlib
-import io
 import logging
 import os
 import re
 import shutil
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 import pyarrow as pa
-from PIL import ExifTags, Image
 from tqdm.contrib.concurrent import thread_map
 
-from artemis_hf.data.images import find_images, opened, upright_rgb
+from artemis_hf.data.images import find_images, strip_jpeg, without_tags
 from artemis_hf.data.names import readable
 from artemis_hf.errors import InputError
 from artemis_hf.storage import atomic_file
@@ -58,10 +57,12 @@ def share_images(file_names: Iterable[str], source: Path, target: Path) -> None:
         if not is_stored_name(name) or not (source / name).is_file():
             raise InputError(f"{source} is damaged: it lacks the image {name}. Restore it, or make it again.")
         (target / name).parent.mkdir(parents=True, exist_ok=True)
-        try:
-            (target / name).hardlink_to((source / name).resolve())
-        except OSError:
-            shutil.copyfile(source / name, target / name)
+        content = (source / name).read_bytes()
+        if (stripped := strip_jpeg(content)) == content:  # version 0.1 left the tags in small pictures
+            with suppress(OSError):
+                (target / name).hardlink_to((source / name).resolve())
+        if not (target / name).exists():
+            (target / name).write_bytes(stripped)
 
 
 def is_stored_name(file_name: str) -> bool:
@@ -86,24 +87,7 @@ def _store(source: Path, folder: Path) -> StoredJpeg | str:
 
 def plain_jpeg(source: Path) -> bytes:
     """The content under which an image is stored."""
-    with opened(source) as image:
-        if _is_plain(image):
-            image.load()
-            return source.read_bytes()
-        # A large JPEG decodes several times faster at a reduced size.
-        scale = min(1, 2 * MAX_SIDE / max(image.size))
-        image.draft(None, (max(1, int(image.width * scale)), max(1, int(image.height * scale))))
-        picture = upright_rgb(image)
-    picture.thumbnail((MAX_SIDE, MAX_SIDE), Image.Resampling.LANCZOS)
-    content = io.BytesIO()
-    picture.save(content, "JPEG", quality=95)
-    return content.getvalue()
-
-
-def _is_plain(image: Image.Image) -> bool:
-    if (image.format, image.mode) != ("JPEG", "RGB") or max(image.size) > MAX_SIDE:
-        return False
-    return image.getexif().get(ExifTags.Base.Orientation, 1) == 1
+    return without_tags(source, MAX_SIDE)
 
 
 def store_folder(folder: Path, store: Path, limit: int | None = None) -> pa.Table:

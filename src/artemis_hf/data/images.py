@@ -3,6 +3,7 @@
 import io
 import logging
 import os
+import re
 import threading
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
@@ -28,6 +29,9 @@ Picture = Any
 _FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "TIFF", "BMP", "GIF", "HEIF")
 _UNREAD = (".jxl", ".jp2", ".psd", ".svg", ".exr", ".dng", ".cr2", ".cr3", ".nef", ".arw", ".raf", ".orf", ".rw2")
 _WARNING_FILTERS = threading.Lock()
+_JPEG_MARKER = re.compile(rb"\xff[\xc0-\xcf\xd9-\xfe]")
+_JPEG_TAGS = {*range(0xE0, 0xF0), 0xFE}  # the application segments, and comments
+_JPEG_END = b"\xff\xd9"
 
 
 def open_image(source: str | Path) -> Image.Image:
@@ -59,6 +63,38 @@ def as_rgb(picture: Picture) -> Image.Image:
     if not isinstance(picture, np.ndarray):
         raise InputError(f"An image cannot be a {type(picture).__name__}. Give a path, bytes, a PIL image or an array.")
     return upright_rgb(_from_array(picture))
+
+
+def without_tags(source: Path, max_side: int | None = None) -> bytes:
+    """A picture as an upright RGB JPEG with no place, author or other tag. One that is such a JPEG keeps its pixels."""
+    with opened(source) as image:
+        side = max_side or max(image.size)
+        upright = image.getexif().get(ExifTags.Base.Orientation, 1) == 1
+        if (image.format, image.mode) == ("JPEG", "RGB") and upright and max(image.size) <= side:
+            image.load()
+            return strip_jpeg(source.read_bytes())
+        # A large JPEG decodes several times faster at a reduced size.
+        scale = min(1, 2 * side / max(image.size))
+        image.draft(None, (max(1, int(image.width * scale)), max(1, int(image.height * scale))))
+        picture = upright_rgb(image)
+    picture.thumbnail((side, side), Image.Resampling.LANCZOS)
+    content = io.BytesIO()
+    picture.save(content, "JPEG", quality=95)
+    return content.getvalue()
+
+
+def strip_jpeg(content: bytes) -> bytes:
+    """A JPEG file without its tags, thumbnails and whatever follows the picture, such as a phone's video clip."""
+    kept, position = [], 0
+    while (marker := _JPEG_MARKER.search(content, position)) and marker[0] != _JPEG_END:
+        end = marker.end() + int.from_bytes(content[marker.end() : marker.end() + 2])
+        segment = content[marker.start() : end]
+        # In their plain lengths, these two say only how the colours are coded.
+        about_colours = segment.startswith((b"\xff\xe0\0\x10JFIF", b"\xff\xee\0\x0eAdobe"))
+        is_tag = segment[1] in _JPEG_TAGS and not about_colours
+        kept.append(content[position : marker.start() if is_tag else end])
+        position = end
+    return b"".join([*kept, content[position : marker.end() if marker else None]])
 
 
 def as_pictures(given: Any) -> list[Picture]:

@@ -1,7 +1,7 @@
-"""The layouts in which the field keeps captions, each turned into one table of text cells.
+"""The layouts in which the field keeps captions, each turned into one table of cells.
 
-Besides CSV there are JSON Lines, a JSON list, COCO's and Karpathy's files, a dictionary from id to captions, and
-Flickr's lines without a header. A JSON list becomes a list in a cell, as a CSV file would hold it.
+Besides CSV there are JSON Lines, a JSON list, COCO's, Karpathy's and lmms-eval's files, a dictionary from id to
+captions, Flickr's lines without a header, and a folder with a text file for each picture.
 """
 
 import ast
@@ -16,13 +16,13 @@ import pyarrow as pa
 
 from artemis_hf.data.images import EXTENSIONS
 from artemis_hf.data.names import readable
-from artemis_hf.data.tables import column_name, open_text, read_columns
+from artemis_hf.data.tables import LINE, column_name, open_text, read_columns
 from artemis_hf.errors import InputError
 
 MAX_JSON_BYTES = 300_000_000
 LIST_START = r"""^[\[(]\s*["'\]]"""
 
-_LISTED_UNDER = ("annotations", "images", "data", "results", "predictions")
+_LISTED_UNDER = ("annotations", "images", "data", "results", "predictions", "logs")
 _FLICKR_LINE = re.compile(rf"([^\t|,]+?(?:#\d+|(?i:{'|'.join(map(re.escape, EXTENSIONS))})))\t(.*)")
 _QUOTED = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\"""", re.DOTALL)
 
@@ -30,21 +30,32 @@ RoleOf = Callable[[str], str | None]
 _Record = tuple[int, Any]
 
 
-def read_cells(path: Path, required: Sequence[str], role_of: RoleOf) -> tuple[pa.Table, str]:
-    """The columns that have a role and `line`, and what that counts: a `line` or an `item`. JSON may leave nulls."""
+def read_cells(
+    path: Path, required: Sequence[str], role_of: RoleOf, encoding: str | None, one_each: bool
+) -> tuple[pa.Table, str]:
+    """The columns that have a role and `LINE`, and what that counts: a `line`, an `item` or a `text file`.
+
+    Cells are text or null, but a column of captions in which JSON has a list holds lists. With `one_each`, a picture's
+    text file is one caption, and not one a line.
+    """
+    if path.is_dir():
+        return _table(list(_text_files(path, encoding, one_each)), "text file", path, required, role_of)
     named_json = path.suffix.lower() in (".json", ".jsonl", ".ndjson")
     if named_json and path.is_file() and path.stat().st_size > MAX_JSON_BYTES:
         raise InputError(f"{path} is over the limit of {MAX_JSON_BYTES // 10**6} MB for JSON. Keep only its captions.")
-    with open_text(path) as file:
+    with open_text(path, encoding) as file:
         start = file.read(4096).lstrip()
         file.seek(0)
         if named_json or (path.suffix.lower() not in (".csv", ".tsv") and start.startswith(("{", "["))):
-            records, unit = _json_records(file.read(), path, role_of)
-        elif _FLICKR_LINE.match(start.partition("\n")[0]):
-            records, unit = list(_flickr_records(file, path)), "line"
-        else:
-            return read_columns(file, path, required, role_of), "line"
+            return _table(*_json_records(file.read(), path, role_of), path, required, role_of)
+        if _FLICKR_LINE.match(start.partition("\n")[0]):
+            return _table(list(_flickr_records(file, path)), "line", path, required, role_of)
+        return read_columns(file, path, required, role_of), "line"
 
+
+def _table(
+    records: list[_Record], unit: str, path: Path, required: Sequence[str], role_of: RoleOf
+) -> tuple[pa.Table, str]:
     rows = []
     seen: dict[str, None] = {}
     for number, record in records:
@@ -55,18 +66,23 @@ def read_cells(path: Path, required: Sequence[str], role_of: RoleOf) -> tuple[pa
         fields = {column_name(key): value for key, value in record.items()}
         seen |= dict.fromkeys(fields)
         try:
-            rows.append(
-                {key: _cell(value, role_of) for key, value in fields.items() if role_of(key)} | {"line": number}
-            )
+            rows.append({key: _cell(value, role_of) for key, value in fields.items() if role_of(key)})
         except TypeError as error:
             raise InputError(f"{path}, {unit} {number}: {error} Give a text, or a list of texts.") from None
     if rows and (missing := [role for role in required if role not in map(role_of, seen)]):
-        has = ", ".join(seen)[:200]
         raise InputError(
-            f"{path} has no key {', '.join(missing)} (it has: {has}). Give each item {', '.join(required)}."
+            f"{path} has no key {', '.join(missing)} (it has: {', '.join(seen)[:200]}). "
+            f"Name the right one with --column {missing[0]}=NAME."
         )
-    schema = pa.schema({**{key: pa.string() for key in seen if role_of(key)}, "line": pa.int64()})
-    return pa.Table.from_pylist(rows, schema), unit
+    columns = {key: _column([row.get(key) for row in rows], role_of(key)) for key in seen if role_of(key)}
+    return pa.table(columns | {LINE: pa.array([number for number, _ in records], pa.int64())}), unit
+
+
+def _column(cells: list[Any], role: str | None) -> pa.Array:
+    if role == "caption" and any(isinstance(cell, list) for cell in cells):
+        return pa.array([[cell] if isinstance(cell, str) else cell for cell in cells], pa.list_(pa.string()))
+    texts = [json.dumps(cell, ensure_ascii=False) if isinstance(cell, list) else cell for cell in cells]
+    return pa.array(texts, pa.string())
 
 
 def cell_list(cell: str) -> list[str] | None:
@@ -80,6 +96,25 @@ def cell_list(cell: str) -> list[str] | None:
             return [ast.literal_eval(quoted) for quoted in _QUOTED.findall(cell)]
         except (ValueError, SyntaxError):
             return None
+
+
+def text_files(folder: Path) -> dict[Path, str]:
+    """The text files of a folder, with the picture that each is about. Among pictures, other text files are not."""
+    names = sorted(path.relative_to(folder).as_posix() for path in folder.rglob("*"))
+    names = [name for name in names if not re.search(r"(^|/)(\.|__MACOSX/)", name)]
+    pictures = [name for name in names if name.lower().endswith(EXTENSIONS)]
+    described = {*pictures, *(name.rpartition(".")[0] for name in pictures)}
+    texts = {folder / name: name[:-4] for name in names if name.lower().endswith(".txt")}
+    return {path: name for path, name in texts.items() if name in described or not pictures}
+
+
+def _text_files(folder: Path, encoding: str | None, one_each: bool) -> Iterator[_Record]:
+    if not (files := text_files(folder)):
+        raise InputError(f"{folder} has no captions. Give a caption file, or a folder with a .txt for each picture.")
+    for number, (path, picture) in enumerate(files.items(), start=1):
+        with open_text(path, encoding) as file:
+            lines = [line.strip() for line in file if line.strip()]
+        yield number, {"image": picture, "caption": " ".join(lines) if one_each else lines}
 
 
 def _flickr_records(file: TextIO, path: Path) -> Iterator[_Record]:
@@ -96,7 +131,7 @@ def _json_records(text: str, path: Path, role_of: RoleOf) -> tuple[list[_Record]
     if isinstance(whole, dict):
         whole = _unwrapped(whole, role_of)
     records, unit = (list(enumerate(whole, start=1)), "item") if isinstance(whole, list) else (values, "line")
-    return [(number, each) for number, record in records for each in _with_sentences(record)], unit
+    return [(number, each) for number, record in records for each in _flattened(record)], unit
 
 
 def _json_values(text: str, path: Path) -> Iterator[_Record]:
@@ -142,12 +177,16 @@ def _unwrapped(whole: dict[str, Any], role_of: RoleOf) -> list[Any] | None:
     ]
 
 
-def _with_sentences(record: Any) -> list[Any]:
-    """One record for each sentence of an image in Karpathy's layout."""
-    if isinstance(record, dict) and _is_objects(record.get("sentences")):
-        return [
-            {key: value for key, value in record.items() if key != "sentences"} | each for each in record["sentences"]
-        ]
+def _flattened(record: Any) -> list[Any]:
+    """One record for each of Karpathy's sentences. lmms-eval keeps a sample's image with its document or a metric."""
+    if not isinstance(record, dict):
+        return [record]
+    if _is_objects(record.get("sentences")):
+        image = {key: value for key, value in record.items() if key != "sentences"}
+        return [image | sentence for sentence in record["sentences"]]
+    if "filtered_resps" in record:
+        parts = [part for part in record.values() if isinstance(part, dict)]
+        return [{key: part[key] for part in parts for key in ("image_id", "emotion") if key in part} | record]
     return [record]
 
 
@@ -155,9 +194,9 @@ def _is_objects(value: Any) -> bool:
     return isinstance(value, list) and bool(value) and all(isinstance(each, dict) for each in value)
 
 
-def _cell(value: Any, role_of: RoleOf, nested: bool = False) -> str | None:
+def _cell(value: Any, role_of: RoleOf, nested: bool = False) -> Any:
     if isinstance(value, list) and not nested:
-        return json.dumps([_cell(each, role_of, nested=True) for each in value], ensure_ascii=False)
+        return [_cell(each, role_of, nested=True) for each in value]
     if isinstance(value, dict):  # {"caption": ...} in a list of references, or an image as `datasets` writes it
         inner = (each for key, each in value.items() if role_of(column_name(key)) == "caption" or key == "path")
         value = next(inner, value if nested else None)

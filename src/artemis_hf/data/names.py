@@ -1,14 +1,19 @@
 """Painting names, and when two spellings are the same name."""
 
+import os
 import re
 import unicodedata
 from contextlib import suppress
 from typing import NamedTuple
+from urllib.parse import parse_qsl
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from artemis_hf.data.images import EXTENSIONS
+
+URL = re.compile(r"[a-zA-Z][a-zA-Z0-9+.-]+://|/data/(upload|local-files)/")
+"""How an address starts. Label Studio leaves its own server's name out."""
 
 _SEPARATOR = "\x1f"
 # UTF-8 continuation bytes as Latin-1 shows them, and as Windows-1252 does.
@@ -26,18 +31,20 @@ class Name(NamedTuple):
 
     style: str
     painting: str
+    folder: str = ""
+    """Where the table is, if pictures beside it should come before others of the name."""
 
     @classmethod
     def unpack(cls, packed: str) -> "Name":
         """Read one value of `pack_names`."""
-        style, _, painting = packed.partition(_SEPARATOR)
-        return cls.of(style, painting)
+        folder, style, painting = packed.split(_SEPARATOR, 2)
+        return cls.of(style, painting)._replace(folder=os.fsdecode(bytes.fromhex(folder)))
 
     @classmethod
     def of(cls, style: str, painting: str) -> "Name":
-        """From two cells. The second may be a path that starts with the first."""
+        """From two cells. The second may be an address, or a path that starts with the first."""
         style, painting = (unicodedata.normalize("NFC", cell) for cell in (style, painting))
-        painting = painting.replace("\\", "/").removeprefix("./")
+        painting = _without_query(painting) if URL.match(painting) else painting.replace("\\", "/").removeprefix("./")
         return cls(style, painting.removeprefix(f"{style}/") if style else painting)
 
     @property
@@ -47,13 +54,23 @@ class Name(NamedTuple):
     def without_extension(self) -> "Name":
         """Other dots belong to the name: `st.-luke` stays whole."""
         if self.painting.lower().endswith(EXTENSIONS):
-            return Name(self.style, self.painting.rpartition(".")[0])
+            return self._replace(painting=self.painting.rpartition(".")[0])
         return self
 
 
-def pack_names(styles: pa.ChunkedArray, paintings: pa.ChunkedArray) -> pa.ChunkedArray:
-    """One string per row for the two columns, so that rows group by name; null where there is no painting."""
-    return pc.if_else(pc.equal(paintings, ""), None, pc.binary_join_element_wise(styles, paintings, _SEPARATOR))
+def pack_names(styles: pa.ChunkedArray, paintings: pa.ChunkedArray, folder: str = "") -> pa.ChunkedArray:
+    """One string per row for a `Name`, so that rows group by name; null where there is no painting."""
+    packed = pc.binary_join_element_wise(os.fsencode(folder).hex(), styles, paintings, _SEPARATOR)
+    return pc.if_else(pc.equal(paintings, ""), None, packed)
+
+
+def _without_query(url: str) -> str:
+    """A signed address holds a secret that changes. The query stays only where nothing else names the picture."""
+    path, _, query = url.partition("?")
+    if path.lower().endswith(EXTENSIONS):
+        return path
+    files = [value for _, value in parse_qsl(query) if value.lower().endswith(EXTENSIONS)]
+    return f"{path.rstrip('/')}/{files[0]}" if files else url
 
 
 def readable(text: str) -> str:

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from functools import cached_property
 from pathlib import Path
 
 import pyarrow as pa
@@ -46,6 +47,8 @@ class Manifest(BaseModel, frozen=True):
     emotions: dict[str, str] = ARTEMIS_EMOTIONS.as_dict()
     """Each name's sentiment. Format 1 has the ArtEmis set, and no languages."""
     languages: dict[str, int] = {}
+    from_artemis: bool | None = None
+    """None where version 0.1 wrote it."""
 
     @property
     def subsets(self) -> tuple[str, ...]:
@@ -137,6 +140,15 @@ class PreparedDataset:
             for shard in shards.values():
                 if not (self.folder / shard.file).is_file():
                     raise DamagedDatasetError(f"{self.folder / shard.file} is missing.")
+
+    @cached_property
+    def from_artemis(self) -> bool:
+        """Whether any rows come from the ArtEmis files, whose terms then apply to the dataset."""
+        if self._manifest.from_artemis is not None:
+            return self._manifest.from_artemis
+        # Version 0.1 did not record it. ArtEmis has its nine emotions, and a style for each painting.
+        styles = self.paintings()["art_style"]
+        return not self.synthetic and self.emotions == ARTEMIS_EMOTIONS and styles.null_count < len(styles)
 
     def splits(self, subset: str | None = None) -> tuple[str, ...]:
         """List the splits in which a subset has rows.

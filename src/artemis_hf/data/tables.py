@@ -1,7 +1,7 @@
 """Tables: read a CSV file however a person or a spreadsheet saved it, and write one that a spreadsheet can open."""
 
 import csv
-import math
+import logging
 import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
@@ -10,29 +10,29 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple, TextIO
 
-import charset_normalizer
+import chardet
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from artemis_hf.errors import InputError
 
+logger = logging.getLogger(__name__)
+
 MAX_ROW_CHARACTERS = 100_000
 MAX_FILE_BYTES = 2_000_000_000
+LINE = "LINE"
+"""The column of line numbers that `read_columns` adds. No header can have this name, since those are in lower case."""
 
 _DELIMITERS = ",;\t|"
 _HEADER_SEARCH_ROWS = 50
 _BATCH_ROWS = 4096
 # Not str.strip's default: a no-break space can be half of a garbled accent.
 _PADDING = " \t\n"
+# Apostrophes that were typed before a formula are guarded too, so that the guard can be taken off exactly.
+_FORMULA = re.compile(r"'*([\t\r\n]|\s*[-=+@\uff0d\uff1d\uff0b\uff20])")
 
 _Record = tuple[int, list[str]]
 """The line on which a row starts, and its cells."""
-# What counts against each encoding, beside the mess that it makes of a file. Valid UTF-8 is never an accident.
-_ENCODINGS = {
-    "utf_8": -math.inf,
-    **dict.fromkeys(("utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"), 0),
-    **dict.fromkeys(("gb18030", "cp932", "cp1251", "cp1256"), 0.6),
-}
 _CONTAINERS = {
     b"PK\x03\x04": "an Excel workbook or a zip archive",
     b"\xd0\xcf\x11\xe0": "an Excel workbook",
@@ -58,6 +58,8 @@ def read_table(
     optional: Collection[str] | None = None,
     aliases: Mapping[str, Sequence[str]] | None = None,
     line_column: str | None = None,
+    encoding: str | None = None,
+    columns: Mapping[str, str] | None = None,
 ) -> pa.Table:
     """Read a CSV file, whatever its encoding and delimiter.
 
@@ -68,6 +70,8 @@ def read_table(
         optional: The other columns to keep where the file has them. By default all that have a name are kept.
         aliases: For a column, the names under which to look for it when its own is absent.
         line_column: The name of an integer column to add, with the line on which each row starts.
+        encoding: The encoding of a file that is not UTF-8, such as `cp1250`. By default it is detected.
+        columns: For a column, the header that holds it in this file, as in `{"caption": "My notes"}`.
 
     Returns:
         A table of strings with no nulls, and with column names in `lower_snake_case`.
@@ -75,17 +79,23 @@ def read_table(
     Raises:
         InputError: The file cannot be read, lacks a required column, or has a row that does not fit the header.
     """
-    aliases, wanted = aliases or {}, None if optional is None else {*required, *optional}
-    with open_text(path := Path(path)) as file:
-        header = _find_header(file, path, required, lambda names: _aliased(names, aliases))
-        kept = [name if wanted is None or name in wanted else "" for name in _aliased(header.names, aliases)]
+    wanted = None if optional is None else {*required, *optional}
+    chosen = {name: column_name(header) for name, header in (columns or {}).items()}
+
+    def renamed(names: list[str]) -> list[str]:
+        return _renamed(names, aliases or {}, chosen)
+
+    with open_text(path := Path(path), encoding) as file:
+        header = _find_header(file, path, [*required, *chosen], renamed)
+        kept = [name if wanted is None or name in wanted else "" for name in renamed(header.names)]
         return _read(file, path, header, kept, line_column)
 
 
 def read_columns(file: TextIO, path: Path, required: Sequence[str], role_of: Callable[[str], str | None]) -> pa.Table:
-    """As `read_table`, for the columns that have a role, under their own names, and `line`. `required` are roles."""
-    header = _find_header(file, path, required, lambda names: list(map(role_of, names)))
-    return _read(file, path, header, [name if role_of(name) else "" for name in header.names], "line")
+    """As `read_table`, for the columns that have a role, under their own names, and `LINE`. `required` are roles."""
+    fix = "Name the right one with --column {}=NAME."
+    header = _find_header(file, path, required, lambda names: list(map(role_of, names)), fix)
+    return _read(file, path, header, [name if role_of(name) else "" for name in header.names], LINE)
 
 
 def read_headless(path: Path, delimiter: str, columns: int) -> Iterator[_Record]:
@@ -98,33 +108,53 @@ def read_headless(path: Path, delimiter: str, columns: int) -> Iterator[_Record]
 
 
 @contextmanager
-def open_text(path: Path) -> Iterator[TextIO]:
-    """The file as text, in whichever encoding it was saved."""
+def open_text(path: Path, encoding: str | None = None) -> Iterator[TextIO]:
+    """The file as text. One that is not UTF-8 is read in `encoding`, or else in the one that chardet finds."""
     try:
         if path.stat().st_size > MAX_FILE_BYTES:
             raise InputError(f"{path} is over the limit of {MAX_FILE_BYTES // 10**9} GB. Split it into several files.")
-        with path.open(encoding=_encoding(path.read_bytes(), path)) as file:
+        with path.open(encoding=_encoding(path.read_bytes(), path, encoding)) as file:
             yield file
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
 
 
-def _encoding(content: bytes, path: Path) -> str:
+def _encoding(content: bytes, path: Path, given: str | None) -> str:
     if kind := next((kind for mark, kind in _CONTAINERS.items() if content.startswith(mark)), None):
         raise InputError(f"{path} is {kind}, not a CSV file. Unpack it, or save it as CSV UTF-8.")
-    readings = charset_normalizer.from_bytes(content, cp_isolation=list(_ENCODINGS), threshold=math.inf)
-    texts = (reading for reading in readings if "\0" not in str(reading))
-    best = min(texts, key=lambda reading: reading.chaos + _ENCODINGS[reading.encoding], default=None)
-    # A stray NUL byte leaves only UTF-16 without a mark, which has many of them when it is real.
-    if best is None or (best.encoding.startswith("utf_16_") and content.count(0) < len(content) / 20):
-        raise InputError(f"{path} is cut short, or is not plain text: it may hold NUL bytes. Save it as UTF-8.")
-    if not best.encoding.startswith("utf"):  # A mixture of encodings is garbled whichever way it is read.
-        text = content.decode(errors="replace")
-        valid, invalid = len(re.findall("[^\0-\x7f\ufffd]", text)), text.count("\ufffd")
-        if valid * (10 if best.encoding == "cp1252" else 1) >= invalid:
-            line = text.count("\n", 0, text.index("\ufffd")) + 1
-            raise InputError(f"{path}, line {line}: this is not UTF-8, as the rest is. Retype its special characters.")
-    return "utf_8_sig" if best.encoding == "utf_8" else best.encoding
+    try:
+        "".encode(given or "utf-8")
+    except LookupError:
+        raise InputError(f"Unknown encoding {given!r} for {path}. Give --encoding a name such as cp1250.") from None
+    if _decodes(content, "utf-8"):
+        return "utf-8-sig"
+    encoding = given or _detect(content, path)
+    if not (encoding and _decodes(content, encoding)):
+        text = f"{given} text" if given else "plain text"
+        raise InputError(f"{path} is cut short, or is not {text}: it may hold NUL bytes. Save it as UTF-8.")
+    if not given:
+        logger.warning(f"{path} is not UTF-8, and is read as {encoding}. --encoding names another.")
+    return encoding
+
+
+def _decodes(content: bytes, encoding: str) -> bool:
+    try:
+        return "\0" not in content.decode(encoding)
+    except UnicodeError:
+        return False
+
+
+def _detect(content: bytes, path: Path) -> str | None:
+    if b"\0" not in content:  # UTF-16 and UTF-32 have to be seen whole
+        # Only these lines tell encodings apart, and they may be a few at the end of a long file.
+        lines = {number: line for number, line in enumerate(content.splitlines(), start=1) if not line.isascii()}
+        others = [number for number, line in lines.items() if not _decodes(line, "utf-8")]
+        if len(others) <= len(lines) * 0.8:  # a mixture is garbled whichever way it is read
+            raise InputError(
+                f"{path}, line {others[0]}: this is not UTF-8, as other lines are. Retype its special characters."
+            )
+        content = b"\n".join(lines.values())
+    return chardet.detect(content, prefer_superset=True, compat_names=False)["encoding"]
 
 
 def _records(file: TextIO, path: Path, delimiter: str, after: int = 0, **dialect: Any) -> Iterator[_Record]:
@@ -167,15 +197,22 @@ def _column_names(cells: Sequence[str]) -> list[str]:
     return ["" if re.fullmatch(r"unnamed:_\d+(\.\d+)?", name) else name for name in map(column_name, cells)]
 
 
-def _aliased(names: list[str], aliases: Mapping[str, Sequence[str]]) -> list[str]:
+def _renamed(names: list[str], aliases: Mapping[str, Sequence[str]], chosen: Mapping[str, str]) -> list[str]:
+    """A chosen header takes its column's name from any other header that has it."""
+    roles = {header: name for name, header in chosen.items()}
+    names = [roles.get(name, "" if name in chosen else name) for name in names]
     for name, others in aliases.items():
-        if found := next((other for other in (name, *others) if other in names), None):
+        if name not in chosen and (found := next((other for other in (name, *others) if other in names), None)):
             names = [name if other == found else other for other in names]
     return names
 
 
 def _find_header(
-    file: TextIO, path: Path, required: Sequence[str], roles: Callable[[list[str]], Sequence[str | None]]
+    file: TextIO,
+    path: Path,
+    required: Sequence[str],
+    roles: Callable[[list[str]], Sequence[str | None]],
+    fix: str = "Give it a header row with {}.",
 ) -> _Header:
     """Try the first rows with every delimiter. `roles` says what a row's names would stand for."""
     rows: list[_Header] = []
@@ -190,11 +227,10 @@ def _find_header(
     if not required:
         return _first_row(rows, path)
     best = max(rows, key=lambda row: (len(set(required) & set(roles(row.names))), -row.line, len(row.names)))
-    if missing := [name for name in required if name not in roles(best.names)]:
+    if missing := [name for name in dict.fromkeys(required) if name not in roles(best.names)]:
         seen = ", ".join(filter(None, best.names))[:200]
         raise InputError(
-            f"{path} has no column {', '.join(missing)} (line {best.line} has: {seen}). "
-            f"Give it a header row with {', '.join(required)}."
+            f"{path} has no column {', '.join(missing)} (line {best.line} has: {seen}). {fix.format(missing[0])}"
         )
     return best
 
@@ -217,9 +253,10 @@ def _read(file: TextIO, path: Path, header: _Header, kept: Sequence[str], line_c
     try:
         return _to_arrow(_rows(file, path, header), kept, line_column)
     except _QuoteError:
-        # Scripts write files with tabs or bars and no quoting at all. A quoted first cell or "" shows that this has it.
+        # Scripts write files with tabs or bars and no quoting at all. A quoted cell shows that this has it.
         file.seek(0)
-        if header.delimiter in ",;" or any(line.startswith('"') or '""' in line for line in file):
+        quoted = re.compile(rf'^"|[{header.delimiter}]"([^"]*"")+[^"]*"([{header.delimiter}]|$)')
+        if header.delimiter in ",;" or any(map(quoted.search, file)):
             raise
         return _to_arrow(_rows(file, path, header, quoting=csv.QUOTE_NONE), kept, line_column)
 
@@ -250,7 +287,7 @@ def _to_arrow(rows: Iterator[_Record], kept: Sequence[str], line_column: str | N
         lines.append(pa.array([line for line, _ in batch], pa.int64()))
         for name, column in chunks.items():
             index = kept.index(name)
-            column.append(pc.ascii_trim(pa.array([cells[index] for _, cells in batch], pa.string()), _PADDING))
+            column.append(pa.array([unguarded(cells[index].strip(_PADDING)) for _, cells in batch], pa.string()))
     columns = {name: pa.chunked_array(column, pa.string()) for name, column in chunks.items()}
     if line_column:
         columns[line_column] = pa.chunked_array(lines, pa.int64())
@@ -268,13 +305,28 @@ def map_distinct(column: pa.ChunkedArray, function: Callable[[Any], Any], result
     return pa.array(map(function, values.to_pylist()), result).take(pc.index_in(column, values))
 
 
-def write_spreadsheet(path: Path, header: Sequence[str], rows: Iterable[Iterable[Any]]) -> None:
-    """With the byte-order mark that a spreadsheet needs to read UTF-8, and no cell that it would run."""
-    with path.open("w", encoding="utf-8-sig", newline="") as file:
-        writer = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)  # or a semicolon could start a cell
-        writer.writerow(header)
-        writer.writerows(map(_as_text, row) for row in rows)
+def guarded(cell: str) -> str:
+    """With an apostrophe before it, if a spreadsheet would run it as a formula."""
+    return f"'{cell}" if _FORMULA.match(cell) else cell
 
 
-def _as_text(cell: Any) -> Any:
-    return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@")) else cell
+def unguarded(cell: str) -> str:
+    """The exact inverse of `guarded`. The readers of tables apply it to every cell."""
+    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
+
+
+def write_csv(target: Path | TextIO, header: Sequence[str] | None, rows: Iterable[Iterable[Any]]) -> None:
+    """Write CSV with no cell that a spreadsheet would run. With no `header`, it adds rows to an open file.
+
+    A path gets the byte-order mark that a spreadsheet needs to read UTF-8. Open a file with `newline=""`.
+    """
+    if isinstance(target, Path):
+        with target.open("w", encoding="utf-8-sig", newline="") as file:
+            return write_csv(file, header, rows)
+    if header:
+        csv.writer(target).writerow(map(guarded, header))
+    writer = csv.writer(target, quoting=csv.QUOTE_NONNUMERIC)  # or a semicolon could start a cell
+    writer.writerows([guarded(cell) if isinstance(cell, str) else cell for cell in row] for row in rows)
+
+
+write_spreadsheet = write_csv
