@@ -7,6 +7,7 @@ Pictures that are already in FOLDER/originals, as ID.jpg, are not downloaded aga
 
 import argparse
 import csv
+import json
 from collections.abc import Iterable
 from io import BytesIO
 from pathlib import Path
@@ -36,9 +37,18 @@ def write_rows(path: Path, header: Iterable[str], rows: Iterable[Iterable[str]])
     return path
 
 
-def download(url: str, path: Path) -> None:
+def fetch(url: str) -> bytes:
     with urlopen(Request(url, headers={"User-Agent": "artemis-hf"}), timeout=60) as answer:
-        picture = Image.open(BytesIO(answer.read())).convert("RGB")
+        return answer.read()
+
+
+def download(url: str, path: Path) -> None:
+    """Two museums give a picture's address only through their catalogues."""
+    if url.startswith("https://collectionapi.metmuseum.org/"):
+        url = json.loads(fetch(url))["primaryImageSmall"]
+    elif url.startswith("https://api.artic.edu/"):
+        url = f"https://www.artic.edu/iiif/2/{json.loads(fetch(url))['data']['image_id']}/full/843,/0/default.jpg"
+    picture = Image.open(BytesIO(fetch(url))).convert("RGB")
     picture.thumbnail((LONGEST_SIDE, LONGEST_SIDE), Image.Resampling.LANCZOS)
     picture.save(path.with_suffix(".partial"), "JPEG", quality=90)
     path.with_suffix(".partial").replace(path)
@@ -78,7 +88,7 @@ def main(folder: Path) -> None:
             for emotion in EMOTIONS
         ),
     )
-    print(prepare([captions], images, out=folder / "open_explanations"))
+    print("Prepared", prepare([captions], images, out=folder / "open_explanations").folder)
 
 
 if __name__ == "__main__":
