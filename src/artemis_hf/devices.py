@@ -15,6 +15,19 @@ from artemis_hf.errors import InputError
 _PATIENCE = timedelta(hours=6)  # processes wait for the first while it reads region files, or scores
 
 
+def default_device() -> torch.device:
+    """This process's accelerator, or the CPU. Unlike `process_state`, it settles nothing for the user's own code."""
+    if parse_flag_from_env("ACCELERATE_USE_CPU"):
+        return torch.device("cpu")
+    if named := os.environ.get("ACCELERATE_TORCH_DEVICE"):
+        return torch.device(named)
+    if (accelerator := torch.accelerator.current_accelerator()) is None or not torch.accelerator.is_available():
+        return torch.device("cpu")
+    if "LOCAL_RANK" not in os.environ:
+        return accelerator
+    return torch.device(accelerator.type, max(int(os.environ["LOCAL_RANK"]), 0) % torch.accelerator.device_count())
+
+
 def process_state() -> PartialState:
     # `Accelerator` reads this variable but `PartialState` does not, and whichever comes first decides for both.
     processes = PartialState(cpu=parse_flag_from_env("ACCELERATE_USE_CPU"), timeout=_PATIENCE)
