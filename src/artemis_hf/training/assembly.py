@@ -92,6 +92,10 @@ class Assembly:
         """The part of the training set that the steps go over, once its features are at hand."""
         return batches
 
+    def checks(self, model: Any, processor: Any, batches: CaptionBatches) -> CaptionBatches:
+        """The validation set as the model takes it."""
+        return batches
+
     def new(self, words: Sequence[str], emotions: list[str] | None, region_size: int | None) -> tuple[Any, Any]:
         """With `region_size`, the speaker takes precomputed regions of that size in place of the recipe's detector."""
         recipe, tokenizer = self.recipe, build_tokenizer(words)

@@ -23,7 +23,7 @@ OLD_PAINTINGS = "paintings.safetensors"  # version 0.1 kept features of training
 MODEL_FILES = (
     *("model.safetensors", "model.safetensors.index.json", "model-*-of-*.safetensors"),
     *("config.json", "generation_config.json", "adapter_config.json", "adapter_model.safetensors"),
-    *("chat_template.jinja", SETTINGS),
+    *("chat_template.jinja", "emotion_head.safetensors", SETTINGS),
     *(path.name for path in Path(models.__file__).parent.glob("[a-z]*.py")),
     # Of earlier releases:
     *("modeling_detector.py", "modeling_m2_layers.py", "processing_m2.py", OLD_PAINTINGS),

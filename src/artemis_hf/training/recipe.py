@@ -79,6 +79,7 @@ class PairsRecipe(_Section):
 class LoraRecipe(_Section):
     rank: PositiveInt = 16
     dropout: _Share = 0
+    descriptions: str | None = None
 
 
 class LoopRecipe(_Section):

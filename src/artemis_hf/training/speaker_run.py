@@ -108,6 +108,7 @@ class SpeakerRun(Run):
             self._init_from_data(_TUNED_SAMPLE if tuned else _SAMPLE)
         self._store_training_set()
         self.train_batches = self.assembly.lessons(model, self.processor, self.train_batches)
+        self.validation_batches = self.assembly.checks(model, self.processor, self.validation_batches)
         self._set_shortest_caption()
         self._try_generating()
         self._warn_of_long_captions()
