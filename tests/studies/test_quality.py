@@ -10,8 +10,7 @@ from small_studies import answer, make_study, sentence
 from artemis_hf.data import read_table
 from artemis_hf.errors import InputError
 from artemis_hf.studies import add_checks, configure_study, export_study, list_workers, study_status
-from artemis_hf.studies.explanations import check_explanation
-from artemis_hf.studies.quality import closest_copy, contradicts
+from artemis_hf.studies.quality import check_explanation, closest_copy, contradicts
 
 
 @pytest.fixture

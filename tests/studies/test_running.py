@@ -7,12 +7,24 @@ import threading
 import time
 
 import pytest
+from PIL import ExifTags, Image
 from small_studies import answer, make_study, sentence
 
+from artemis_hf.data import PreparedDataset, prepare
 from artemis_hf.errors import InputError
-from artemis_hf.studies import Study, back_up_study, create_link, erase_worker, export_study, study_status, visits
+from artemis_hf.studies import (
+    Study,
+    back_up_study,
+    create_link,
+    erase_worker,
+    export_pay,
+    export_study,
+    start_labelling,
+    study_status,
+    visits,
+)
 from artemis_hf.studies.controls import read_controls, read_text
-from artemis_hf.studies.links import open_link
+from artemis_hf.studies.visits import open_link
 
 URL = "https://study.example.org"
 
@@ -196,3 +208,28 @@ def test_a_backup_taken_while_answers_arrive_is_a_whole_study(study, cli, tmp_pa
 def test_a_study_can_be_sent_to_another_process(study):
     sent = pickle.loads(pickle.dumps(Study(study.folder, lease_minutes=3)))
     assert sent.lease_minutes == 3 and sent.lease("ann").token == study.lease("ann").token
+
+
+def test_files_with_workers_data_are_private_and_pictures_have_no_tags(tmp_path):
+    (tmp_path / "photos").mkdir()
+    tags = Image.Exif()
+    tags[ExifTags.Base.Artist] = "Ann Author"
+    Image.new("RGB", (32, 32)).save(tmp_path / "photos" / "a.jpg", exif=tags)
+    study = start_labelling(tmp_path / "photos", tmp_path / "study")
+    assert b"Ann Author" not in answer(study, "ann").image.read_bytes()
+    export_study(study, tmp_path / "all.csv", spreadsheet=True), export_pay(study, tmp_path / "owed.csv", 1)
+    back_up_study(study, tmp_path / "copy")
+    for name in ("study/study.sqlite", "copy/study.sqlite", "all.csv", "owed.csv"):
+        assert (tmp_path / name).stat().st_mode & 0o777 == 0o600
+
+
+@pytest.mark.parametrize(
+    "text", ['["the sky is dark", "so dark", "and again"]', '=HYPERLINK("a b c", "d e")', "'=1 is what I typed here"]
+)
+def test_one_answer_is_one_row_as_it_was_typed_and_no_formula(study, tmp_path, text):
+    answer(study, "ann", explanation=text)
+    export_study(study, tmp_path / "v1.csv", unreviewed=True)
+    with (tmp_path / "v1.csv").open(encoding="utf-8", newline="") as file:
+        assert not any(cell.startswith("=") for row in csv.reader(file) for cell in row)
+    prepare([tmp_path / "v1.csv"], tmp_path / "pictures", tmp_path / "data", strict=True)
+    assert PreparedDataset(tmp_path / "data").rows("full", "train")["utterance"].to_pylist() == [text]

@@ -12,11 +12,12 @@ from scipy.stats import binomtest
 
 from artemis_hf.captioning import Speaker
 from artemis_hf.data import PreparedDataset, prepare, read_table
+from artemis_hf.data.tables import write_csv
 from artemis_hf.emotions import NEGATIVE, POSITIVE
 from artemis_hf.errors import InputError
 from artemis_hf.studies import Study, export_study, start_labelling, study_status
-from artemis_hf.studies.explanations import check_explanation
 from artemis_hf.studies.progress import preference
+from artemis_hf.studies.quality import check_explanation
 from artemis_hf.workflows import start_comparison, start_contrast
 
 NUMBERS = itertools.count()
@@ -179,7 +180,7 @@ def test_any_accepted_explanation_reads_back_from_csv(tmp_path_factory, noise):
     text, _ = check_explanation(f"{noise} one two {noise}", 2)
     path = tmp_path_factory.getbasetemp() / "explanation.csv"
     with path.open("w", encoding="utf-8", newline="") as file:
-        csv.writer(file).writerows([["emotion", "utterance"], ["awe", text]])
+        write_csv(file, ["emotion", "utterance"], [["awe", text]])
     assert read_table(path, ["utterance"])["utterance"].to_pylist() == [text]
 
 

@@ -1,12 +1,11 @@
 """Collection studies on SQLite: tasks, answers, workers and their links, quality flags, review and export."""
 
-from artemis_hf.studies.checks import add_checks
-from artemis_hf.studies.controls import configure_study
+from artemis_hf.studies.controls import add_checks, configure_study
 from artemis_hf.studies.creation import back_up_study, start_labelling
 from artemis_hf.studies.exports import export_pay, export_study
-from artemis_hf.studies.links import create_link, list_links, revoke_link
 from artemis_hf.studies.progress import study_status
 from artemis_hf.studies.study import Assignment, Study
+from artemis_hf.studies.visits import create_link, list_links, revoke_link
 from artemis_hf.studies.workers import block_worker, erase_worker, list_workers
 
 __all__ = [

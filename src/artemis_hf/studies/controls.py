@@ -1,25 +1,35 @@
-"""What a researcher can change while a study runs: its texts, its pause and its quality settings."""
+"""What a researcher can change while a study runs: its texts, pause, quality settings and attention checks."""
 
 import json
 import math
+import sqlite3
 import time
-from collections.abc import Sequence
+import unicodedata
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from artemis_hf.data import read_table
 from artemis_hf.data.image_store import store_images
 from artemis_hf.data.tables import open_text
 from artemis_hf.errors import InputError
-from artemis_hf.studies.database import insert
-from artemis_hf.studies.quality import MIN_SECONDS
-from artemis_hf.studies.study import Study, as_study
+from artemis_hf.studies.database import Settings, insert
+from artemis_hf.studies.quality import MIN_SECONDS, NO_IMAGE
+from artemis_hf.studies.study import Study, allowed_emotions, as_study
 
 TEXTS = ("consent", "instructions", "example", "end")
 MAX_TEXT = 20_000
 
 _defaults = Environment(loader=PackageLoader(__package__, "wording"), undefined=StrictUndefined, trim_blocks=True)
+MAX_CHECKS = 500
+
+_TASKS = """
+SELECT image, content FROM tasks JOIN images ON images.id = image
+WHERE expected IS NULL AND :painting IN ('', painting, art_style || '/' || painting)
+ORDER BY image IN (SELECT image FROM tasks WHERE expected IS NOT NULL), tasks.id DESC
+"""
 
 
 @dataclass(frozen=True)
@@ -125,3 +135,69 @@ def _checked(name: str, content: str) -> str:
     if not 0 < len(content) <= MAX_TEXT:
         raise InputError(f"The {name} text has {len(content):,} characters. Give it 1 to {MAX_TEXT:,}.")
     return content
+
+
+def add_checks(study: Study | str | Path, checks: str | Path) -> int:
+    """Add attention checks, which are tasks whose right answer is known. If one is refused, none is added.
+
+    Args:
+        study: A `Study`, or its folder.
+        checks: A CSV file of up to 500 checks. Its `answer` column lists emotions, sentiments or "No Image Available",
+            with `|` between. A row also needs a `painting` or an `instruction`, except in a comparison, where `answer`
+            is the right caption and `decoy` the wrong one.
+
+    Returns:
+        How many of the checks are new.
+    """
+    study, path = as_study(study), Path(checks)
+    required = ("answer", "decoy") if study.settings.kind == "compare" else ("answer",)
+    rows = read_table(path, required, optional=("painting", "instruction"), line_column="line").to_pylist()
+    if not 1 <= len(rows) <= MAX_CHECKS:
+        raise InputError(f"{path} has {len(rows):,} checks. Give 1 to {MAX_CHECKS}.")
+    with study.database.write() as database:
+        stored = database.execute("SELECT content FROM tasks WHERE expected IS NOT NULL")
+        known = [json.loads(content)["source"] for (content,) in stored]
+        added = 0
+        for row in rows:
+            line = row.pop("line")
+            if (source := {column: cell for column, cell in row.items() if cell}) in known:
+                continue
+            try:
+                _add(database, study.settings, source)
+            except InputError as error:
+                raise InputError(f"{path}, line {line}: {error}") from None
+            added += 1
+    return added
+
+
+def _add(database: sqlite3.Connection, settings: Settings, row: Mapping[str, str]) -> None:
+    if not row.keys() & {"painting", "instruction", "decoy"}:
+        raise InputError("nobody could know this answer. Give a painting or an instruction.")
+    extra: dict[str, object] = {"instruction": row.get("instruction", ""), "source": row}
+    if settings.kind == "compare":
+        extra["captions"] = captions = [row.get("answer", ""), row.get("decoy", "")]
+        if not all(captions) or captions[0] == captions[1]:
+            raise InputError("the answer and the decoy must be two different captions. Fill them in.")
+        expected = captions[:1]
+    else:
+        expected = list(_expected(settings, row.get("answer", "")))
+    tasks = database.execute(_TASKS, {"painting": unicodedata.normalize("NFC", row.get("painting", ""))}).fetchall()
+    if not tasks:
+        raise InputError(f"no task shows {row['painting']!r}. Name the painting as the export does.")
+    if len(tasks) > 1 and "painting" in row:
+        raise InputError(f"several tasks show {row['painting']!r}. Name it as art_style/painting.")
+    for task in tasks:
+        content = json.loads(task["content"])
+        if settings.kind == "compare" or set(expected) & {NO_IMAGE, *allowed_emotions(settings, content)}:
+            check = {"content": json.dumps(content | extra), "expected": json.dumps(expected)}
+            insert(database, "tasks", image=task["image"], **check)
+            return
+    raise InputError(f"the task does not offer {row['answer']!r}. Choose an emotion opposite to its painting's.")
+
+
+def _expected(settings: Settings, answer: str) -> Iterator[str]:
+    for part in map(str.strip, answer.split("|")):
+        if settings.kind == "contrast" and part.casefold() == NO_IMAGE.casefold():
+            yield NO_IMAGE
+        else:
+            yield from settings.emotions.with_sentiment(part.casefold()) or [settings.emotions.parse(part)]

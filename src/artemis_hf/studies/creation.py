@@ -1,7 +1,6 @@
 """Make a study's folder: for the first round, which needs no model, or as a backup of another."""
 
 import json
-import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -10,7 +9,7 @@ from artemis_hf.data.image_store import share_images, store_folder
 from artemis_hf.emotions import Emotions, EmotionSet
 from artemis_hf.errors import InputError
 from artemis_hf.storage import atomic_folder, check_writable
-from artemis_hf.studies.database import DATABASE, Settings, create_database
+from artemis_hf.studies.database import DATABASE, Settings, connect_new, create_database
 from artemis_hf.studies.study import Study, as_study
 
 
@@ -45,7 +44,7 @@ def back_up_study(study: Study | str | Path, out: str | Path) -> Study:
         The copy, which is a study itself.
     """
     study = as_study(study)
-    with new_study(out) as draft, closing(sqlite3.connect(draft / DATABASE)) as copy:
+    with new_study(out) as draft, closing(connect_new(draft)) as copy:
         with study.database.connection() as database:
             database.backup(copy)
         copy.execute("PRAGMA journal_mode = DELETE")

@@ -15,10 +15,12 @@ from typing import Any, Literal
 
 from artemis_hf.emotions import ARTEMIS_EMOTIONS, EmotionSet
 from artemis_hf.errors import InputError, one_line
-from artemis_hf.storage import finish_swaps, require_format
+from artemis_hf.storage import atomic_file, require_format
 
 DATABASE = "study.sqlite"
 FORMAT_VERSION = 2
+
+_PRIVATE_FILES = (DATABASE, f"{DATABASE}-wal", f"{DATABASE}-shm", "answers.csv", "pay.csv")
 
 
 @dataclass(frozen=True)
@@ -52,7 +54,7 @@ def create_database(
 ) -> None:
     """`tasks` maps a position in `images` to what the task shows. They are shuffled, so that any part is a sample."""
     order = random.Random(0).sample(list(tasks), len(tasks))
-    with closing(sqlite3.connect(folder / DATABASE)) as database, database:
+    with closing(connect_new(folder)) as database, database:
         database.execute("BEGIN")
         _make_tables(database, _script("tables"))
         database.execute("INSERT INTO settings VALUES (?)", [settings.to_json()])
@@ -65,6 +67,21 @@ def create_database(
         )
 
 
+def connect_new(folder: Path) -> sqlite3.Connection:
+    """The file holds workers' ids and the key to their links, so only its owner may read it. Its logs follow suit."""
+    (folder / DATABASE).touch(0o600)
+    return sqlite3.connect(folder / DATABASE)
+
+
+@contextmanager
+def private_file(target: Path) -> Iterator[Path]:
+    """As `atomic_file`, for a file that only its owner may read."""
+    with atomic_file(target) as draft:
+        draft.touch(0o600)
+        draft.chmod(0o600)
+        yield draft
+
+
 def insert(database: sqlite3.Connection, table: str, **columns: Any) -> int:
     """Add a row, and return its row id."""
     statement = f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({', '.join('?' * len(columns))}) RETURNING rowid"
@@ -75,7 +92,6 @@ class Database:
     """Opens a study's file, and brings an older format up to date. Writers take turns, across threads and processes."""
 
     def __init__(self, folder: Path) -> None:
-        finish_swaps(folder)
         self.path = folder / DATABASE
         if not self.path.is_file():
             cause = "is not a study" if folder.exists() else "does not exist"
@@ -88,6 +104,10 @@ class Database:
         with self.read() as database:
             version = _version(database)
         require_format(folder, version, FORMAT_VERSION)
+        for name in _PRIVATE_FILES:  # version 0.1, or a copy, may have left them open to all
+            with suppress(OSError):
+                if (mode := (folder / name).stat().st_mode) & 0o077:
+                    (folder / name).chmod(mode & 0o700)
         if version < FORMAT_VERSION:
             self._upgrade()
 

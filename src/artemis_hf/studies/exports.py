@@ -1,6 +1,5 @@
 """A study's answers as CSV, in the format of the ArtEmis file of its kind, and what each worker has earned."""
 
-import csv
 import json
 from collections import Counter
 from datetime import UTC, datetime
@@ -8,9 +7,10 @@ from decimal import ROUND_UP, Decimal, InvalidOperation
 from pathlib import Path
 from typing import Any
 
-from artemis_hf.data.tables import write_spreadsheet
+from artemis_hf.data.tables import write_csv
 from artemis_hf.errors import InputError
 from artemis_hf.storage import atomic_file, check_writable
+from artemis_hf.studies.database import private_file
 from artemis_hf.studies.review import Selection, select_answers
 from artemis_hf.studies.study import Study, as_study
 from artemis_hf.studies.workers import list_workers
@@ -36,14 +36,14 @@ def export_study(
 ) -> int:
     """Write a study's approved answers as a CSV file, without workers' names or attention checks.
 
-    `prepare` reads the file of a first round or a contrastive round.
+    `prepare` reads the file of a first round or a contrastive round. A cell that starts like a formula gets an
+    apostrophe, which `prepare` takes off.
 
     Args:
         study: A `Study`, or its folder.
         out: The file to write, whose name ends in `.csv`.
         unreviewed: Take the answers that await review too.
-        spreadsheet: Write a file for people to read instead. It has every answer with who gave and reviewed it, and a
-            cell that starts like a formula gets an apostrophe.
+        spreadsheet: Write a file for people to read instead. It has every answer with who gave and reviewed it.
         overwrite: Replace `out` if it exists.
 
     Returns:
@@ -69,12 +69,12 @@ def export_study(
     if spreadsheet:  # answers of format 1 were neither timed nor flagged
         header += _AUDIT + _QUALITY if any(row["seconds"] is not None for row in rows) else _AUDIT
     cells = [[row.get(name) for name in header] for row in chosen]
-    with atomic_file(out) as draft:
-        if spreadsheet:
-            write_spreadsheet(draft, header, cells)
-        else:
-            with draft.open("w", encoding="utf-8", newline="") as file:
-                csv.writer(file).writerows([header, *cells])
+    if spreadsheet:
+        with private_file(out) as draft:
+            write_csv(draft, header, cells)
+    else:  # with no byte-order mark, as ArtEmis's files are
+        with atomic_file(out) as draft, draft.open("w", encoding="utf-8", newline="") as file:
+            write_csv(file, header, cells)
     return len(cells)
 
 
@@ -104,8 +104,8 @@ def export_pay(
     for row in workers:
         row["pay"] = (rate * row["approved"]).quantize(Decimal("0.01"), ROUND_UP)
         row |= {"worker": row["name"], "submissions": " ".join(row["submissions"])}
-    with atomic_file(out) as draft:
-        write_spreadsheet(draft, _PAY, ([row[name] for name in _PAY] for row in workers))
+    with private_file(out) as draft:
+        write_csv(draft, _PAY, ([row[name] for name in _PAY] for row in workers))
     return sum((row["pay"] for row in workers), Decimal())
 
 

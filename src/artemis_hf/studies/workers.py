@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from artemis_hf.errors import InputError
-from artemis_hf.studies.explanations import check_name
-from artemis_hf.studies.links import worker_name
+from artemis_hf.studies.quality import check_name
 from artemis_hf.studies.study import Study, as_study
+from artemis_hf.studies.visits import worker_name
 
 _WORKERS = """
 SELECT workers.*,

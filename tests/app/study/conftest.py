@@ -30,13 +30,12 @@ class Server:
 
     def stop(self):
         if self.running:
-            self.running.close(verbose=False)
+            self.running.close()
         self.running = None
 
 
 @pytest.fixture
-def serve(port, tmp_path, monkeypatch):
-    monkeypatch.setenv("GRADIO_TEMP_DIR", str(tmp_path / "gradio"))
+def serve(port):
     yield (server := Server(port))
     server.stop()
 

@@ -16,13 +16,13 @@ import pytest
 from small_studies import answer, make_study, sentence
 
 from artemis_hf.app import add_user
-from artemis_hf.app.study import reviewing, steering
+from artemis_hf.app.study import reviewing
 from artemis_hf.app.study.access import Access
 from artemis_hf.data import read_table
 from artemis_hf.errors import InputError
 from artemis_hf.studies import configure_study, create_link, list_workers, study_status, visits
 from artemis_hf.studies.controls import read_text
-from artemis_hf.studies.links import open_link
+from artemis_hf.studies.visits import open_link
 
 JSON = {"Accept": "application/json"}
 
@@ -53,10 +53,9 @@ def test_a_workers_link_reaches_no_review_and_nobody_elses_work(study, users, se
     home, token = enter(worker, link)
     worker.post(f"{home}/draft", data=filled(token, explanation="my private draft", edited=1))
     assert "my private draft" in worker.get(home).text and not worker.cookies
-    for route in (*reviewing.router.routes, *steering.router.routes):
+    for route in reviewing.router.routes:
         (method,), path = route.methods, route.path.format(folder="00", name="a.jpg")
         assert [who.request(method, path, headers=JSON).status_code for who in (worker, ann)] == [401, 403], path
-    assert worker.post("/gradio_api/run/show", json={"data": ["pending", 1]}).status_code == 401
     image = study.lease("bob").image.relative_to(study.folder.resolve())
     replies = [worker.get(f"{place}/{image}", headers=JSON) for place in (home, "/work/me", "/work/0123", "")]
     assert [reply.status_code for reply in replies] == [200, 401, 404, 404]
@@ -75,7 +74,6 @@ def test_links_close_a_server_that_has_no_logins(study, serve, client):
     assert client().get("/review").status_code == 200
     link = create_link(study, "invitation", address, name="Kim")
     assert [client().get(path).status_code for path in (link, "/review", "/")] == [403] * 3
-    assert "needs logins" in client().post("/gradio_api/run/export", json={"data": [True]}).text
     serve.stop()
     with pytest.raises(InputError, match="--users"):
         serve(study)
@@ -160,7 +158,6 @@ def test_oversized_malformed_and_foreign_requests_store_nothing(study, users, se
     address, worker, eve = serve(study, users=users), client(), client("eve", "other secret")
     home, token = enter(worker, prolific(study, address))
     assert worker.post(f"{home}/answer", data=filled(token, explanation="word " * 60_000)).status_code == 413
-    assert eve.post("/gradio_api/run/start", json={"data": ["x" * 300_000]}).status_code == 413
     for change in ({"choice": "-1"}, {"choice": "24"}, {"choice": ""}, {"pasted": "9" * 30}, {"emotion": "awe"}):
         assert worker.post(f"{home}/answer", data=filled(token, **change)).status_code in (400, 422)
     assert (

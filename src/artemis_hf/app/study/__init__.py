@@ -1,32 +1,55 @@
-"""Serve a study: plain pages for workers and reviewers, beside a Gradio API for scripts."""
+"""Serve a study: plain pages for workers and reviewers. They need the `study` extra."""
 
 import logging
 import mimetypes
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+import socket
+import threading
+from contextlib import suppress
 from pathlib import Path
 
-import gradio as gr
-from fastapi import FastAPI
-from starlette.middleware import Middleware
-from starlette.middleware.body_limit import RequestBodyLimitMiddleware
-from starlette.middleware.sessions import SessionMiddleware
-from starlette.routing import Mount
-from starlette.staticfiles import StaticFiles
-
-from artemis_hf.app.server import launch, require_address
-from artemis_hf.app.study import entry, reviewing, steering, working
-from artemis_hf.app.study.access import Access
-from artemis_hf.app.study.api import build_api
-from artemis_hf.app.study.site import Site
-from artemis_hf.data.image_store import IMAGE_FOLDER
 from artemis_hf.errors import InputError
 from artemis_hf.studies import Study
+
+try:
+    import uvicorn
+    from fastapi import FastAPI
+    from starlette.middleware.body_limit import RequestBodyLimitMiddleware
+    from starlette.middleware.sessions import SessionMiddleware
+    from starlette.staticfiles import StaticFiles
+
+    from artemis_hf.app.study import entry, reviewing, working
+    from artemis_hf.app.study.access import LOGIN_SECONDS, Access
+    from artemis_hf.app.study.site import Site
+except ModuleNotFoundError as error:
+    raise InputError(f"A study's pages need {error.name}: pip install 'artemis-hf[study]'.") from error
 
 logger = logging.getLogger(__name__)
 
 MAX_REQUEST_BYTES = 256 * 1024
-_LOGIN_SECONDS = 7 * 24 * 3600
+_DEFAULT_PORTS = range(7860, 7960)
+
+
+class StudyServer:
+    """Serves a study in a thread of its own, at `address`."""
+
+    def __init__(self, site: Site, host: str, port: int | None) -> None:
+        listener = _listen(host, port)
+        self.address = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}/"
+        self._study = site.study
+        self._study.database.start_serving()
+        # No access log, since addresses hold workers' ids and keys.
+        config = uvicorn.Config(_build_app(site), log_config=None, access_log=False, timeout_graceful_shutdown=5)
+        self._server = uvicorn.Server(config)
+        self.thread = threading.Thread(target=self._server.run, args=[[listener]], daemon=True)
+        self.thread.start()
+
+    def close(self, verbose: bool = False) -> None:
+        """Finish the requests that are under way, and stop. With `verbose`, say so."""
+        self._server.should_exit = True
+        self.thread.join()
+        self._study.database.stop_serving()
+        if verbose:
+            logger.info(f"Stopped serving {self._study.folder}.")
 
 
 def serve_study(
@@ -37,7 +60,7 @@ def serve_study(
     users: str | Path | None = None,
     lease_minutes: float = 15,
     block: bool = True,
-) -> gr.Blocks:
+) -> StudyServer:
     """Serve the annotation and review pages of a study.
 
     Args:
@@ -45,45 +68,46 @@ def serve_study(
         host: The address to listen on. Any address but loopback needs `users`.
         port: The port to listen on. By default it is the first free one from 7860.
         users: A CSV file of logins with the columns `name`, `password` and `role`, as `add_user` writes it. A study
-            that has links needs one. Without it, people type their own names and anyone may review.
+            that has links or a proxy needs one. Without it, people type their own names and anyone may review.
         lease_minutes: How long a task is kept for the person who has it.
-        block: Serve until interrupted. If false, return as soon as the server runs.
+        block: Serve until interrupted. If false, return as soon as the server listens.
 
     Returns:
-        The Gradio app, whose `close()` stops the server.
+        The server, which has an `address`, and whose `close()` stops it.
     """
     if not lease_minutes > 0:
         raise InputError(f"A lease must last more than 0 minutes, not {lease_minutes}.")
     site = Site(Access(host, users), Study(study, lease_minutes=lease_minutes))
     site.require_logins_for_links()
-    require_address(host)
+    server = StudyServer(site, host.strip("[]"), port)
+    logger.info(
+        f"Serving {site.study.folder} at {server.address}\nStop with Ctrl+C: every answer is saved as it comes."
+    )
+    if block:
+        with suppress(KeyboardInterrupt):
+            while server.thread.is_alive():
+                server.thread.join(0.5)  # on Windows, a wait with no time limit is deaf to Ctrl+C
+        server.close()
+    return server
 
-    @asynccontextmanager
-    async def serving(app: FastAPI) -> AsyncIterator[None]:
-        app.state.site = site
-        site.study.database.start_serving()
-        yield
-        site.study.database.stop_serving()
 
-    routes = [route for part in (working, entry, reviewing, steering) for route in part.router.routes]
+def _build_app(site: Site) -> FastAPI:
+    app = FastAPI(openapi_url=None)
+    app.state.site = site
+    for part in (working, entry, reviewing):
+        app.include_router(part.router)
     for suffix, kind in {".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}.items():
         mimetypes.add_type(kind, suffix)  # Windows' registry often has others, which browsers then refuse
-    routes.append(Mount("/look", StaticFiles(directory=Path(__file__).with_name("static"))))
-    middleware = [
-        Middleware(RequestBodyLimitMiddleware, max_body_size=MAX_REQUEST_BYTES),
-        Middleware(SessionMiddleware, secret_key=site.secret, session_cookie=site.cookie_name, max_age=_LOGIN_SECONDS),
-    ]
-    api = build_api(site)
-    address = launch(
-        api,
-        host,
-        port,
-        app_kwargs={"routes": routes, "middleware": middleware, "lifespan": serving},
-        auth_dependency=site.login if site.access.logins else None,
-        allowed_paths=[str(site.study.folder.resolve() / IMAGE_FOLDER)],
-        max_file_size=1,  # nothing is uploaded here
-    )
-    logger.info(f"Serving {site.study.folder} at {address}\nStop with Ctrl+C: every answer is saved as it comes.")
-    if block:
-        api.block_thread()
-    return api
+    app.mount("/look", StaticFiles(directory=Path(__file__).with_name("static")))
+    app.add_middleware(SessionMiddleware, site.secret, session_cookie=site.cookie_name, max_age=LOGIN_SECONDS)
+    app.add_middleware(RequestBodyLimitMiddleware, max_body_size=MAX_REQUEST_BYTES)
+    return app
+
+
+def _listen(host: str, port: int | None) -> socket.socket:
+    for number in _DEFAULT_PORTS if port is None else [port]:
+        with suppress(OSError):
+            listener = socket.create_server((host, number), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+            listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)  # or each reply waits 40 ms
+            return listener
+    raise InputError(f"Cannot listen on {host}:{port or 7860}. Choose another --port, or a --host of this machine.")

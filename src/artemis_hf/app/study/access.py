@@ -1,6 +1,5 @@
 """Accounts: who may open a study's pages without a link, and who may review."""
 
-import csv
 import hmac
 import logging
 import threading
@@ -12,12 +11,15 @@ from argon2 import PasswordHasher
 from argon2.exceptions import InvalidHash, VerificationError
 
 from artemis_hf.data import read_table
+from artemis_hf.data.tables import write_csv
 from artemis_hf.errors import InputError
-from artemis_hf.storage import atomic_file
-from artemis_hf.studies.explanations import check_name
-from artemis_hf.studies.links import is_loopback
+from artemis_hf.studies.database import private_file
+from artemis_hf.studies.quality import check_name
+from artemis_hf.studies.visits import is_loopback
 
 logger = logging.getLogger(__name__)
+
+LOGIN_SECONDS = 7 * 24 * 3600
 
 _ROLES = ("annotator", "reviewer")
 _MIN_PASSWORD = 8
@@ -65,9 +67,6 @@ class Access:
         user = self._find(name)
         return None if user is None else hmac.new(secret.encode(), user.password.encode(), "sha256").hexdigest()
 
-    def annotator(self, login: str | None, typed: str | None) -> str:
-        return check_name(login if self.logins else typed)
-
     def reviews(self, login: str | None) -> bool:
         return not self.logins or ((user := self._find(login)) is not None and user.reviews)
 
@@ -114,12 +113,9 @@ def add_user(users: str | Path, name: str, password: str, *, role: str | None = 
     for row in rows.values():
         if not _is_hashed(row["password"]):
             row["password"] = _hasher.hash(row["password"])
-    with atomic_file(path) as draft:
-        draft.touch(0o600)
-        with draft.open("w", encoding="utf-8", newline="") as file:
-            writer = csv.DictWriter(file, list(dict.fromkeys(column for row in rows.values() for column in row)))
-            writer.writeheader()
-            writer.writerows(rows.values())
+    with private_file(path) as draft:
+        header = list(dict.fromkeys(column for row in rows.values() for column in row))
+        write_csv(draft, header, ([row.get(column, "") for column in header] for row in rows.values()))
 
 
 def _is_hashed(password: str) -> bool:

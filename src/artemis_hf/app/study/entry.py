@@ -10,9 +10,8 @@ from artemis_hf.app.study.site import CurrentPage, Page, PageRoute, Refusal
 from artemis_hf.app.study.working import instructions_page
 from artemis_hf.errors import InputError
 from artemis_hf.studies.controls import read_controls
-from artemis_hf.studies.explanations import check_name
-from artemis_hf.studies.links import open_link
-from artemis_hf.studies.visits import begin_visit, is_preview, read_arrival, returning_visit
+from artemis_hf.studies.quality import check_name
+from artemis_hf.studies.visits import begin_visit, is_preview, open_link, read_arrival, returning_visit
 
 # The tightest limit is for a name and an address together, so that a stranger cannot easily lock someone out.
 _TRIES = parse("5 per 5 minutes")
@@ -34,7 +33,7 @@ def home(page: CurrentPage) -> Response:
 def sign_in(
     page: CurrentPage, username: Annotated[str, Form()] = "", password: Annotated[str, Form()] = ""
 ) -> Response:
-    """A browser gets a page, and a script gets what Gradio's own login gives."""
+    """A browser gets a page, and a script gets JSON."""
     in_browser, access = "text/html" in page.request.headers.get("Accept", ""), page.site.access
     try:
         name = check_name(username)

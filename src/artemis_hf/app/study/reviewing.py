@@ -2,6 +2,7 @@
 
 import math
 import tempfile
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -10,10 +11,18 @@ from urllib.parse import urlencode
 from fastapi import APIRouter, Depends, Form, Query, Response
 from pydantic import Field
 
-from artemis_hf.app.study.chart import balance_chart
 from artemis_hf.app.study.site import CurrentPage, Page, PageRoute, Refusal
 from artemis_hf.errors import InputError
-from artemis_hf.studies import block_worker, erase_worker, export_pay, export_study, list_workers, study_status
+from artemis_hf.studies import (
+    block_worker,
+    configure_study,
+    erase_worker,
+    export_pay,
+    export_study,
+    list_workers,
+    study_status,
+)
+from artemis_hf.studies.controls import TEXTS, read_text, write_text
 from artemis_hf.studies.exports import file_name
 from artemis_hf.studies.quality import FLAGS
 from artemis_hf.studies.review import STATUSES, Selection, apply_verdicts, describe_stale, read_answers
@@ -24,6 +33,7 @@ Status = Literal["pending", "approved", "rejected"]
 PageNumber = Annotated[int, Query(alias="page", ge=1)]
 
 router = APIRouter(prefix="/review", route_class=PageRoute)
+_LEFT, _RIGHT, _TOP, _BOTTOM = 44, 470, 10, 190
 
 
 def _reviewer_page(page: CurrentPage) -> Page:
@@ -175,3 +185,56 @@ def _answers_path(selection: Selection, number: int = 1) -> str:
 
 def _reviewer(page: Page) -> str:
     return page.site.login(page.request) or "local"
+
+
+@router.post("/pause")
+def pause(page: ReviewerPage, paused: Annotated[bool, Form()]) -> Response:
+    configure_study(page.study, paused=paused)
+    return report(page, "review", "The study is paused." if paused else "The study is running.")
+
+
+@router.get("/texts")
+def texts(page: ReviewerPage) -> Response:
+    return _texts_page(page, unsaved={})
+
+
+@router.post("/texts")
+def save_text(
+    page: ReviewerPage,
+    name: Annotated[Literal["consent", "instructions", "example", "end"], Form()],
+    version: Annotated[int, Form()],
+    content: Annotated[str, Form()] = "",
+) -> Response:
+    try:
+        write_text(page.study, name, content, replaces=version)
+    except InputError as error:
+        problem = f"Not saved: {error} Your text is still in its box, beside the one that workers see."
+        return _texts_page(page, 409, unsaved={name: content}, problem=problem)
+    return report(page, "review/texts", f"The {name} text is saved.")
+
+
+def _texts_page(page: Page, code: int = 200, **values: Any) -> Response:
+    return show(page, "texts", code, texts={name: read_text(page.study, name) for name in TEXTS}, **values)
+
+
+def balance_chart(points: Sequence[Mapping[str, float]]) -> dict[str, Any] | None:
+    """The shares of positive and negative labels, from 0 to 100%, against the number of answers."""
+    if len(points) < 2:
+        return None
+
+    def height(share: float) -> float:
+        return round(_BOTTOM - share * (_BOTTOM - _TOP), 1)
+
+    across = [round(_LEFT + point["answers"] / points[-1]["answers"] * (_RIGHT - _LEFT), 1) for point in points]
+    lines = {
+        side: [f"{x},{height(point[side])}" for x, point in zip(across, points, strict=True)]
+        for side in ("positive", "negative")
+    }
+    return {
+        "lines": lines,
+        "gap": lines["positive"] + lines["negative"][::-1],
+        "ticks": {f"{share:.0%}": height(share) for share in (0, 0.25, 0.5, 0.75, 1)},
+        "left": _LEFT,
+        "right": _RIGHT,
+        "bottom": _BOTTOM,
+    }

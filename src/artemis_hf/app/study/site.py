@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Callable, Coroutine
 from datetime import UTC, datetime
 from typing import Annotated, Any
@@ -21,9 +22,11 @@ from artemis_hf.data.image_store import IMAGE_FOLDER, is_stored_name
 from artemis_hf.errors import InputError
 from artemis_hf.studies import Study
 from artemis_hf.studies.controls import read_controls
-from artemis_hf.studies.links import Link, has_links
+from artemis_hf.studies.visits import Link, has_links, is_loopback
 
 _POLICY = "form-action 'self' {0}; frame-ancestors 'self' {0}; default-src 'self'; base-uri 'self'"
+_ADD_LOGINS = "Serve it with --users and a file made by `artemis-hf collect add-user`."
+_PROXY_HEADER = re.compile(r"via|.*(forwarded|proxy|(real|client|connecting)-?ip|x-original|x-envoy|tailscale).*")
 _markdown = MarkdownIt("js-default")  # which shows HTML as text
 
 templates = Environment(
@@ -66,11 +69,7 @@ class Site:
 
     def require_logins_for_links(self) -> None:
         if not self.access.logins and has_links(self.study):
-            raise Refusal(
-                403,
-                "This study has links for workers, so its review needs logins. "
-                "Serve it with --users and a file made by `artemis-hf collect add-user`.",
-            )
+            raise Refusal(403, f"This study has links for workers, so its review needs logins. {_ADD_LOGINS}")
 
 
 class Page:
@@ -129,6 +128,8 @@ class PageRoute(APIRoute):
             try:
                 if request.method == "POST" and request.headers.get("Sec-Fetch-Site") in ("cross-site", "same-site"):
                     raise Refusal(403, "That form came from another site, so nothing was done.")
+                if not (page.site.access.logins or _is_local(request)):
+                    raise Refusal(403, f"Other machines can reach this study only if it has logins. {_ADD_LOGINS}")
                 page.site.require_logins_for_links()
                 return await handle(request)
             except RequestValidationError:
@@ -137,6 +138,16 @@ class PageRoute(APIRoute):
                 return page.refuse(error.status if isinstance(error, Refusal) else 400, str(error))
 
         return guarded
+
+
+def _is_local(request: Request) -> bool:
+    """Whether it came straight from this machine, and was meant for it."""
+    # Some proxies add no header. They show by speaking HTTP/1.0, as nginx does, or by the browser's `Origin`.
+    if request.scope["http_version"] == "1.0" or any(map(_PROXY_HEADER.fullmatch, request.headers)):
+        return False
+    sites = [request.headers.get("Host", ""), *request.headers.getlist("Origin")]
+    hosts = [re.sub(r"^https?://|:\d+$", "", site.lower()) for site in sites]
+    return request.client is not None and all(map(is_loopback, [request.client.host, *hosts]))
 
 
 def wants_json(request: Request) -> bool:

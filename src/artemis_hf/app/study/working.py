@@ -13,7 +13,7 @@ from artemis_hf.app.study.site import CurrentPage, Page, PageRoute, Refusal, wan
 from artemis_hf.errors import InputError
 from artemis_hf.studies import Assignment, Study, visits
 from artemis_hf.studies.controls import read_controls, read_text
-from artemis_hf.studies.explanations import MAX_CHARACTERS
+from artemis_hf.studies.quality import MAX_CHARACTERS
 from artemis_hf.studies.study import BLOCKED
 from artemis_hf.studies.visits import Visit
 
