@@ -1,7 +1,12 @@
+import errno
+import re
 import subprocess
 import sys
 
 import pytest
+import typer
+
+from artemis_hf.cli import app
 
 
 def test_help_and_scoring_import_no_torch(tmp_path):
@@ -20,6 +25,39 @@ main(sys.argv[1:])
         run = subprocess.run([sys.executable, "-c", program, *arguments], cwd=tmp_path, capture_output=True, text=True)
         assert run.returncode == 0 and expected in run.stdout
         assert run.stderr in ("", "Read a.jsonl: caption from `prediction`; references from `references`.\n")
+
+
+def test_no_help_shows_a_python_type(cli):
+    commands = typer.main.get_command(app).commands
+    lines = [[], *([name] for name in commands), *(["collect", name] for name in commands["collect"].commands)]
+    for words in lines:
+        status, out, _ = cli(*words, "--help")
+        assert status == 0 and not re.findall(r"<(?:bool|str|int|float|list|tuple|[Pp]ath)\b", out), words
+    assert re.search(r"--port +INTEGER", cli("demo", "--help")[1])
+
+
+@pytest.mark.parametrize(
+    ("error", "line"),
+    [
+        (ValueError("shapes differ"), None),
+        (FileNotFoundError(errno.ENOENT, "No such file", "templates/page.html"), None),
+        (OSError("no weights"), None),
+        (FileNotFoundError(errno.ENOENT, "No such file", "photos"), "Error: photos: No such file."),
+        (PermissionError(errno.EACCES, "Permission denied", "cache"), "Error: cache: Permission denied."),
+        (OSError(errno.ENOSPC, "No space left", "index"), "Error: index: No space left. Make room"),
+    ],
+)
+def test_a_bug_shows_its_traceback_and_a_refusal_is_one_line(cli, monkeypatch, error, line):
+    def fail(*arguments, **options):
+        raise error
+
+    monkeypatch.setattr("artemis_hf.contrast.build_index", fail)
+    if line is None:
+        with pytest.raises(type(error)):
+            cli("index", "photos", "--out", "index")
+    else:
+        status, _, message = cli("index", "photos", "--out", "index")
+        assert status == 1 and message.startswith(line) and "\n" not in message
 
 
 def test_prepare(tiny, cli, tmp_path):

@@ -1,12 +1,15 @@
 """The `artemis-hf` command. Each command imports its library function when it runs, so that `--help` is instant."""
 
 import atexit
+import errno
 import gc
 import sys
 from collections.abc import Sequence
-from typing import Annotated
+from pathlib import Path
+from typing import Annotated, Any, get_args, get_type_hints
 
 import typer
+from typer.core import TyperGroup
 
 from artemis_hf import __version__
 from artemis_hf.cli import captioning, collection, contrast, datasets, demo, hub, reproduction, scoring, training
@@ -16,7 +19,39 @@ from artemis_hf.storage import NO_ROOM
 
 __all__ = ["main"]
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+# What the system refuses. Any other OSError is a bug of ours.
+_REFUSALS = {*NO_ROOM, errno.EACCES, errno.EPERM, errno.EROFS, errno.EIO, errno.EMFILE, errno.ENOMEM, errno.EBUSY}
+_BAD_PATHS = {errno.ENOENT, errno.ENOTDIR, errno.EISDIR, errno.EEXIST, errno.ENAMETOOLONG, errno.ELOOP}
+_PLACEHOLDERS = {bool: "", int: "INTEGER", float: "NUMBER", Path: "PATH", str: "TEXT"}
+
+
+def _placeholder(hint: Any) -> str:
+    """PATH for `list[Path] | None`, and the choices for a `Literal`."""
+    parts = [part for part in get_args(hint) if part is not type(None)]
+    if not parts:
+        return _PLACEHOLDERS.get(hint, "TEXT")
+    return "|".join(parts) if isinstance(parts[0], str) else _placeholder(parts[0])
+
+
+def _hide_types(command: Any) -> None:
+    """Typer would show each parameter's Python type, such as `<list[Path]>`."""
+    hints = get_type_hints(command.callback) if command.params else {}
+    for parameter in command.get_params(typer.Context(command)):
+        if parameter.param_type_name == "option":
+            parameter.metavar = parameter.metavar or _placeholder(hints.get(parameter.name, bool))
+        else:
+            parameter.display_type = lambda ctx: ""
+    for below in getattr(command, "commands", {}).values():
+        _hide_types(below)
+
+
+class _Commands(TyperGroup):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        _hide_types(self)
+
+
+app = typer.Typer(cls=_Commands, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 for command in (
     training.quickstart,
     datasets.prepare,
@@ -73,13 +108,15 @@ def main(arguments: Sequence[str] | None = None) -> None:
     configure_output()
     if arguments is None:
         _spare_the_collector()
+    words = list(sys.argv[1:] if arguments is None else arguments)
     try:
-        app(args=None if arguments is None else list(arguments), prog_name="artemis-hf")
+        app(args=None if arguments is None else words, prog_name="artemis-hf")
     except InputError as error:
         sys.exit(f"Error: {error}")
-    except OSError as error:  # a full disk, or a folder that may not be written
+    except OSError as error:
+        typed = any(Path(word).is_relative_to(str(error.filename)) for word in words)
+        if error.errno not in _REFUSALS and not (typed and error.errno in _BAD_PATHS):
+            raise
         cause = f"{error.filename}: {error.strerror}." if error.filename else one_line(error)
         fix = " Make room, and run the command again (`train` with --resume, if it has a checkpoint)."
         sys.exit(f"Error: {cause}{fix if error.errno in NO_ROOM else ''}")
-    except ValueError as error:  # how libraries refuse input, and model files too, which cannot import InputError
-        sys.exit(f"Error: {one_line(error, 500)}")
