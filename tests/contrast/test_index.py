@@ -152,6 +152,25 @@ def test_indexing_again_keeps_the_users_files_and_spares_a_newer_index(tiny, tmp
         build_index(tiny.dataset, out, encoder=tiny.vit)
 
 
+def test_an_index_is_in_the_newest_format_has_no_tags_and_leaves_its_source_alone(tiny, tmp_path):
+    (photos := tmp_path / "photos").mkdir()
+    tags = Image.Exif()
+    tags[0x013B], tags[0x8825] = "Jane Example", {1: "N", 2: (12.0, 34.0, 56.0)}
+    tiny.images(1)[0].save(photo := photos / "a.jpg", exif=tags)
+    before = photo.read_bytes()
+    index = unlabelled(tiny, photos, tmp_path / "index")
+    (stored,) = (index.folder / "images").rglob("*.jpg")
+    assert not Image.open(stored).getexif() and index.row_of(photo) == index.row_of(stored) == 0
+    assert json.loads((index.folder / "artemis-index.json").read_text())["format_version"] == 2
+    assert not index.from_artemis
+    for source, out in ((photos, photos), (photos, tmp_path), (index.folder / "images", index.folder)):
+        with pytest.raises(InputError, match="another --out"):
+            unlabelled(tiny, source, out)
+    with pytest.raises(InputError, match="another --out"):
+        analyze(tiny.dataset, photos)
+    assert list(photos.iterdir()) == [photo] and photo.read_bytes() == before and stored.exists()
+
+
 def test_an_index_opened_by_a_relative_path_works_from_anywhere(tiny, tmp_path, monkeypatch):
     expected = find_opposites(tiny.index, tiny.images(1)[0], sentiment="positive").results
     monkeypatch.chdir(tiny.folder)

@@ -1,4 +1,4 @@
-"""The demo's pages and a study's. They need the `demo` extra."""
+"""The demo's pages and a study's. They need the `demo` and the `study` extra."""
 
 from importlib import import_module
 from importlib.util import find_spec
@@ -6,21 +6,25 @@ from typing import TYPE_CHECKING, Any
 
 from artemis_hf.errors import InputError
 
-if find_spec("gradio") is None:
-    raise InputError("The pages need the `demo` extra: pip install 'artemis-hf[demo]'.")
-
-from artemis_hf.app.study import serve_study
-from artemis_hf.app.study.access import add_user
-
 if TYPE_CHECKING:
-    from artemis_hf.app.demo.serving import serve_demo
-    from artemis_hf.app.demo.space import serve_space
+    from artemis_hf.app.demo.serving import serve_demo, serve_space
+    from artemis_hf.app.study import serve_study
+    from artemis_hf.app.study.access import add_user
 
 __all__ = ["add_user", "serve_demo", "serve_space", "serve_study"]
 
+# Imported on first use: the demo needs torch and Gradio, and a study's server neither.
+_MODULES = {
+    "add_user": "study.access",
+    "serve_demo": "demo.serving",
+    "serve_space": "demo.serving",
+    "serve_study": "study",
+}
+
 
 def __getattr__(name: str) -> Any:
-    # The demo needs torch, which would make a study's server slow to restart.
-    if module := {"serve_demo": "demo.serving", "serve_space": "demo.space"}.get(name):
-        return getattr(import_module(f"{__name__}.{module}"), name)
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    if _MODULES[name] == "demo.serving" and find_spec("gradio") is None:
+        raise InputError("The pages need the `demo` extra: pip install 'artemis-hf[demo]'.")
+    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)

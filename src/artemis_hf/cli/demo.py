@@ -22,11 +22,10 @@ def demo(
     ] = None,
     index: Annotated[Path | None, Option(help="A folder made by `index`. Without one, the demo makes its own.")] = None,
     classifier: Annotated[
-        str | None,
-        Option(help="The model that predicts emotions. By default runs/image-emotion if it exists, else SigLIP2."),
+        str | None, Option(help="What predicts emotions. By default runs/image-emotion, else the shipped speaker.")
     ] = None,
     vlm: Annotated[
-        str | None, Option(help="The chat model that answers where no trained speaker can. By default SmolVLM.")
+        str | None, Option(help="The chat model that answers where none of yours can. By default the shipped speaker.")
     ] = None,
     host: Annotated[
         str, Option(help="The address to listen on. Whoever can reach it can read the gallery.")

@@ -9,7 +9,7 @@ from scipy.stats import entropy
 from tqdm.auto import tqdm
 from transformers import AutoModelForSequenceClassification, AutoTokenizer, pipeline
 
-from artemis_hf.devices import process_state
+from artemis_hf.devices import default_device
 from artemis_hf.emotions import ARTEMIS_EMOTIONS, BIAS_THRESHOLD, SENTIMENTS, EmotionSet
 from artemis_hf.errors import InputError
 from artemis_hf.features.search import Search
@@ -114,7 +114,7 @@ class FineEmotions:
         with loading("text classifier", name, fix) as location:
             tokenizer = AutoTokenizer.from_pretrained(location, trust_remote_code=False)
             model = load_whole(AutoModelForSequenceClassification, location, dtype=torch.float32)
-        self.classify: Any = pipeline("text-classification", model, tokenizer=tokenizer, device=process_state().device)
+        self.classify: Any = pipeline("text-classification", model, tokenizer=tokenizer, device=default_device())
         self.labels = [model.config.id2label[index] for index in range(model.config.num_labels)]
         self.options = {"truncation": True, "max_length": min(_MAX_TOKENS, tokenizer.model_max_length)}
 

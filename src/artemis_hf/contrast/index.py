@@ -3,11 +3,16 @@
 import hashlib
 import json
 import logging
+import tempfile
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
+import fsspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -19,12 +24,14 @@ from safetensors.torch import load_model, save_model
 from transformers import ViTImageProcessor
 
 from artemis_hf.captioning.classifier import ImageClassifier
-from artemis_hf.contrast.sources import read_source
+from artemis_hf.data import PreparedDataset, image_store
+from artemis_hf.data.contents import count_votes
 from artemis_hf.data.image_shards import unpacked
-from artemis_hf.data.image_store import IMAGE_FOLDER, STORED_NAME, carry_over, is_stored_name, plain_jpeg
-from artemis_hf.data.images import as_rgb
-from artemis_hf.devices import process_state
-from artemis_hf.emotions import ARTEMIS_EMOTIONS, Emotions, EmotionSet
+from artemis_hf.data.image_store import IMAGE_FOLDER, PICTURE_COLUMNS, STORED_NAME
+from artemis_hf.data.images import EXTENSIONS, as_rgb
+from artemis_hf.data.prepared import MANIFEST as DATASET_MANIFEST
+from artemis_hf.devices import default_device
+from artemis_hf.emotions import Emotions, EmotionSet
 from artemis_hf.errors import InputError, one_line
 from artemis_hf.features.encoders import load_encoder
 from artemis_hf.features.extraction import StoredImage, encoder_fingerprint, listed_images
@@ -39,9 +46,11 @@ logger = logging.getLogger(__name__)
 
 MANIFEST, _PAINTINGS, _ENCODER = "artemis-index.json", "paintings.parquet", "encoder.safetensors"
 _VECTORS, _SKETCHES = "vectors.npy", "sketches.npy"
-FORMAT_VERSION = 2  # only an index of other emotions than ArtEmis's needs it
+FORMAT_VERSION = 2
 OUR_FILES = (MANIFEST, _VECTORS, _SKETCHES, _PAINTINGS, _ENCODER, IMAGE_FOLDER)
 DUPLICATE_SIMILARITY = 0.97
+STREAMED_IMAGES = 1000
+_DATASET_FILES = (".parquet", ".arrow", ".tar")
 # Rounding must not let an exact copy through.
 _EXACT_COPY = {torch.float32: 1 - 1e-5, torch.float16: 1 - 1e-3, torch.bfloat16: 1 - 1e-3, torch.int8: 1 - 1e-2}
 
@@ -57,6 +66,7 @@ class Index:
         scores: The `score` column: each painting's emotional score, from -1 to 1.
         predicted_by: The classifier behind the scores and emotions, or `None` if they are people's.
         synthetic: Whether the paintings are the synthetic gallery's.
+        from_artemis: Whether the labels come from ArtEmis, whose terms then apply to the index.
         search (Search): Finds neighbours by the index's distance, without near-duplicates.
     """
 
@@ -83,12 +93,14 @@ class Index:
             rows = len(self.paintings)
             if vectors.shape != (rows, manifest["encoder"]["size"]) or sketches.shape != (rows, *SHAPE):
                 raise ValueError("Its vectors do not match its paintings.")
-            if not all(map(is_stored_name, self.paintings["file_name"].to_pylist())):
+            if not all(map(image_store.is_stored_name, self.paintings["file_name"].to_pylist())):
                 raise ValueError("It names an image outside its folder.")
             self.scores: np.ndarray = self.paintings["score"].to_numpy()
             self.predicted_by: str | None = manifest["predicted_by"]
             self.emotions: EmotionSet = EmotionSet.of(manifest.get("emotions"))
             self.synthetic: bool = manifest["synthetic"]
+            # Version 0.1 did not record it.
+            self.from_artemis: bool = manifest.get("from_artemis", not self.synthetic and not self.predicted_by)
             self.search = Search(vectors, manifest["distance"], manifest["duplicate_similarity"], sketches)
             self._description = {"precision": "float32" if manifest["float32"] else "bf16"} | manifest["encoder"]
             self._image_processor = ViTImageProcessor.from_dict(manifest["image_processor"])
@@ -109,7 +121,11 @@ class Index:
         Returns:
             Its row in `paintings`, or `None` if it is not there.
         """
-        row = pc.index(self.paintings["image_sha256"], hashlib.sha256(plain_jpeg(file)).hexdigest()).as_py()
+        if file.parent.parent == self.folder / IMAGE_FOLDER:
+            column, values = "file_name", [file.relative_to(self.folder).as_posix()]
+        else:
+            column, values = "image_sha256", stored_hashes(file)
+        row = pc.index(pc.is_in(self.paintings[column], pa.array(values)), True).as_py()
         return None if row < 0 else row
 
     @cached_property
@@ -185,33 +201,33 @@ def build_index(
     recipe = load_recipe("nn", encoder if preset else "default", {} if preset else {"encoder.name": encoder})
 
     with atomic_folder(out, OUR_FILES) as draft:
-        found = read_source(source, draft, subset, split, limit)
+        found = _read_source(source, draft, subset, split, limit)
         if found.emotions and (classifier or emotions):
             raise InputError(f"{source} has labels, so it needs no classifier. Leave --classifier and --emotions out.")
         loaded = load_encoder(**recipe.encoder.loading)
         judge = None if found.emotions else ImageClassifier.load(classifier, emotions=emotions)
         known = judge.emotions if judge else EmotionSet.of(found.emotions)
         images = listed_images(found.paintings, draft)
-        device = process_state().device
-        dtype = torch.float32 if float32 else fastest_dtype(loaded.description, device)
+        dtype = torch.float32 if float32 else fastest_dtype(loaded.description, default_device())
         paintings = found.paintings if judge is None else _with_predictions(found.paintings, images, judge, dtype)
         pq.write_table(paintings, draft / _PAINTINGS)
         np.save(draft / _VECTORS, embed_images(loaded, images, dtype))
         np.save(draft / _SKETCHES, sketch_stored([image.path for image in images]))
         save_model(loaded.module, str(draft / _ENCODER))
         manifest = {
-            "format_version": 1 if known == ARTEMIS_EMOTIONS else FORMAT_VERSION,
+            "format_version": FORMAT_VERSION,
             "emotions": known.as_dict(),
             "distance": recipe.config["distance"],
             "duplicate_similarity": min(duplicate_similarity, _EXACT_COPY[dtype]),
             "float32": dtype == torch.float32,
             "predicted_by": judge and judge.name,
             "synthetic": found.synthetic,
+            "from_artemis": found.from_artemis,
             "encoder": loaded.description | {"precision": precision_name(dtype)},
             "image_processor": json.loads(loaded.image_processor.to_json_string()),
         }
         write_json(draft / MANIFEST, manifest)
-        carry_over(out / IMAGE_FOLDER, draft / IMAGE_FOLDER, STORED_NAME)
+        image_store.carry_over(out / IMAGE_FOLDER, draft / IMAGE_FOLDER, STORED_NAME)
     return Index(out)
 
 
@@ -223,3 +239,103 @@ def _with_predictions(
     scores = judge.scores(probabilities).tolist()
     emotions = [judge.emotions.typical(*pair) for pair in zip(probabilities.tolist(), scores, strict=True)]
     return paintings.append_column("score", pa.array(scores)).append_column("emotion", pa.array(emotions))
+
+
+def stored_hashes(file: Path) -> list[str]:
+    """The hashes under which an image file may be stored: without its tags, or by version 0.1, as it is."""
+    return [hashlib.sha256(content).hexdigest() for content in (image_store.plain_jpeg(file), file.read_bytes())]
+
+
+@dataclass(frozen=True)
+class _Source:
+    """`paintings` has the `PICTURE_COLUMNS`, and if people gave labels from some `emotions`, also those."""
+
+    paintings: pa.Table
+    emotions: EmotionSet | None = None
+    synthetic: bool = False
+    from_artemis: bool = False
+
+
+def _read_source(source: str | Path, store: Path, subset: str | None, split: str | None, limit: int | None) -> _Source:
+    """List the paintings, and put their images under `store`."""
+    folder = Path(source).expanduser()
+    if (folder / DATASET_MANIFEST).is_file():
+        return _prepared(PreparedDataset(folder), store, subset or "full", split, limit)
+    if folder.is_dir() and not _holds_packed_images(folder):
+        if subset or split:
+            raise InputError(f"{folder} is a folder of images, with no subsets or splits. Leave those options out.")
+        return _Source(image_store.store_folder(folder, store, limit))
+    if folder.is_file() or (not folder.exists() and (folder.is_absolute() or len(folder.parts) != 2)):
+        raise InputError(f"{folder} is not a folder. Give a dataset's folder, a folder of images, or a Hub id.")
+    with tempfile.TemporaryDirectory() as downloads:
+        name = str(folder) if folder.exists() else str(source)
+        files = dict(_stream(name, subset, split, limit or STREAMED_IMAGES, Path(downloads)))
+        return _Source(image_store.store_named(files, store, name))
+
+
+def seeded_order(names: Sequence[str]) -> list[int]:
+    """The rows in a shuffled order that follows from the names alone."""
+    return sorted(range(len(names)), key=lambda row: hashlib.sha256(names[row].encode()).digest())
+
+
+def _holds_packed_images(folder: Path) -> bool:
+    kinds = {path.suffix.lower() for path in image_store.users_files(folder, folder.rglob("*"))}
+    return kinds.isdisjoint(EXTENSIONS) and not kinds.isdisjoint(_DATASET_FILES)
+
+
+def _prepared(dataset: PreparedDataset, store: Path, subset: str, split: str | None, limit: int | None) -> _Source:
+    rows = pa.concat_tables(dataset.rows(subset, each) for each in ([split] if split else dataset.splits(subset)))
+    known = dataset.emotions
+    names, votes = count_votes(rows, known)
+    kept = sorted(seeded_order(names)[:limit])  # they are sorted by style, so the first ones would all be alike
+    names, votes = [names[row] for row in kept], votes[kept]
+    paintings = dataset.paintings().select(PICTURE_COLUMNS)
+    paintings = paintings.take(pc.index_in(pa.array(names), paintings["painting_id"]))
+    image_store.share_images(paintings["file_name"].to_pylist(), dataset.folder, store)
+
+    scores = [known.score(counts) for counts in votes.tolist()]
+    emotions = [known.typical(*pair) for pair in zip(votes.tolist(), scores, strict=True)]
+    columns = (rows[name].to_pylist() for name in ("painting_id", "emotion", "utterance"))
+    said = {(name, known.names[emotion]): text for name, emotion, text in zip(*columns, strict=True)}
+    explanations = [said[pair] for pair in zip(names, emotions, strict=True)]
+    labels = {"score": scores, "emotion": emotions, "emotion_counts": votes.tolist(), "explanation": explanations}
+    for name, values in labels.items():
+        paintings = paintings.append_column(name, pa.array(values))
+    return _Source(paintings, known, dataset.synthetic, dataset.from_artemis)
+
+
+def _stream(name: str, subset: str | None, split: str | None, limit: int, into: Path) -> Iterator[tuple[str, Path]]:
+    """Each image as a file, under the name SPLIT/ROW. Decoding is left to our reader, which skips broken ones."""
+    import datasets
+
+    try:
+        splits = datasets.load_dataset(name, subset, streaming=True)
+        split = split or ("train" if "train" in splits else next(iter(splits)))
+        if split not in splits:
+            raise ValueError(f"Its splits are {', '.join(splits)}.")
+        stream = splits[split]
+        kinds: Any = stream.features or next(iter(stream), {})
+        column = next((key for key, kind in kinds.items() if isinstance(kind, datasets.Image | Image.Image)), None)
+        if column is None:
+            raise ValueError("It has no image column.")
+        logger.info(f"Streaming up to {limit:,} images of {name}, {split}.")
+        if stream.features:
+            stream = stream.decode(False)
+        for number, row in enumerate(islice(stream.select_columns([column]), limit)):
+            if row[column] is not None:
+                yield f"{split}/{number}", _as_file(row[column], into / str(number))
+    except (OSError, ValueError, KeyError, RuntimeError, datasets.exceptions.DatasetsError) as error:
+        raise InputError(
+            f"Cannot stream the dataset {name!r}: {one_line(error)} Give a folder, or a Hub id while online."
+        ) from error
+
+
+def _as_file(image: Any, path: Path) -> Path:
+    if isinstance(image, Image.Image):
+        image.save(path, "TIFF")
+    elif image["bytes"] is not None:
+        path.write_bytes(image["bytes"])
+    else:
+        with fsspec.open(image["path"]) as file:
+            path.write_bytes(file.read())
+    return path

@@ -1,3 +1,5 @@
+import io
+import json
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 
@@ -14,6 +16,7 @@ from artemis_hf.app.demo.gallery import DemoGallery
 from artemis_hf.app.demo.speakers import Speakers, finished_runs
 from artemis_hf.captioning import Speaker
 from artemis_hf.contrast import build_index, find_opposites
+from artemis_hf.data import prepare
 from artemis_hf.emotions import EMOTIONS
 from artemis_hf.errors import InputError
 
@@ -25,8 +28,8 @@ def demo(tiny, port, tmp_path, monkeypatch):
     monkeypatch.setattr("artemis_hf.app.demo.browsing.SENTENCE_ENCODER", tiny.bert)
     running = []
 
-    def start(**options):
-        models = [tiny.speaker("sat"), tiny.speaker("nn")]
+    def start(models=None, **options):
+        models = [tiny.speaker("sat"), tiny.speaker("nn")] if models is None else models
         helpers = {"classifier": str(tiny.classifier("image-emotion")), "vlm": tiny.chat_model("llava")}
         gallery = {"dataset": tiny.dataset, "index": tiny.index.folder}
         running.append(serve_demo(models, port=port, block=False, **helpers | gallery | options))
@@ -71,15 +74,49 @@ def test_each_endpoint_answers_as_the_library_does(tiny, demo, photo, tmp_path):
     )
     assert listed["rows"][0]["utterance"] == wanted["utterance"]
 
+    assert str(tiny.folder) not in json.dumps([answer, found, listed])
+
     Image.new("1", (13_000, 13_000)).save(tmp_path / "huge.png")
-    with pytest.raises(AppError, match=r"huge\.png is over the limit"):
+    with pytest.raises(AppError, match=r"^huge\.png is over the limit"):
         client.predict(handle_file(tmp_path / "huge.png"), api_name="/opposite")
     for private in (
         tiny.dataset / "README.md",
         tiny.speaker("nn") / "model.safetensors",
         tiny.index.folder / "vectors.npy",
+        next((tmp_path / "gradio").glob("*/photo.png")),
     ):
         assert httpx.get(f"{address}/gradio_api/file={private}").status_code == 403
+    assert httpx.get(f"{address}/images/..%2FREADME.md").status_code == 404
+
+
+def test_a_running_demo_follows_its_dataset_and_its_speakers(tiny, demo, photo, tmp_path):
+    (photos := tmp_path / "photos").mkdir()
+
+    def prepare_with(colour):
+        Image.new("RGB", (32, 32), colour).save(photos / "wall.jpg")
+        (tmp_path / "mine.csv").write_text(f"image,emotion,caption\nwall.jpg,awe,A {colour} wall.")
+        prepare([tmp_path / "mine.csv"], photos, tmp_path / "data")
+
+    def train_as(name):
+        shutil.rmtree(tmp_path / "mine", ignore_errors=True)
+        record = shutil.copytree(tiny.speaker(name), tmp_path / "mine", copy_function=shutil.copy) / "training.json"
+        record.write_text(record.read_text().replace('"synthetic": true', '"synthetic": false'))
+
+    prepare_with("red")
+    train_as("sat")
+    address = demo([tmp_path / "mine"], dataset=tmp_path / "data", index=None)
+    client = Client(address, verbose=False)
+    for colour, pixel, name in (("red", (255, 0, 0), "sat"), ("blue", (0, 0, 255), "nn")):
+        (row,) = client.predict(api_name="/explore")["rows"]
+        image = Image.open(io.BytesIO(httpx.get(f"{address}/{row['image']}").content))
+        assert row["utterance"] == f"A {colour} wall." and image.getpixel((0, 0)) == pytest.approx(pixel, abs=3)
+        (said,) = client.predict(handle_file(photo), "awe", api_name="/caption")["captions"]
+        assert said["caption"] == Speaker.load(tiny.speaker(name)).caption(photo, "awe")[0].text
+        prepare_with("blue")
+        train_as("nn")
+    shutil.rmtree(tmp_path / "data")
+    with pytest.raises(AppError, match=r"^data is not a folder"):
+        client.predict(api_name="/explore")
 
 
 def test_twenty_clients_at_once_each_get_their_own_answer(tiny, demo):

@@ -13,12 +13,15 @@ from PIL import Image
 from playwright.sync_api import expect
 
 from artemis_hf.app import serve_demo
-from artemis_hf.captioning import Speaker
+from artemis_hf.app.demo.state import shades
+from artemis_hf.captioning import Attention, Speaker
 from artemis_hf.contrast import find_opposites
 from artemis_hf.emotions import ARTEMIS_EMOTIONS, EMOTIONS
 
 LAPTOP, PHONE = {"width": 1366, "height": 720}, {"width": 390, "height": 780}
+SIDEWAYS = [{"width": 780, "height": 360}, {"width": 900, "height": 410}]
 ROOMS = ("", "?room=collection", "?room=pairs", "?room=about", "?room=yours", "?painting=missing")
+SHADE, *_ = shades(Attention(["sky"], np.ones((1, 1)), np.array([[0, 0, 0.5, 0.5]])))
 
 # The lowest contrast ratio (WCAG 2) between any visible text and what lies behind it.
 LOWEST_CONTRAST = """() => {
@@ -31,7 +34,7 @@ LOWEST_CONTRAST = """() => {
     return channels(style.backgroundColor)[3] === 0 ? behind(node.parentElement) : style.backgroundColor;
   };
   const hasText = (node) => [...node.childNodes].some((child) => child.nodeType === 3 && child.data.trim());
-  return Math.min(...[...document.querySelectorAll("#museum *")]
+  return Math.min(...[...document.querySelectorAll("#demo *")]
     .filter((node) => hasText(node) && node.checkVisibility())
     .map((node) => [luminance(getComputedStyle(node).color) + 0.05, luminance(behind(node)) + 0.05])
     .map((pair) => Math.max(...pair) / Math.min(...pair)));
@@ -206,23 +209,31 @@ def test_a_word_lights_up_the_large_picture_by_mouse_finger_and_keyboard(page):
         page.locator("#shade"),
         page.locator("#looked"),
     )
+    # How widely so small a speaker looks is chance, so the first two words get one case each.
+    words.nth(0).evaluate("word => { word.dataset.shade = ''; }")
+    words.nth(1).evaluate("(word, shade) => { word.dataset.shade = shade; }", SHADE)
     words.nth(1).hover()
-    expect(shade).to_have_attribute("src", words.nth(1).get_attribute("data-shade"))
+    expect(shade).to_have_attribute("src", SHADE)
     expect(shade).to_have_css("opacity", "1")
+    expect(looked).to_have_text(f"Where it looked for “{words.nth(1).text_content()}”")
     assert shade.bounding_box() == page.locator("#picture").bounding_box()
-    page.locator("h1").hover()
+    words.nth(0).hover()
     expect(shade).to_have_css("opacity", "0")
+    expect(looked).to_contain_text("It looked everywhere")
+    page.locator("h1").hover()
+    expect(looked).to_be_empty()
 
     page.get_by_role("checkbox").last.focus()
     for key in ("Tab", "ArrowRight", "ArrowRight"):
         page.keyboard.press(key)
-    expect(looked).to_have_text(f"Where it looked for “{words.nth(2).text_content()}”")
+    expect(looked).to_contain_text(f" for “{words.nth(2).text_content()}”")
 
-    page.set_viewport_size(PHONE)
     last = page.locator(".sentence span").last
-    last.tap()
-    expect(last).to_have_class("lit")
-    expect(shade).to_be_in_viewport(ratio=0.99)
+    for size in (PHONE, *SIDEWAYS):
+        page.set_viewport_size(size)
+        last.tap()
+        expect(last).to_have_class("lit")
+        expect(shade).to_be_in_viewport(ratio=0.99)
 
 
 def test_answers_stream_in_and_those_for_a_picture_that_was_left_are_dropped(tiny, page, speakers, rows, monkeypatch):
@@ -327,7 +338,9 @@ def test_every_room_is_legible_fits_a_phone_and_speaks_plainly(page):
     for room in ROOMS:
         whole(follow(page, room))
         assert page.evaluate("document.documentElement.scrollWidth") == PHONE["width"]
-        assert not re.search("speaker|vlm|grounded", page.locator("#museum").inner_text())
+        cut = "nodes => nodes.filter((node) => node.scrollWidth > node.clientWidth).length"
+        assert page.locator(".bars :is(dt, dd)").evaluate_all(cut) == 0
+        assert not re.search("speaker|vlm|grounded", page.locator("#demo").inner_text())
         assert all(page.locator("#view img:not(#shade)").evaluate_all("images => images.map((image) => image.alt)"))
         for _ in ("dark", "light"):
             page.evaluate("document.body.classList.toggle('dark')")

@@ -10,15 +10,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from artemis_hf.app.demo.address import Address
-from artemis_hf.app.demo.browsing import Browser
+from artemis_hf.app.demo.browsing import Browser, label
 from artemis_hf.app.demo.gallery import DemoGallery
 from artemis_hf.app.demo.lazy import Lazy, Progress
-from artemis_hf.app.demo.markup import label
-from artemis_hf.app.demo.pictures import Uploads, shaded_pieces, shades
 from artemis_hf.app.demo.speakers import Speakers
-from artemis_hf.app.demo.state import DemoState
-from artemis_hf.app.demo.views import view_at
+from artemis_hf.app.demo.state import DemoState, shaded_pieces, shades
+from artemis_hf.app.demo.views import Address, for_visitors, view_at
 from artemis_hf.captioning import Attention, Speaker
 from artemis_hf.contrast import build_index
 from artemis_hf.data import open_image, prepare
@@ -31,7 +28,7 @@ BOXES = np.array([[0, 0, 0.5, 1], [0.5, 0, 1, 0.5], [0.5, 0.5, 1, 1]])
 def state(tiny, tmp_path):
     def make(dataset, index, models=("nn",)):
         gallery, speakers = DemoGallery(dataset, index, None), Speakers(list(map(tiny.speaker, models)), "owner/chat")
-        return DemoState(gallery, speakers, {}, Uploads(tmp_path, gallery))
+        return DemoState(gallery, speakers, tmp_path)
 
     return make
 
@@ -56,13 +53,36 @@ def test_labels():
     assert str(label("Symbolism/arnold-bã¶cklin_the-isle-of-life-1888")) == "The Isle of Life, 1888, by Arnold Böcklin"
     assert str(label("Synthetic_Seascape/red-sailboat_rain-12")) == "Red sailboat with rain"
     assert str(label("holiday/my_cat-1.jpg")) == "holiday/my_cat-1.jpg"
+    titles = {
+        "her-father-s-house": "Her Father's House",
+        "part-vi": "Part VI",
+        "i-don-t-know": "I Don't Know",
+        "jeanne-d-arc": "Jeanne D'Arc",
+        "u-s-mail": "U S Mail",
+        "a-mix-in-vivid-red": "A Mix in Vivid Red",
+    }
+    assert {slug: label(f"Realism/ann-lee_{slug}").title for slug in titles} == titles
 
 
-def test_the_part_that_was_looked_at_stays_bright(tmp_path):
-    (address,) = shades(Attention(["sky"], np.array([[0.0, 1.0, 0.0]]), BOXES))
-    (tmp_path / "shade.png").write_bytes(base64.b64decode(address.partition(",")[2]))
-    on_white = np.asarray(open_image(tmp_path / "shade.png"))[..., 0]
-    assert on_white[2, -2] == 255 and on_white[2, 2] == on_white[-2, -2] < 60
+def test_light_is_in_proportion_to_attention_and_even_attention_lights_nothing(tmp_path):
+    # The left box is twice as large as the others, so the second word gives it a quarter of the top right's density.
+    weights = np.array([[0, 1, 0], [2 / 7, 4 / 7, 1 / 7], [0.49, 0.27, 0.24]])
+    sharp, soft, even = shades(Attention(["sky", "sea", "the"], weights, BOXES))
+    for address, share in ((sharp, 0), (soft, 0.25)):
+        (tmp_path / "shade.png").write_bytes(base64.b64decode(address.partition(",")[2]))
+        on_white = np.asarray(open_image(tmp_path / "shade.png"))[..., 0]
+        assert on_white[2, -2] >= 254
+        assert [on_white[2, 2], on_white[-2, -2]] == pytest.approx([50 + 205 * share] * 2, abs=2)
+    assert even == ""
+
+
+@pytest.mark.parametrize(("weights", "hint"), [([0, 1, 0], "Point at"), ([0.5, 0.25, 0.25], "all over the picture")])
+def test_pointing_is_invited_only_where_there_is_something_to_see(tiny, state, weights, hint):
+    view = view_at(state(tiny.dataset, tiny.index.folder, ("sat",)), Address())
+    view.found.sentences["sat"]["awe"] = shaded_pieces("sky", Attention(["sky"], np.array([weights]), BOXES))
+    view.found.words["sat"] = {}
+    status = view.draw("explanations_status")
+    assert [each for each in ("Point at", "all over the picture") if each in status] == [hint]
 
 
 @pytest.mark.parametrize(
@@ -76,7 +96,7 @@ def test_a_sentence_keeps_its_text_and_each_word_gets_its_own_shade(text, words,
     attention = Attention(words, np.random.default_rng(0).dirichlet([1, 1, 1], len(words)), BOXES)
     pieces, own = shaded_pieces(text, attention), dict(zip(words, shades(attention), strict=True))
     assert "".join(piece for piece, _ in pieces) == text
-    assert [piece for piece in pieces if piece[1]] == [(word, own[word]) for word in lit]
+    assert [piece for piece in pieces if piece[1] is not None] == [(word, own[word]) for word in lit]
 
 
 def test_titles_are_found_without_case_or_accents_and_a_painting_comes_once():
@@ -86,6 +106,45 @@ def test_titles_are_found_without_case_or_accents_and_a_painting_comes_once():
     for title, expected in (("", "ab"), ("isle BOCKLIN", "a"), ("monet isle", "")):
         page = browser.page(None, None, False, "", 1, title=title, distinct=True)
         assert "".join(row["utterance"] for row in page.rows) == expected
+
+
+def browser_of(*rows):
+    """From each row's painting, emotion and anchor. A row's text is its number."""
+    paintings, emotions, anchors = zip(*rows, strict=True)
+    columns = {"painting_id": paintings, "art_style": [name.partition("/")[0] for name in paintings]}
+    columns |= {"emotion": emotions, "anchor_id": pa.array(anchors, pa.string())}
+    return Browser(pa.table(columns | {"utterance": list(map(str, range(len(rows))))}))
+
+
+def found(browser, emotion=None, style=None, pairs=False, title=""):
+    page = browser.page(emotion, style, pairs, "", 1, title=title, distinct=True)
+    return [int(row["utterance"]) for row in page.rows]
+
+
+def test_a_title_is_found_as_the_page_shows_it():
+    names = ["Synthetic_Seascape/yellow-sailboat_rainbow-3", "Pop/ann-lee_big-e-1962", "Pop/bo-li_her-father-s-house"]
+    browser = browser_of(*((name, "awe", None) for name in names))
+    for row, name in enumerate(names):
+        assert found(browser, title=label(name).title) == found(browser, title=str(label(name))) == [row]
+    assert found(browser, title="father\N{RIGHT SINGLE QUOTATION MARK}s") == [2]
+
+
+def test_the_most_voted_come_first_and_a_pair_fits_by_either_painting():
+    sea, hill, town = "A/x_sea", "B/x_hill", "C/x_town"
+    votes = [(town, "awe"), (sea, "excitement"), (sea, "awe"), (sea, "awe"), (hill, "contentment")]
+    browser = browser_of(*((*vote, None) for vote in votes), (town, "fear", sea), (town, "sadness", "D/x_gone"))
+    assert found(browser, "awe") == [2, 0]
+    for choice in ({"emotion": "awe"}, {"emotion": "fear"}, {"style": "A"}, {"title": "Sea"}):
+        assert found(browser, pairs=True, **choice) == [5]
+    assert found(browser, pairs=True, title="gone") == [6] and found(browser, "contentment", pairs=True) == []
+    assert browser.anchor_row({"anchor_id": sea, "emotion": "fear"})["utterance"] == "2"
+    assert browser.page("awe", None, True, "", 1).rows == []  # the API's rows are annotations
+
+
+def test_visitors_read_no_path_of_the_server():
+    message = r"/srv/my art/a.png is broken. See '/home/ann/sat', C:\Ann Lee\b.jpg, runs/sat or https://a.b/c/d."
+    expected = "a.png is broken. See 'sat', b.jpg, runs/sat or https://a.b/c/d."
+    assert for_visitors(InputError(message)) == expected
 
 
 def test_a_download_reports_its_megabytes_and_a_failed_load_is_tried_again(monkeypatch):
@@ -116,6 +175,7 @@ def test_a_plain_speaker_has_one_row_and_an_index_alone_is_a_collection(tiny, st
     html = finished(shown)
     (caption,) = Speaker.load(tiny.speaker("nn-plain")).caption(shown.gallery.opening().file)
     assert html.count('<th scope="row">') == 1 and "any emotion" in html and caption.text in html
+    assert "repeats what imagined viewers wrote" in html and "Written by" not in html
     assert html.count('class="card"') == 6 and "24 paintings" in finished(shown, room="collection")
     assert "Nothing fits" in finished(shown, room="pairs")
 

@@ -1,27 +1,53 @@
-"""Filters, searches and pages the gallery's rows."""
+"""Labels, filters, searches and pages the gallery's rows."""
 
-import hashlib
+import re
 import threading
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from artemis_hf.app.demo.lazy import Lazy, in_turn
-from artemis_hf.cache import cache_dir
 from artemis_hf.data.names import ungarbled
-from artemis_hf.emotions import ARTEMIS_EMOTIONS, EmotionSet
+from artemis_hf.emotions import ARTEMIS_EMOTIONS, OPPOSITE, EmotionSet
 from artemis_hf.errors import InputError
+from artemis_hf.features.judges import RememberedSentences
 from artemis_hf.languages import is_english
 from artemis_hf.metrics.specificity import MULTILINGUAL_ENCODER, SENTENCE_ENCODER, load_sentence_encoder
-from artemis_hf.storage import atomic_file
 
 PAGE_ROWS, SEARCHED_ROWS, MAX_QUERY = 12, 30_000, 500
+_SMALL_WORDS = {"a", "an", "and", "at", "by", "de", "for", "from", "in", "of", "on", "the", "to", "van", "with"}
+_ROMAN_NUMERAL = re.compile("x{0,3}(ix|iv|v?i{0,3})")
+
+
+class Label(NamedTuple):
+    title: str
+    artist: str | None = None
+
+    def __str__(self) -> str:
+        return f"{self.title}, by {self.artist}" if self.artist else self.title
+
+
+def label(painting_id: str) -> Label:
+    """From WikiArt's `Style/first-last_some-title` and the synthetic gallery's names. Other ids stay as they are."""
+    if found := re.fullmatch(r"Synthetic_\w+/(\w+)-(\w+)_([a-z]+)-\d+", painting_id):
+        return Label(f"{found[1].capitalize()} {found[2]} with {found[3].replace('storm', 'lightning')}")
+    if found := re.fullmatch(r"[A-Z]\w+/([^_/]+)_([^/]+)", ungarbled(painting_id)):
+        title = re.sub(r"(?<=\w) (1\d{3}|20\d\d)$", r", \1", _capitalized(found[2]))
+        # WikiArt writes an apostrophe as a hyphen.
+        title = re.sub(r"(?<=\w\w) S\b|(?<=\wn) T\b", lambda ending: f"'{ending[0][1].lower()}", title)
+        return Label(re.sub(r"\b([LD]) (?=[AEÉHIOU]\w)", r"\1'", title), _capitalized(found[1]))
+    return Label(painting_id)
+
+
+def _capitalized(slug: str) -> str:
+    words = [word.upper() if _ROMAN_NUMERAL.fullmatch(word) else word.capitalize() for word in slug.split("-")]
+    return " ".join([words[0], *(word.lower() if word.lower() in _SMALL_WORDS else word for word in words[1:])])
 
 
 @dataclass(frozen=True)
@@ -37,7 +63,9 @@ class Page:
 
 class Browser:
     def __init__(self, rows: pa.Table, emotions: EmotionSet = ARTEMIS_EMOTIONS, languages: Sequence[str] = ()) -> None:
-        self.rows, self.emotions = rows, emotions
+        """An index's `rows` have one emotion for each painting, and its `votes`. In a dataset, a row is a vote."""
+        self._counted = rows["votes"].to_numpy() if "votes" in rows.column_names else None
+        self.rows, self.emotions = rows.select([name for name in rows.column_names if name != "votes"]), emotions
         self.styles = sorted(pc.unique(rows["art_style"]).drop_null().to_pylist())
         self.paired = pc.is_valid(rows["anchor_id"]).to_numpy()
         self.searchable = rows["utterance"].null_count < len(rows)
@@ -60,35 +88,81 @@ class Browser:
         distinct: bool = False,
         size: int = PAGE_ROWS,
     ) -> Page:
-        """A `number` past either end gives the nearest page. With `distinct`, a painting or a pair has one row."""
+        """A `number` past either end gives the nearest page.
+
+        With `distinct`, a painting or a pair has one row, and the most voted for `emotion` come first. A pair then
+        fits a filter if either of its paintings does.
+        """
         if max(len(query), len(title)) > MAX_QUERY:
             raise InputError(f"The search text is over {MAX_QUERY} characters. Shorten it.")
         if style is not None and style not in self.styles:
             raise InputError(f"Unknown style {style!r}. Choose from: {', '.join(self.styles)}.")
+        rows = np.flatnonzero(self.paired | (not pairs))
+        # [1 or 2, rows]: the rows that are shown for each
+        shown = np.stack([rows, self._anchor_rows[rows]] if pairs and distinct else [rows])
         of_style = np.ones(len(self.rows), bool)
         if style is not None:
             of_style = pc.equal(self.rows["art_style"], style).fill_null(False).to_numpy()
-        wanted = of_style & (self.paired | (not pairs))
+        wanted, ranks, message = of_style[shown].any(0), np.zeros(len(rows)), None
         if emotion is not None:
-            wanted &= self._emotions == self.emotions.index(emotion)
+            felt = self._emotions[shown] == self.emotions.index(emotion)
+            wanted &= felt.any(0)
+            if distinct:
+                ranks = (self._votes[shown] * felt).max(0)
         if title.strip():
-            wanted &= self._named(title)
-        order, message = np.flatnonzero(wanted), None
+            wanted &= self._named(title, ["painting_id", "anchor_id"] if pairs else ["painting_id"])[rows]
         if query.strip():
-            order = self._by_meaning(order[order < SEARCHED_ROWS], query)
+            ranks = self._similarities(query)[shown].max(0)
+            wanted &= np.isfinite(ranks)
             if len(self.rows) > SEARCHED_ROWS:
                 message = f"The search reads a sample of {SEARCHED_ROWS:,} of the {len(self.rows):,} explanations."
+        order = rows[wanted][np.argsort(-ranks[wanted], kind="stable")]
         if distinct:
             order = self._first_of_each(order, pairs)
         pages = max(1, -(-len(order) // size))
         number = min(max(number, 1), pages)
-        shown = self.rows.take(pa.array(order[(number - 1) * size : number * size], pa.int64())).to_pylist()
-        return Page(shown, number, pages, len(order), self._balance(of_style), message)
+        taken = self.rows.take(pa.array(order[(number - 1) * size : number * size], pa.int64())).to_pylist()
+        return Page(taken, number, pages, len(order), self._balance(of_style), message)
 
-    def _named(self, title: str) -> np.ndarray:
+    def anchor_row(self, pair: dict[str, Any]) -> dict[str, Any] | None:
+        """The annotation that is shown for a pair's first painting, if that has any."""
+        anchor = pc.index(self._paintings.dictionary, pair["anchor_id"]).as_py()
+        reactions = self._reactions[self.emotions.sentiment(pair["emotion"])]
+        return None if anchor < 0 else self.rows.slice(reactions[anchor], 1).to_pylist()[0]
+
+    @cached_property
+    def _reactions(self) -> dict[str, np.ndarray]:
+        """By a pick's sentiment, each painting's row to set against it: opposite, of the first round, most voted."""
+        paintings, reactions = self._paintings.indices.to_numpy(), {}
+        for side in set(self.emotions.sentiments):
+            order = np.lexsort((-self._votes, self.paired, self._sides != OPPOSITE.get(side, ""), paintings))
+            reactions[side] = order[np.unique(paintings[order], return_index=True)[1]]
+        return reactions
+
+    @cached_property
+    def _anchor_rows(self) -> np.ndarray:
+        """For each row, its `anchor_row`, or itself if it has none."""
+        anchors = pc.index_in(self.rows["anchor_id"], self._paintings.dictionary).fill_null(-1).to_numpy()
+        rows = np.arange(len(self.rows))
+        for side, reactions in self._reactions.items():
+            picks = (self._sides == side) & (anchors >= 0)
+            rows[picks] = reactions[anchors[picks]]
+        return rows
+
+    @cached_property
+    def _sides(self) -> np.ndarray:
+        return np.array(self.emotions.sentiments)[self._emotions]
+
+    @cached_property
+    def _votes(self) -> np.ndarray:
+        """For each row, how many people chose its emotion for its painting."""
+        choices = self._paintings.indices.to_numpy() * len(self.emotions) + self._emotions
+        return np.bincount(choices)[choices] if self._counted is None else self._counted
+
+    def _named(self, title: str, columns: list[str]) -> np.ndarray:
         words = _plain(title).split()
-        fits = np.array([all(word in name for word in words) for name in self._plain_names])
-        return fits[self._paintings.indices.to_numpy()]
+        fitting = [painting for painting, name in self._plain_names.items() if all(word in name for word in words)]
+        return np.any([pc.is_in(self.rows[name], pa.array(fitting, pa.string())).to_numpy() for name in columns], 0)
 
     def _first_of_each(self, order: np.ndarray, pairs: bool) -> np.ndarray:
         keys = self._paintings.indices.to_numpy().astype(np.int64)
@@ -102,8 +176,10 @@ class Browser:
         return self.rows["painting_id"].combine_chunks().dictionary_encode()
 
     @cached_property
-    def _plain_names(self) -> list[str]:
-        return [_plain(ungarbled(name)) for name in self._paintings.dictionary.to_pylist()]
+    def _plain_names(self) -> dict[str, str]:
+        """By id, a painting's label and its id, since a visitor may type either."""
+        ids = {*self._paintings.dictionary.to_pylist(), *pc.unique(self.rows["anchor_id"]).drop_null().to_pylist()}
+        return {name: _plain(f"{label(name)} {ungarbled(name)}") for name in ids}
 
     def _balance(self, of_style: np.ndarray) -> dict[str, dict[str, int]]:
         groups = {"All": of_style}
@@ -116,27 +192,23 @@ class Browser:
             name: dict(zip(self.emotions, each.tolist(), strict=True)) for name, each in counts.items() if each.any()
         }
 
-    def _by_meaning(self, rows: np.ndarray, query: str) -> np.ndarray:
+    def _similarities(self, query: str) -> np.ndarray:
+        """For each row. Those beyond the searched ones get minus infinity."""
         if not self.searchable:
             raise InputError("These pictures have no explanations to search. Filter them by emotion instead.")
         encoder, vectors = self.meanings.get()
         with self._searching:
-            similarities = vectors @ encoder.encode(query, normalize_embeddings=True, show_progress_bar=False)
-        return rows[np.argsort(-similarities[rows], kind="stable")]
+            similarities = vectors @ encoder.encode(query, show_progress_bar=False)
+        return np.pad(similarities, (0, len(self.rows) - len(vectors)), constant_values=-np.inf)
 
 
 def _plain(text: str) -> str:
-    """Without case or accents, so that "bocklin" finds Böcklin."""
-    return "".join(char for char in unicodedata.normalize("NFKD", text.casefold()) if not unicodedata.combining(char))
+    """Without case, accents or punctuation, so that "bocklin," finds Böcklin."""
+    letters = (char for char in unicodedata.normalize("NFKD", text.casefold()) if not unicodedata.combining(char))
+    return "".join(" " if unicodedata.category(char).startswith("P") else char for char in letters)
 
 
 def _embed(name: str, texts: list[str]) -> tuple[Any, np.ndarray]:
-    encoder: Any = in_turn(load_sentence_encoder, name)()
-    file = cache_dir("demo") / f"{hashlib.sha256(repr([name, texts]).encode()).hexdigest()[:16]}.npy"
-    try:
-        return encoder, np.load(file)
-    except (OSError, ValueError, EOFError):
-        vectors = encoder.encode(texts, batch_size=128, normalize_embeddings=True, show_progress_bar=False)
-    with atomic_file(file) as draft, draft.open("wb") as content:
-        np.save(content, vectors)
-    return encoder, vectors
+    encoder = in_turn(load_sentence_encoder, name)()
+    vectors = RememberedSentences(encoder, name).encode(texts)
+    return encoder, vectors / np.linalg.norm(vectors, axis=1, keepdims=True)

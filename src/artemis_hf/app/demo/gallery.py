@@ -4,7 +4,6 @@ import hashlib
 import json
 import logging
 import tempfile
-from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -17,14 +16,13 @@ from artemis_hf import __version__
 from artemis_hf.app.demo.lazy import Lazy
 from artemis_hf.cache import cache_dir
 from artemis_hf.captioning.classifier import ZERO_SHOT
-from artemis_hf.captioning.records import trained_classifier
 from artemis_hf.contrast import Index, build_index
 from artemis_hf.contrast.index import MANIFEST as INDEX_MANIFEST
-from artemis_hf.contrast.sources import seeded_order
-from artemis_hf.data import PreparedDataset, find_images, prepare, write_gallery
-from artemis_hf.data.image_store import IMAGE_FOLDER
+from artemis_hf.contrast.index import seeded_order, stored_hashes
+from artemis_hf.data import PreparedDataset, prepare, write_gallery
+from artemis_hf.data.image_store import is_stored_name
 from artemis_hf.data.prepared import MANIFEST
-from artemis_hf.emotions import BIAS_THRESHOLD, OPPOSITE
+from artemis_hf.emotions import BIAS_THRESHOLD
 from artemis_hf.errors import InputError
 
 logger = logging.getLogger(__name__)
@@ -58,58 +56,55 @@ class DemoGallery:
         rows: One for each annotation, or for each painting of an index, in a fixed shuffled order.
         folder: What their `file_name` is relative to.
         emotions: The set that the rows' emotions come from.
-        served: The only folders whose files the pages may show.
     """
 
     def __init__(self, dataset: str | Path | None, index: str | Path | None, classifier: str | None) -> None:
-        source = Path(dataset).expanduser().resolve() if dataset else None if index else _painted()
+        source = Path(dataset).expanduser().resolve() if dataset else None
         given = Index(index) if index else None
         if source is not None and not (source / MANIFEST).is_file():
             if given is not None:
                 raise InputError(
                     f"{source} is not a prepared dataset. Beside --index, give one or leave --dataset out."
                 )
-            judge = classifier or trained_classifier("image-emotion") or ZERO_SHOT
-            weights = [path.stat().st_mtime_ns for path in sorted(Path(judge).glob("*.safetensors"))]
-            given, source = _index(source, _cached(_listing(source), judge, weights), classifier=judge), None
+            # Made afresh, since the labels depend on the classifier. The features come from their cache.
+            given, source = build_index(source, _cached(str(source), classifier), classifier=classifier), None
         self.predicted_by, self.partly_indexed = None, False
         self.languages: tuple[str, ...] = ()
-        if source is None:
-            assert given is not None
-            self.folder, self.synthetic = given.folder.resolve(), given.synthetic
+        if source is None and given is not None:
+            self.folder, self.synthetic, self.emotions = given.folder, given.synthetic, given.emotions
             self.predicted_by, paintings, rows = given.predicted_by, given.paintings, _index_rows(given)
-            self.emotions = given.emotions
         else:
-            data = PreparedDataset(source)
-            self.folder, self.synthetic = data.folder.resolve(), data.synthetic
-            paintings, rows = data.paintings(), _dataset_rows(data)
-            self.emotions, self.languages = data.emotions, data.languages
+            data = PreparedDataset(source or _painted())
+            self.folder, self.synthetic, self.emotions = data.folder, data.synthetic, data.emotions
+            self.languages, paintings, rows = data.languages, data.paintings(), _dataset_rows(data)
         self.rows = rows.take(np.random.default_rng(0).permutation(len(rows))).combine_chunks()
         self._tour = paintings.take(seeded_order(paintings["painting_id"].to_pylist()))
         self._holdings = [(self._tour, self.folder)]
 
         if given is not None:
-            place, self.index = given.folder.resolve(), Lazy("Opening the index", lambda: given)
+            self.index = Lazy("Opening the index", lambda: given)
             self.index.get()
-            self._holdings.append((given.paintings, place))  # its look-alikes need not be in the dataset
+            self._holdings.append((given.paintings, given.folder))  # its look-alikes need not be in the dataset
         else:
-            encoder = _SYNTHETIC_ENCODER if self.synthetic else "default"
-            place = _cached(data.fingerprint, encoder) if self.synthetic else _cached(data.fingerprint)
             self.partly_indexed = len(paintings) > INDEXED_PAINTINGS
             self.index = Lazy(
                 f"Comparing the looks of {min(len(paintings), INDEXED_PAINTINGS):,} paintings",
-                lambda: _index(data.folder, place, limit=INDEXED_PAINTINGS, encoder=encoder),
+                lambda: _sample_index(PreparedDataset(self.folder)),
                 _SYNTHETIC_ENCODER if self.synthetic else ZERO_SHOT,
             )
-        self.served = [str(folder / IMAGE_FOLDER) for folder in dict.fromkeys([self.folder, place])]
+
+    def image_file(self, name: str) -> Path | None:
+        """The stored image with this `file_name`. The pages can show no other file."""
+        files = (folder / name for _, folder in self._holdings if is_stored_name(name))
+        return next(filter(Path.is_file, files), None)
 
     def painting(self, painting_id: str) -> Painting:
         if (found := self._find("painting_id", painting_id)) is None:
             raise InputError("This collection has no painting of that name. The link may be for another collection.")
         return found
 
-    def with_image(self, sha256: str) -> Painting | None:
-        return self._find("image_sha256", sha256)
+    def with_image(self, file: Path) -> Painting | None:
+        return next(filter(None, (self._find("image_sha256", sha256) for sha256 in stored_hashes(file))), None)
 
     def opening(self) -> Painting:
         """The first of the tour that has a clear sentiment, and so an opposite."""
@@ -124,18 +119,6 @@ class DemoGallery:
 
     def rows_with(self, column: str, painting_id: str) -> list[dict[str, Any]]:
         return self.rows.filter(pc.equal(self.rows[column], pa.scalar(painting_id))).to_pylist()
-
-    def anchor_reaction(self, pair: dict[str, Any]) -> tuple[str | None, str | None]:
-        """An emotion and a reason for the anchor: from the first round, and opposite to the pick's, if there is one."""
-        rows = self.rows_with("painting_id", pair["anchor_id"])
-        wanted = OPPOSITE.get(self.emotions.sentiment(pair["emotion"]))
-        votes = Counter(row["emotion"] for row in rows)
-
-        def fit(row: dict[str, Any]) -> tuple[bool, bool, int]:
-            return self.emotions.sentiment(row["emotion"]) == wanted, row["anchor_id"] is None, votes[row["emotion"]]
-
-        best = max(rows, key=fit, default={"emotion": None, "utterance": None})
-        return best["emotion"], best["utterance"]
 
     def _find(self, column: str, value: str) -> Painting | None:
         for paintings, folder in self._holdings:
@@ -158,16 +141,12 @@ def _cached(*key: object) -> Path:
     return cache_dir("demo").resolve() / hashlib.sha256(json.dumps([__version__, key]).encode()).hexdigest()[:16]
 
 
-def _listing(folder: Path) -> list[tuple[str, int, int]]:
-    return [
-        (str(path), path.stat().st_size, path.stat().st_mtime_ns) for path in filter(Path.exists, find_images([folder]))
-    ]
-
-
-def _index(source: Path, place: Path, **options: Any) -> Index:
+def _sample_index(data: PreparedDataset) -> Index:
+    encoder = _SYNTHETIC_ENCODER if data.synthetic else "default"
+    place = _cached(data.fingerprint, data.emotions.as_dict(), encoder, INDEXED_PAINTINGS)
     if (place / INDEX_MANIFEST).is_file():
         return Index(place)
-    return build_index(source, place, **options)
+    return build_index(data.folder, place, limit=INDEXED_PAINTINGS, encoder=encoder)
 
 
 def _dataset_rows(data: PreparedDataset) -> pa.Table:
@@ -182,4 +161,7 @@ def _index_rows(index: Index) -> pa.Table:
     rows, nothing = index.paintings, pa.nulls(len(index), pa.string())
     columns = {name: rows[name] for name in ("painting_id", "art_style", "file_name", "emotion")}
     said = rows["explanation"] if "explanation" in rows.column_names else nothing
+    if "emotion_counts" in rows.column_names:
+        counts = zip(rows["emotion_counts"].to_pylist(), rows["emotion"].to_pylist(), strict=True)
+        columns["votes"] = [votes[index.emotions.index(emotion)] for votes, emotion in counts]
     return pa.table(columns | {"utterance": said} | dict.fromkeys(_PAIR_COLUMNS, nothing))

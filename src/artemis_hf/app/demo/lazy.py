@@ -1,8 +1,8 @@
-"""Things that take long to load, and are loaded when first needed."""
+"""Things that take long to load: they are loaded when first needed, and again when their files change."""
 
 import io
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, wait
 from contextlib import suppress
 from dataclasses import dataclass
@@ -36,7 +36,7 @@ class Lazy(Generic[_Value]):
     """
 
     def __init__(self, doing: str, load: Callable[[], _Value], model: str | Path | None = None) -> None:
-        self._doing, self._load, self._model, self._lock = doing, load, model, threading.Lock()
+        self._doing, self._load, self.model, self._lock = doing, load, model, threading.Lock()
         self._loaded: list[_Value] = []
         self._bars: list[Any] = []
 
@@ -73,10 +73,10 @@ class Lazy(Generic[_Value]):
         if not (bars := [bar for bar in self._bars if bar.total]):
             return Progress(f"{self._doing}. This happens only once.")
         done, size = max(bar.n for bar in bars), max(bar.total for bar in bars)
-        return Progress(f"Downloading {self._model}: {done / 1e6:,.0f} of {size / 1e6:,.0f} MB.", done / size)
+        return Progress(f"Downloading {self.model}: {done / 1e6:,.0f} of {size / 1e6:,.0f} MB.", done / size)
 
     def _download(self) -> None:
-        if self._model is None or Path(self._model).exists():
+        if self.model is None or Path(self.model).exists():
             return
         bars = self._bars
 
@@ -86,9 +86,30 @@ class Lazy(Generic[_Value]):
                 bars.append(self)
 
         with suppress(OSError, ValueError):  # the loader fetches weights of other names, or says what is wrong
-            if locate(self._model) == self._model:
-                hf_hub_download(str(self._model), "model.safetensors", tqdm_class=Bar)
+            if locate(self.model) == self.model:
+                hf_hub_download(str(self.model), "model.safetensors", tqdm_class=Bar)
         bars.clear()
+
+
+class Watched(Generic[_Value]):
+    """What `make` gives, made again once any of `files` is written, replaced or deleted."""
+
+    def __init__(self, make: Callable[[], _Value], files: Iterable[Path]) -> None:
+        self._make, self._files = make, [file.absolute() for file in files]
+        self._seen, self._value = self._stamps(), make()
+
+    def get(self) -> _Value:
+        if (stamps := self._stamps()) != self._seen:
+            self._value, self._seen = self._make(), stamps
+        return self._value
+
+    def _stamps(self) -> dict[Path, tuple[int, int]]:
+        stamps = {}
+        for file in self._files:
+            with suppress(OSError):
+                status = file.stat()
+                stamps[file] = status.st_ino, status.st_mtime_ns
+        return stamps
 
 
 def in_turn(load: Callable[..., _Value], *arguments: Any, **options: Any) -> Callable[[], _Value]:

@@ -1,15 +1,19 @@
-"""The demo's speakers, and which of them answer for an image."""
+"""The demo's models, and which of them answer for an image."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cache, partial
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 from transformers import PreTrainedConfig
 
 from artemis_hf.app.demo.lazy import Lazy, in_turn
 from artemis_hf.captioning import Speaker
+from artemis_hf.captioning.classifier import ZERO_SHOT, ImageClassifier
 from artemis_hf.captioning.loading import check_source, name_models
-from artemis_hf.captioning.records import RECORD, load_record
+from artemis_hf.captioning.records import RECORD, Record, load_record, trained_classifier
 from artemis_hf.captioning.vlm.processing import DEFAULT_VLM
 from artemis_hf.emotions import ARTEMIS_EMOTIONS, EmotionSet
 from artemis_hf.errors import InputError
@@ -21,11 +25,14 @@ class Entry:
     """As the API and the address spell it."""
     title: str
     """As the page spells it."""
-    synthetic: bool
-    trained: bool
     speaker: Lazy[Speaker]
-    emotions: EmotionSet
-    grounded: bool
+    emotions: EmotionSet = ARTEMIS_EMOTIONS
+    synthetic: bool = False
+    trained: bool = False
+    shipped: bool = False
+    grounded: bool = True
+    quotes: bool = False
+    """Whether it repeats sentences of its training set, as the nearest neighbour does."""
 
     @property
     def asked(self) -> Sequence[str | None]:
@@ -35,39 +42,58 @@ class Entry:
         return self.emotions.names if self.grounded else [None]
 
 
+class _SpeakerAsClassifier(ImageClassifier):
+    encoder_fingerprint = None
+
+    def __init__(self, speaker: Speaker, name: str) -> None:
+        self.speaker, self.name, self.emotions = speaker, name, EmotionSet.of(speaker.emotion_set)
+
+    def predict(self, images: Any) -> np.ndarray:
+        return np.asarray(self.speaker.predict_emotions(images))
+
+    def scores(self, probabilities: np.ndarray) -> np.ndarray:
+        return np.array([self.emotions.score(row) for row in probabilities.tolist()])
+
+
 class Speakers:
-    """The given speakers, and last, the chat model `fallback`, which needs no training."""
+    """The given speakers, then `fallback`, which answers for any picture, and what predicts emotions."""
 
     def __init__(
-        self, sources: Sequence[str | Path], fallback: str, load: Callable[[str | Path], Speaker] = Speaker.load
+        self,
+        sources: Sequence[str | Path],
+        fallback: str,
+        load: Callable[[str | Path], Speaker] = Speaker.load,
+        classifier: str | None = None,
+        trust_remote_code: bool = False,
     ) -> None:
-        self.entries: dict[str, Entry] = {}
         named = name_models(sources) if sources else {}
         if Path(fallback).resolve() not in (Path(source).resolve() for source in sources):
             check_source(fallback)
             named[Path(fallback).name if "vlm" in named else "vlm"] = fallback
-        for name, source in named.items():
-            record = None if source == DEFAULT_VLM else load_record(source)
-            title = Path(source).name.removesuffix("-Instruct") if source == fallback else name
-            self.entries[name] = Entry(
-                name,
-                title,
-                synthetic=record is not None and record.synthetic,
-                trained=record is not None,
-                speaker=Lazy(f"Loading {title}", in_turn(load, source), source),
-                emotions=record.emotions if record else ARTEMIS_EMOTIONS,
-                grounded=record is None or record.recipe.get("grounded", True),
-            )
+        self.entries = {name: _entry(name, source, source == fallback, load) for name, source in named.items()}
         if all(entry.synthetic for entry in self.entries.values()):
             raise InputError(
                 f"{fallback} knows only the synthetic gallery, so it cannot answer for uploads. Leave --vlm out."
             )
+        self.classifier = cache(partial(self._classifier, classifier, trust_remote_code))
+
+    def _classifier(self, source: str | None, trust_remote_code: bool, emotions: EmotionSet) -> Lazy[ImageClassifier]:
+        """A trained one comes first, then the shipped speaker, which saves a second download, and then SigLIP2."""
+        source, doing = source or trained_classifier("image-emotion", emotions=emotions), "Loading the emotions' model"
+        load = in_turn(ImageClassifier.load, source, emotions=emotions, trust_remote_code=trust_remote_code)
+        shipped = next((entry for entry in self.entries.values() if entry.shipped and entry.emotions == emotions), None)
+        if source or shipped is None:
+            return Lazy(doing, load, source or ZERO_SHOT)
+
+        def from_speaker() -> ImageClassifier:
+            speaker = shipped.speaker.get()
+            return _SpeakerAsClassifier(speaker, shipped.title) if speaker.predicts_emotions else load()
+
+        return Lazy(doing, from_speaker, shipped.speaker.model)
 
     @property
     def sentiments(self) -> dict[str, str]:
-        """The emotions on offer: those of the trained speakers, if there are any."""
-        trained = [entry for entry in self.entries.values() if entry.trained] or self.entries.values()
-        return {name: side for entry in trained for name, side in entry.emotions.as_dict().items()}
+        return {name: side for entry in self.entries.values() for name, side in entry.emotions.as_dict().items()}
 
     def able(self, synthetic_image: bool) -> list[Entry]:
         """A speaker of the synthetic gallery would describe any other image as one of its own scenes."""
@@ -87,6 +113,18 @@ class Speakers:
         return chosen, f"{left_out} knows only the synthetic gallery, so {chosen[0].name} answers for this picture."
 
 
+def _entry(name: str, source: str | Path, is_fallback: bool, load: Callable[[str | Path], Speaker]) -> Entry:
+    if source == DEFAULT_VLM:
+        speaker = Lazy("Loading Tuned SmolVLM", in_turn(load, source), "HuggingFaceTB/SmolVLM-500M-Instruct")
+        return Entry(name, "Tuned SmolVLM", speaker, trained=True, shipped=True)
+    title = Path(source).name.removesuffix("-Instruct") if is_fallback else name
+    speaker, record = Lazy(f"Loading {title}", in_turn(load, source), source), load_record(source)
+    if record is None:
+        return Entry(name, title, speaker)
+    grounded, quotes = record.recipe.get("grounded", True), record.speaker == "nn"
+    return Entry(name, title, speaker, record.emotions, record.synthetic, True, grounded=grounded, quotes=quotes)
+
+
 def _reads_images(run: Path) -> bool:
     config = PreTrainedConfig.get_config_dict(run)[0] if (run / "config.json").is_file() else {}
     return all((config.get(name) or {}).get("kind") != "precomputed" for name in ("encoder", "region_encoder"))
@@ -94,15 +132,10 @@ def _reads_images(run: Path) -> bool:
 
 def finished_runs(folder: Path) -> list[Path]:
     """The speakers that `train` has left in a folder, those of real data first, without any that cannot read images."""
-    records = {
-        path.parent: load_record(path.parent)
-        for path in sorted(folder.glob(f"*/{RECORD}"))
-        if _reads_images(path.parent)
-    }
+    runs = [path.parent for path in sorted(folder.glob(f"*/{RECORD}")) if _reads_images(path.parent)]
+    records: dict[Path, Record] = {run: record for run in runs if (record := load_record(run))}
 
     def rank(run: Path) -> tuple[bool, float]:
-        record = records[run]
-        assert record is not None
-        return record.synthetic, -record.validation.get("scores", {}).get("cider", 0)
+        return records[run].synthetic, -records[run].validation.get("scores", {}).get("cider", 0)
 
     return sorted(records, key=rank)

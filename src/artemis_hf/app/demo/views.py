@@ -1,22 +1,23 @@
 """What the page shows at each address. A view is drawn at once, and its slow parts follow as the models answer."""
 
 import logging
+import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from itertools import zip_longest
 from pathlib import Path
 from typing import Any
+from urllib.parse import parse_qs, urlencode
 
 import gradio as gr
+from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from artemis_hf.app.demo.address import Address
-from artemis_hf.app.demo.browsing import Page
+from artemis_hf.app.demo.browsing import Page, label
 from artemis_hf.app.demo.gallery import INDEXED_PAINTINGS
 from artemis_hf.app.demo.lazy import Progress
-from artemis_hf.app.demo.markup import file_url, render
-from artemis_hf.app.demo.pictures import Picture
-from artemis_hf.app.demo.state import OPPOSITES, DemoState
+from artemis_hf.app.demo.state import OPPOSITES, DemoState, Picture
+from artemis_hf.data import credits
 from artemis_hf.emotions import BIAS_THRESHOLD, OPPOSITE, leaning
 from artemis_hf.errors import InputError
 from artemis_hf.reports.pages import thumbnail
@@ -25,9 +26,83 @@ logger = logging.getLogger(__name__)
 
 _SHOWN_SIDE, _ONWARD = 1200, 6
 _PAGE_SIZES = {"collection": 24, "pairs": 8}
+# The folders of an absolute path. Their names may hold spaces, but not the end of a clause.
+_FOLDERS = re.compile(r"""(?<![^\s'"(=])(?:[A-Z]:)?[/\\](?:(?:[^/\\\s'"]|(?<![.,:]) )+[/\\])+""")
 
 Task = tuple[str, Iterator[Progress]]
 """The part of the page that waits for it, and its steps."""
+
+
+def image_url(file: str | Path) -> str:
+    """A stored image's address, relative to the page: its `file_name`, which says nothing of the server."""
+    return "/".join(Path(file).parts[-3:])
+
+
+def for_visitors(error: InputError) -> str:
+    """The message with bare file names in place of the server's paths."""
+    return _FOLDERS.sub("", str(error))
+
+
+_templates = Environment(
+    loader=PackageLoader(__package__), autoescape=True, undefined=StrictUndefined, trim_blocks=True, auto_reload=False
+)
+_templates.filters |= {"url": image_url, "label": label, "commas": "{:,}".format, "percent": "{:.0%}".format}
+_templates.globals |= {"credits": credits, "OPPOSITE": OPPOSITE}
+
+
+def render(template: str, macro: str, **context: Any) -> str:
+    return str(getattr(_templates.get_template(f"{template}.html.jinja").make_module(context), macro)())
+
+
+@dataclass(frozen=True)
+class Address:
+    """The query string, which holds all that a visitor sees: a reload, Back and a shared link show the same.
+
+    Without a `room`, it shows a `painting`, an `upload`, or the opening picture.
+    """
+
+    room: str = ""
+    painting: str = ""
+    upload: str = ""
+    feels: str = ""
+    """The sentiment that the picture is taken to have, if the visitor has chosen one."""
+    search: str = ""
+    title: str = ""
+    emotion: str = ""
+    style: str = ""
+    page: int = 1
+    model: tuple[str, ...] = ()
+
+    @classmethod
+    def parse(cls, query: str) -> "Address":
+        """Fields of others, such as Gradio's `__theme`, are ignored."""
+        given = parse_qs(query.removeprefix("?"))
+        texts: dict[str, Any] = {
+            name: given[name][0] for name, default in asdict(cls()).items() if default == "" and name in given
+        }
+        page = given.get("page", [""])[0][:9]
+        return cls(**texts, page=int(page) if page.isdecimal() else 1, model=tuple(given.get("model", ())))
+
+    def __str__(self) -> str:
+        defaults = asdict(Address())
+        return "?" + urlencode({name: value for name, value in asdict(self).items() if value != defaults[name]}, True)
+
+    def but(self, **changes: Any) -> "Address":
+        return replace(self, **changes)
+
+    def to(self, **place: Any) -> "Address":
+        """Another place, with the same choice of models."""
+        return Address(model=self.model, **place)
+
+
+@dataclass(frozen=True)
+class Card:
+    painting_id: str
+    image: str | None
+    emotion: str | None
+    reason: str | None
+    predicted: bool = False
+    paired: bool = False
 
 
 class View:
@@ -51,10 +126,11 @@ class View:
         """Does the tasks, and pauses whenever there may be something new to draw. One that fails stops no other."""
         for part, steps in self.tasks():
             try:
-                for self.waiting[part] in steps:
+                for progress in steps:
+                    self.waiting[part] = progress
                     yield
             except InputError as error:
-                self.failures[part] = str(error)
+                self.failures[part] = for_visitors(error)
             except gr.Error as error:  # such as a Space's quota
                 self.failures[part] = error.message
             except Exception:
@@ -62,15 +138,13 @@ class View:
                 self.failures[part] = "Something went wrong on the server. Its log has the cause."
             self.waiting.pop(part, None)
 
+    def card(self, row: dict[str, Any], paired: bool = False) -> Card:
+        predicted = self.state.gallery.predicted_by is not None
+        return Card(row["painting_id"], row["file_name"], row["emotion"], row["utterance"], predicted, paired)
 
-@dataclass(frozen=True)
-class Card:
-    painting_id: str
-    image: Path | None
-    emotion: str | None
-    reason: str | None
-    predicted: bool = False
-    paired: bool = False
+    def anchor_card(self, pair: dict[str, Any]) -> Card:
+        row = self.state.browser.anchor_row(pair) or {"emotion": None, "utterance": None}
+        return Card(pair["anchor_id"], pair["anchor_image_file_name"], row["emotion"], row["utterance"], paired=True)
 
 
 class PictureView(View):
@@ -82,7 +156,7 @@ class PictureView(View):
         super().__init__(state, address, "picture")
         gallery = state.gallery
         if address.upload:
-            self.picture = state.uploads.named(address.upload)
+            self.picture = state.upload_named(address.upload)
         else:
             self.picture = Picture.of(gallery.painting(address.painting) if address.painting else gallery.opening())
         self.painting, self.found = self.picture.painting, state.findings(self.picture.sha256)
@@ -113,8 +187,8 @@ class PictureView(View):
 
     @property
     def image(self) -> str:
-        """An upload is shown as it was read: upright, and in a format that every browser knows."""
-        return file_url(self.painting.file) if self.painting else thumbnail(self.picture.image, _SHOWN_SIDE)
+        """An upload is shown as it was read: upright, without tags, and in a format that every browser knows."""
+        return image_url(self.painting.file) if self.painting else thumbnail(self.picture.image, _SHOWN_SIDE)
 
     @property
     def emotions(self) -> list[str | None]:
@@ -138,8 +212,10 @@ class PictureView(View):
         return [row for turn in zip_longest(*groups) for row in turn if row]
 
     @property
-    def has_shades(self) -> bool:
-        return any(entry.speaker.ready and entry.speaker.get().has_attention for entry in self.entries)
+    def shades(self) -> list[str]:
+        """Those of every word in view. One is empty where the speaker looked everywhere."""
+        sentences = [pieces for entry in self.entries for pieces in [*self.found.sentences[entry.name].values()]]
+        return [shade for pieces in sentences for _, shade in pieces if shade is not None]
 
     @property
     def sentiment(self) -> str | None:
@@ -161,7 +237,7 @@ class PictureView(View):
         emotions = self.state.gallery.emotions.with_sentiment(OPPOSITE[self.sentiment])
         cards = [card for card in self._paired if card.emotion in emotions]
         for match in self.found.opposites.get(self.sentiment, ()):
-            cards.append(Card(match.painting_id, Path(match.image), match.emotion, match.explanation, match.predicted))
+            cards.append(Card(match.painting_id, match.image, match.emotion, match.explanation, match.predicted))
         first: dict[str, Card] = {}
         for card in cards:
             first.setdefault(card.painting_id, card)
@@ -171,9 +247,9 @@ class PictureView(View):
     def _paired(self) -> list[Card]:
         if self.painting is None:
             return []
-        picks = [_card(self.state, row, True) for row in self.state.gallery.rows_with("anchor_id", self.painting.id)]
+        picks = [self.card(row, paired=True) for row in self.state.gallery.rows_with("anchor_id", self.painting.id)]
         anchors = {row["anchor_id"]: row for row in self.written if row["anchor_image_file_name"]}
-        cards = picks + [_anchor_card(self.state, row) for row in list(anchors.values())[:OPPOSITES]]
+        cards = picks + [self.anchor_card(row) for row in list(anchors.values())[:OPPOSITES]]
         return [card for card in cards if card.painting_id != self.painting.id]
 
 
@@ -209,12 +285,6 @@ class CollectionView(View):
         emotions, total = self.state.gallery.emotions, sum(counts.values())
         return {side: sum(counts[name] for name in emotions.with_sentiment(side)) / total for side in OPPOSITE}
 
-    def card(self, row: dict[str, Any]) -> Card:
-        return _card(self.state, row, False)
-
-    def anchor_card(self, row: dict[str, Any]) -> Card:
-        return _anchor_card(self.state, row)
-
 
 def view_at(state: DemoState, address: Address) -> View:
     if address.room in _PAGE_SIZES:
@@ -224,14 +294,4 @@ def view_at(state: DemoState, address: Address) -> View:
     try:
         return PictureView(state, address)
     except InputError as error:
-        return View(state, address, "yours" if address.upload else "missing", str(error))
-
-
-def _card(state: DemoState, row: dict[str, Any], paired: bool) -> Card:
-    image, predicted = state.gallery.folder / row["file_name"], state.gallery.predicted_by is not None
-    return Card(row["painting_id"], image, row["emotion"], row["utterance"], predicted, paired)
-
-
-def _anchor_card(state: DemoState, row: dict[str, Any]) -> Card:
-    image = (name := row["anchor_image_file_name"]) and state.gallery.folder / name
-    return Card(row["anchor_id"], image, *state.gallery.anchor_reaction(row), paired=True)
+        return View(state, address, "yours" if address.upload else "missing", for_visitors(error))

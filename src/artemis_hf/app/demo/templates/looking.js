@@ -5,9 +5,11 @@ function light(word) {
   const shade = find("shade");
   if (!shade) return;
   word?.classList.add("lit");
-  if (word) shade.src = word.dataset.shade;
-  shade.classList.toggle("on", Boolean(word));
-  find("looked").textContent = word ? "Where it looked for “" + word.textContent + "”" : "";
+  const picture = word?.dataset.shade; // empty where it looked everywhere
+  if (picture) shade.src = picture;
+  shade.classList.toggle("on", Boolean(picture));
+  const where = picture ? "Where it looked" : "It looked everywhere";
+  find("looked").textContent = word ? where + " for “" + word.textContent + "”" : "";
 }
 
 // A tap sends this too, and its word stays lit until the next tap.

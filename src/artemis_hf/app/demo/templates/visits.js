@@ -37,6 +37,7 @@ async function show({ stay = false, scroll = 0 } = {}) {
 
   const first = !view.querySelector("h1");
   find("alarm").replaceChildren();
+  find("pairs").hidden = !page.paired;
   replaceContent(view, page.html);
   drawnParts = {};
   view.dataset.state = "drawn";
@@ -62,7 +63,7 @@ watch("value", () => {
   if (update?.visit !== visit) return;
   heard = visit;
   for (const [name, html] of Object.entries(update.parts)) {
-    if (drawnParts[name] !== html) replaceContent(find(name), html);
+    if (drawnParts[name] !== html && find(name)) replaceContent(find(name), html);
   }
   drawnParts = { ...update.parts };
   if (update.done) view.dataset.state = "whole";
@@ -115,6 +116,6 @@ window.addEventListener("popstate", (event) => {
   tellSpace();
   show({ scroll: event.state?.scroll });
 });
-window.addEventListener("museum-unreachable", unreachable);
+window.addEventListener("demo-unreachable", unreachable);
 history.scrollRestoration = "manual";
 show();
