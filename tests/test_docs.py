@@ -29,7 +29,7 @@ def test_links_lead_somewhere(page):
 def test_every_speaker_has_a_card_and_every_setting_a_line():
     for name in KINDS:
         assert name in ModelCard.load(ROOT / "model_cards" / f"{name}.md").data.tags
-    page = (ROOT / "docs" / "settings.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs" / "training.md").read_text(encoding="utf-8")
     for section in (Recipe, EncoderRecipe, TextRecipe, SelfCriticalRecipe, PairsRecipe, LoraRecipe):
         assert [name for name in section.model_fields if not re.search(rf"[`.]{name}[`.]", page)] == []
 

@@ -10,11 +10,7 @@ import typer
 from artemis_hf.cli import app
 
 ROOT = Path(__file__).parents[1]
-MODULES = sorted(
-    module
-    for page in ROOT.glob("docs/reference/api/*.md")
-    for module in re.findall(r"<!-- generate: api (\S+)", page.read_text(encoding="utf-8"))
-)
+MODULES = re.findall(r"^\| `(artemis_hf\S+)`", (ROOT / "docs/reference/api.md").read_text("utf-8"), re.MULTILINE)
 
 
 def load(name, folder):

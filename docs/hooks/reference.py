@@ -1,9 +1,8 @@
 """Writes the reference pages from the code, without importing torch.
 
 A page under docs/reference holds a line such as `<!-- generate: commands -->`. The site replaces that line and all that
-follows it, which is a note for those who read the page in the repository. In
-`<!-- generate: api MODULE NAME... -->`, the names are those that the page shows first, before the rest of
-the module's `__all__`.
+follows it, which is a note for those who read the page in the repository. Each module in the table of api.md gets a
+page, which begins with the names in its row.
 """
 
 import ast
@@ -11,47 +10,59 @@ import json
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, get_args, get_type_hints
+from typing import Any
 
 import typer
+from mkdocs.config.defaults import MkDocsConfig
+from mkdocs.structure.files import File, Files
 
 import artemis_hf
 from artemis_hf.cli import app
 
 RECIPES = Path(artemis_hf.__file__).parent / "training" / "recipes"
+API_PAGE = "reference/api.md"
 
 _MARKER = re.compile(r"^<!-- generate: (.+) -->$", re.MULTILINE)
-_PLACEHOLDERS = {Path: "PATH", int: "INTEGER", float: "NUMBER"}
+_MODULE_ROW = re.compile(r"^\| `(artemis_hf[\w.]+)` \|(.+)\|(.+)\|$", re.MULTILINE)
 _EXTENSION = Path(__file__).with_name("config_fields.py")
 # What a help text holds that is typed as it stands: marked code, flags, and the names of folders and files.
 _CODE = re.compile(r"`[^`]*`|--[a-z0-9-]+|\bruns/[\w-]+|\b\w+(?:\.(?:csv|tsv|pkl|pth?|json|txt))+\b|\b\w+_\w+")
 
 
-def on_page_markdown(markdown: str, **_: Any) -> str:
+def on_config(config: MkDocsConfig) -> None:
+    reference = next(section["Reference"] for section in config.nav or () if "Reference" in section)
+    pages = [{module.removeprefix("artemis_hf."): f"reference/api/{module}.md"} for module, _, _ in _modules()]
+    reference[reference.index(API_PAGE)] = {"Python API": [{"Overview": API_PAGE}, *pages]}
+
+
+def on_files(files: Files, config: MkDocsConfig) -> Files:
+    for module, use, names in _modules():
+        content = f"# {module}\n\n{use.strip()}.\n\n{_api(module, re.findall('`(.+?)`', names))}"
+        files.append(File.generated(config, f"reference/api/{module}.md", content=content))
+    return files
+
+
+def on_page_markdown(markdown: str, page: Any, **_: Any) -> str:
+    if page.file.src_uri == API_PAGE:
+        return _MODULE_ROW.sub(r"| [`\1`](api/\1.md) |\2|\3|", markdown)
     marker = _MARKER.search(markdown)
     if marker is None:
         return markdown
-    match marker[1].split():
-        case ["commands"]:
-            blocks = _command(typer.main.get_command(app), ["artemis-hf"])
-        case ["recipes"]:
-            blocks = _recipes()
-        case ["api", module, *first]:
-            blocks = _api(module, first)
-        case _:
-            raise ValueError(f"{marker[0]} asks for nothing that this hook writes.")
+    blocks = {"commands": _command(typer.main.get_command(app), ["artemis-hf"]), "recipes": _recipes()}[marker[1]]
     return markdown[: marker.start()] + "\n\n".join(blocks)
 
 
-def _api(module: str, first: list[str]) -> Iterator[str]:
+def _modules() -> list[tuple[str, str, str]]:
+    return _MODULE_ROW.findall((Path(__file__).parents[1] / API_PAGE).read_text(encoding="utf-8"))
+
+
+def _api(module: str, first: list[str]) -> str:
     """The block that mkdocstrings fills. The page has its own title, so the module's names are one level below it."""
-    options: dict[str, Any] = {"extensions": [str(_EXTENSION)], "heading_level": 2, "group_by_category": False}
-    if first:
-        exported = _exports(module) or first
-        if unknown := set(first) - set(exported):
-            raise ValueError(f"{module} does not export {', '.join(sorted(unknown))}.")
-        options["members"] = list(dict.fromkeys(first + exported))
-    yield f"::: {module}\n    options: {json.dumps(options)}"
+    exported = _exports(module) or first
+    if unknown := set(first) - set(exported):
+        raise ValueError(f"{module} does not export {', '.join(sorted(unknown))}.")
+    options = {"extensions": [str(_EXTENSION)], "heading_level": 2, "group_by_category": False}
+    return f"::: {module}\n    options: {json.dumps(options | {'members': list(dict.fromkeys(first + exported))})}"
 
 
 def _exports(module: str) -> list[str]:
@@ -65,12 +76,10 @@ def _command(command: Any, words: list[str]) -> Iterator[str]:
     """The section of a command, then those of the commands below it."""
     below = getattr(command, "commands", {})
     name = " ".join(words[1:] or words)
-    hints = get_type_hints(command.callback) if command.params else {}
-    parameters = [_Parameter(item, hints[item.name]) for item in command.params]
-    parameters.sort(key=lambda parameter: parameter.is_option)
-    usage = [*words, *(parameter.spelling for parameter in parameters if parameter.required)]
-    optional = [parameter for parameter in parameters if not parameter.required]
-    usage += dict.fromkeys("[OPTIONS]" if parameter.is_option else f"[{parameter.spelling}]" for parameter in optional)
+    parameters = sorted(command.params, key=_is_option)
+    usage = [*words, *(_spelling(item) for item in parameters if item.required)]
+    optional = [item for item in parameters if not item.required]
+    usage += dict.fromkeys("[OPTIONS]" if _is_option(item) else f"[{_spelling(item)}]" for item in optional)
     if below:
         usage.append("COMMAND")
 
@@ -78,7 +87,7 @@ def _command(command: Any, words: list[str]) -> Iterator[str]:
     yield _prose(command.help)
     yield f"```text\n{' '.join(usage)}\n```"
     if parameters:
-        yield _table(["Argument or option", "Meaning", "Default"], [parameter.row() for parameter in parameters])
+        yield _table(["Argument or option", "Meaning", "Default"], list(map(_row, parameters)))
     if below:
         links = {word: "-".join([*words[1:], word]) for word in below}
         rows = [[f"[`{word}`](#{links[word]})", _prose(item.help.split("\n\n")[0])] for word, item in below.items()]
@@ -87,41 +96,25 @@ def _command(command: Any, words: list[str]) -> Iterator[str]:
         yield from _command(item, [*words, word])
 
 
-class _Parameter:
-    """An argument or an option of a command, from Typer's record of it and its type hint."""
-
-    def __init__(self, item: Any, hint: Any) -> None:
-        self.item, self.values = item, _leaves(hint)
-        self.required: bool = item.required
-        self.is_option: bool = item.param_type_name == "option"
-
-    @property
-    def spelling(self) -> str:
-        if not self.is_option:
-            return self.item.metavar or self.item.name.upper()
-        if self.item.is_flag:
-            return self.item.opts[0]
-        return f"{self.item.opts[0]} {self.item.metavar or _PLACEHOLDERS.get(self.values[0], 'TEXT')}"
-
-    def row(self) -> list[str]:
-        item, sentences = self.item, [_prose(self.item.help)]
-        if choices := [f"`{value}`" for value in self.values if isinstance(value, str)]:
-            sentences.append(f"It must be {' or '.join(choices)}.")
-        if item.min is not None:
-            bounds = f"at least {item.min}" if item.max is None else f"from {item.min} to {item.max}"
-            sentences.append(f"It must be {bounds}.")
-        if self.required:
-            default = "required"
-        elif item.default is False:
-            default = "off"
-        else:
-            default = "" if item.default is None else f'<code style="white-space: nowrap">{item.default}</code>'
-        return [f"`{self.spelling}`", " ".join(sentences), default]
+def _is_option(item: Any) -> bool:
+    return bool(item.param_type_name == "option")
 
 
-def _leaves(hint: Any) -> list[Any]:
-    """The plain types, or the literal values, inside a hint such as `list[Path] | None`."""
-    return [leaf for part in get_args(hint) for leaf in _leaves(part)] or [hint]
+def _spelling(item: Any) -> str:
+    return f"{item.opts[0]} {item.metavar}".strip() if _is_option(item) else item.metavar or item.name.upper()
+
+
+def _row(item: Any) -> list[str]:
+    meaning = _prose(item.help)
+    if item.min is not None:
+        meaning += f" It must be at least {item.min}." if item.max is None else f" It is {item.min} to {item.max}."
+    if item.required:
+        default = "required"
+    elif item.default is False:
+        default = "off"
+    else:
+        default = "" if item.default is None else f'<code style="white-space: nowrap">{item.default}</code>'
+    return [f"`{_spelling(item)}`", meaning, default]
 
 
 def _prose(text: str) -> str:
