@@ -1,9 +1,12 @@
 """`format_v1.zip` holds tiny folders as the first release wrote them, and in `expected.json`, what they gave then.
 
 `format_v1_extensions.zip` adds what builds on them: a user's own speaker, published metric scripts, and more runs.
-Every later version must keep opening them, so they are never made again. Their data is the synthetic gallery.
+`format_v2.zip` has, in `v2`, what the last release of version 0.1 wrote: a dataset with its own emotions and two
+languages, its export and index, an `lm`, a `vlm` and a paused run.
+Every later version must keep opening them, so they are never made again. All their data is generated.
 """
 
+import csv
 import json
 import sqlite3
 from contextlib import closing
@@ -18,11 +21,10 @@ from artemis_hf.captioning.records import load_classifier_record, load_record
 from artemis_hf.captioning.vlm.modeling import VlmModel
 from artemis_hf.classification import ImageClassifier, train_classifier
 from artemis_hf.contrast import Index, find_opposites
-from artemis_hf.data import PreparedDataset
+from artemis_hf.data import PreparedDataset, open_image
 from artemis_hf.errors import InputError
 from artemis_hf.studies import Study, export_study
-from artemis_hf.training.recipe import import_class, load_recipe
-from artemis_hf.training.resuming import changed_settings
+from artemis_hf.training.recipe import changed_settings, import_class, load_recipe
 from artemis_hf.workflows import train
 
 
@@ -62,19 +64,55 @@ def test_a_paused_classifier_and_a_paused_second_stage_go_on(expected):
     assert load_record(tuned).validation["nll"] == pytest.approx(expected["tuning_at_4"], abs=1e-4)
 
 
-def test_a_users_speaker_with_the_released_hooks_loads_and_trains_as_it_did(expected):
-    stored = Speaker.load("runs/gru", trust_remote_code=True)
-    assert stored.caption("query.jpg", "fear")[0].text == expected["gru"]
+@pytest.fixture
+def retrained_gru(expected):
     source = Path("released_speakers/modeling_gru.py")  # training it anew takes the changelog's upgrade step
     source.write_text(source.read_text().replace("fit(", "init_from_data(").replace("memorize(", "store_training_set("))
-    again = train(recipe="released_speakers/gru.yaml", subset="full", out="again")
-    assert Speaker.load(again).caption("query.jpg", "fear")[0].text
-    if torch.__version__ < "2.14":  # the stored run's version. On 2.11 the release itself trains to other weights
-        return
-    torch.testing.assert_close(
-        *(load_file(Path(run, "model.safetensors")) for run in (again, "runs/gru")), atol=1e-3, rtol=0
-    )
-    assert Speaker.load(again).caption("query.jpg", "fear")[0].text == expected["gru"]
+    return train(recipe="released_speakers/gru.yaml", subset="full", out="again")
+
+
+def test_a_users_speaker_with_the_released_hooks_loads_and_trains(expected, retrained_gru):
+    assert Speaker.load("runs/gru", trust_remote_code=True).caption("query.jpg", "fear")[0].text == expected["gru"]
+    assert Speaker.load(retrained_gru).caption("query.jpg", "fear")[0].text
+    with pytest.raises(InputError, match="--overwrite"):  # its code may have been edited, so it is not just kept
+        train(recipe="released_speakers/gru.yaml", subset="full", out=retrained_gru)
+
+
+@pytest.mark.skipif(torch.__version__ < "2.14", reason="on an older torch, the release itself trains to other weights")
+def test_a_users_speaker_trains_to_the_weights_that_it_had(expected, retrained_gru):
+    weights = (load_file(Path(run, "model.safetensors")) for run in (retrained_gru, "runs/gru"))
+    torch.testing.assert_close(*weights, atol=1e-3, rtol=0)
+    assert Speaker.load(retrained_gru).caption("query.jpg", "fear")[0].text == expected["gru"]
+
+
+@pytest.mark.parametrize("folder", ["v2/dataset", "v2/export"])
+def test_a_dataset_of_format_2_has_its_rows_emotions_and_pictures(expected, folder):
+    data, then = PreparedDataset(folder), expected["v2"]["dataset"]
+    assert (data.fingerprint, data.emotions.as_dict()) == (then["fingerprint"], then["emotions"])
+    assert {split: len(data.rows("full", split)) for split in data.splits("full")} == then["counts"]
+    assert data.rows("full", "test").select(list(then["test"][0])).to_pylist() == then["test"]
+    assert {open_image(data.folder / name).mode for name in data.paintings()["file_name"].to_pylist()} == {"RGB"}
+    assert not data.from_artemis
+
+
+def test_an_index_of_format_2_finds_what_it_found(expected):
+    found = find_opposites("v2/index", "v2/query.png", sentiment="positive", count=3)
+    assert [match.painting_id for match in found.results] == expected["v2"]["opposites"]
+
+
+@pytest.mark.parametrize("name", ["lm", "vlm"])
+def test_a_language_model_of_the_last_release_writes_what_it_wrote(expected, name):
+    speaker = Speaker.load(f"v2/runs/{name}", float32=True)
+    assert speaker.caption("v2/query.png", "fear")[0].text == expected["v2"]["captions"][name]
+
+
+def test_a_run_that_the_last_release_paused_ends_as_it_did_there(expected):
+    options = {"dataset": "v2/dataset", "language": "de", "settings": {"trackers": []}, "out": "v2/runs/paused"}
+    with pytest.raises(InputError, match="unfinished run"):
+        train(**options)
+    record, then = load_record(train(**options, resume=True)), expected["v2"]["paused"]
+    assert (record.run["steps"], record.validation["nll"]) == (then["steps"], pytest.approx(then["nll"], abs=1e-4))
+    assert record.recipe["precision"] == record.recipe["encoder"]["precision"] == "float32"
 
 
 def test_the_classifier_and_the_index_answer_as_they_did(expected):
@@ -88,7 +126,8 @@ def test_the_classifier_and_the_index_answer_as_they_did(expected):
 def test_a_study_keeps_its_answers_and_takes_more(expected, kind):
     study = Study(f"studies/{kind}")
     export_study(study, "before.csv", unreviewed=True)
-    assert Path("before.csv").read_text("utf-8") == expected["exports"][kind]
+    now, then = Path("before.csv").read_text("utf-8"), expected["exports"][kind]
+    assert list(csv.reader(now.splitlines())) == list(csv.reader(then.splitlines()))  # every text is now quoted
     task = study.lease("fourth")
     answer = {"emotion": task.emotions[0], "explanation": "The light on the water moves me."}
     assert task.image.is_file() and study.submit("fourth", task.token, choice=None if kind == "label" else 1, **answer)
