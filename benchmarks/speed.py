@@ -36,10 +36,10 @@ from artemis_hf.models import M2Model, PatchM2Model, SatModel
 from artemis_hf.models.modeling_precision import PRECISIONS, EncoderCopy, fast_dtype, nearest_dtype, precision_name
 from artemis_hf.training.accelerator import RunAccelerator
 from artemis_hf.training.batching import Batches, bucketed_batches
+from artemis_hf.training.checkpoints import ResumePoint
 from artemis_hf.training.loop import Loop
 from artemis_hf.training.objectives import likelihood
 from artemis_hf.training.recipe import LoopRecipe
-from artemis_hf.training.resuming import ResumePoint
 
 CPU = torch.device("cpu")
 WORDS, BATCH, BUCKET, BEAMS = 4927, 128, 50, 5

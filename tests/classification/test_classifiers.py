@@ -19,10 +19,14 @@ from transformers import (
 
 from artemis_hf import metrics
 from artemis_hf.classification import ImageClassifier
-from artemis_hf.classification.examples import best_thresholds, multi_label_scores, single_label_scores
-from artemis_hf.classification.goemotions import LABELS, read_split
-from artemis_hf.classification.run import load_classifier_recipe
-from artemis_hf.classification.tasks import TASKS
+from artemis_hf.classification.examples import (
+    GOEMOTIONS_LABELS,
+    best_thresholds,
+    multi_label_scores,
+    read_goemotions,
+    single_label_scores,
+)
+from artemis_hf.classification.tasks import TASKS, load_classifier_recipe
 from artemis_hf.emotions import EMOTIONS
 from artemis_hf.errors import InputError
 from artemis_hf.evaluation import evaluate
@@ -137,6 +141,17 @@ def test_the_text_classifier_reports_what_the_pipeline_gives_and_becomes_the_jud
     assert "synthetic gallery" in (tmp_path / "runs/text-emotion/README.md").read_text()
 
 
+@pytest.mark.parametrize("task", ["image-emotion", "text-emotion"])
+def test_a_finished_classifier_is_tested_without_training_it_again(tiny, tmp_path, task):
+    short = {"min_steps": 4, "epochs": 1}
+    expected = tiny.train_classifier(task, tmp_path / "at-once", short, test=True)["scores"]
+    tiny.train_classifier(task, tmp_path / "later", short)
+    written = (tmp_path / "later" / "model.safetensors").stat().st_mtime_ns
+    assert tiny.train_classifier(task, tmp_path / "later", short, test=True)["scores"] == expected
+    assert json.loads((tmp_path / "later" / "classifier.json").read_text())["scores"] == expected
+    assert (tmp_path / "later" / "model.safetensors").stat().st_mtime_ns == written
+
+
 def test_a_resumed_run_equals_an_unbroken_one(tiny, tmp_path):
     short = {"min_steps": 12}
     tiny.train_classifier("text-emotion", tmp_path / "whole", short)
@@ -158,7 +173,7 @@ def test_goemotions_learns_several_labels_and_keeps_its_thresholds(tiny, tmp_pat
     record = tiny.train_classifier("goemotions", tmp_path / "model", gentle, dataset=tmp_path, test=True)
     assert record["scores"]["test"]["macro_f1"] == pytest.approx(4 / 28)
     classify = pipeline("text-classification", model=str(tmp_path / "model"), top_k=None)
-    thresholds = dict(zip(LABELS, classify.model.config.thresholds, strict=True))
+    thresholds = dict(zip(GOEMOTIONS_LABELS, classify.model.config.thresholds, strict=True))
     said = {row["label"] for row in classify([f"{words[0]} {words[2]}"])[0] if row["score"] >= thresholds[row["label"]]}
     assert said == {"admiration", "anger"}
 
@@ -167,7 +182,7 @@ def test_goemotions_learns_several_labels_and_keeps_its_thresholds(tiny, tmp_pat
 def test_goemotions_files_as_people_save_them(tmp_path, encoding):
     content = 'text\tlabels\tid\r\n"So ""fine"", café"\t2,27\ta\r\n\r\nOK\t0\tb'
     (tmp_path / "train.tsv").write_bytes(content.encode(encoding))
-    texts, labels = read_split(tmp_path, "train")
+    texts, labels = read_goemotions(tmp_path, "train")
     assert texts == ['So "fine", café', "OK"] and np.argwhere(labels).tolist() == [[0, 2], [0, 27], [1, 0]]
 
 
@@ -175,12 +190,12 @@ def test_goemotions_files_as_people_save_them(tmp_path, encoding):
 def test_a_bad_goemotions_file_is_named(tmp_path, content, cause):
     (tmp_path / "train.tsv").write_text(content)
     with pytest.raises(InputError, match=cause):
-        read_split(tmp_path, "train")
+        read_goemotions(tmp_path, "train")
 
 
 def test_the_goemotions_labels_are_the_published_ones(real_data):
-    assert list(LABELS) == (real_data / "goemotions" / "emotions.txt").read_text().split()
-    assert len(read_split(real_data / "goemotions", "test")[0]) == 5427
+    assert list(GOEMOTIONS_LABELS) == (real_data / "goemotions" / "emotions.txt").read_text().split()
+    assert len(read_goemotions(real_data / "goemotions", "test")[0]) == 5427
 
 
 @given(st.integers(0, 10_000))

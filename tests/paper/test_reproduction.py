@@ -10,7 +10,7 @@ from artemis_hf.cache import cache_dir
 from artemis_hf.captioning.records import load_record
 from artemis_hf.data import prepare
 from artemis_hf.errors import InputError
-from artemis_hf.paper.tables import table_text
+from artemis_hf.paper.report import table_text
 from artemis_hf.reports import charts
 from artemis_hf.workflows import reproduce
 
@@ -104,6 +104,29 @@ def test_only_what_is_missing_runs_again(tiny, finished, tmp_path):
         "artemis",
         "artemis-paper-m2",
     }
+
+
+def test_scores_with_the_contrast_rows_of_version_0_1_open(tiny, finished, tmp_path):
+    folder = shutil.copytree(finished[0], tmp_path / "old")
+    for path in folder.glob("seed-*/scores/*/scores.json"):
+        summary = json.loads(path.read_text())
+        plain = [row | {"contrast": 0} for row in summary["models"]]
+        steered = [row | {"name": f"{row['name']}, contrast 0.5", "contrast": 0.5, "scores": {}} for row in plain]
+        path.write_text(json.dumps(summary | {"models": plain + steered}))
+    assert reproduce(**options(tiny, folder), seeds=2)["tables"] == finished[1]["tables"]
+
+
+def test_an_interrupted_speaker_with_other_settings_needs_overwrite(tiny, finished, tmp_path):
+    folder = shutil.copytree(finished[0], tmp_path / "again")
+    speaker = folder / "seed-2021" / "sat-contrastive"
+    shutil.rmtree(speaker)
+    tiny.train("sat", speaker, {"max_steps": 1})
+    (speaker / "training.json").unlink()
+    with pytest.raises(InputError, match="--overwrite"):
+        reproduce(**options(tiny, folder))
+    assert (speaker / "checkpoint" / "state.pt").exists()
+    reproduce(**options(tiny, folder), overwrite=True)
+    assert scores(folder, 2021, "c40", speaker.name) == scores(finished[0], 2021, "c40", speaker.name)
 
 
 def test_a_dry_run_gives_the_plan_and_writes_nothing(tiny, tmp_path, caplog):

@@ -45,11 +45,12 @@ def test_a_full_disk_is_named_and_the_run_goes_on_afterwards(tiny, unbroken, tmp
     if fails == "features":
         monkeypatch.setenv("ARTEMIS_HF_CACHE", str(tmp_path / "cache"))
     with pytest.raises(OSError) as caught, no_file_beyond((unbroken / file).stat().st_size + spare):
-        tiny.train("sat", out, SHORT)
+        tiny.train("sat", out, SHORT, overwrite=True)
     assert fails in str(Path(caught.value.filename).relative_to(tmp_path))
     assert not list(tmp_path.rglob("*.partial"))
     assert_same_weights(out, tiny.speaker("sat"))
-    assert_same_weights(tiny.train("sat", out, SHORT, resume=(out / "checkpoint").exists()), unbroken)
+    begun = (out / "checkpoint").exists()
+    assert_same_weights(tiny.train("sat", out, SHORT, resume=begun, overwrite=not begun), unbroken)
 
 
 def test_the_disk_as_a_kill_leaves_it_before_any_rename_resumes_to_the_same_weights(

@@ -3,15 +3,19 @@
 import json
 import shutil
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import torch
 from safetensors.torch import load_file, save_file
 from transformers import AutoModel, Trainer, TrainingArguments
 
+from artemis_hf.classification.tasks import ClassifierRun
 from artemis_hf.errors import InputError
 from artemis_hf.models import SatModel
 from artemis_hf.training import recipe
+from artemis_hf.training.loop import Loop
+from artemis_hf.training.speaker_run import SpeakerRun
 from artemis_hf.workflows import train
 
 QUICK = {"precision": "float32", "trackers": [], "epochs": 1, "min_steps": 3}
@@ -39,13 +43,86 @@ def nudge(folder):
     (folder / "new").replace(folder / "model.safetensors")
 
 
-def test_only_a_folder_that_is_named_loses_another_run(run):
-    first = weights(folder := run())
+def files(folder):
+    return {path: (path.read_bytes(), path.stat().st_mtime_ns) for path in folder.rglob("*") if path.is_file()}
+
+
+@pytest.mark.parametrize("out", [None, "named"])
+def test_a_trained_model_is_replaced_only_with_overwrite(run, out):
+    before, first = files(folder := run(out=out)), weights(folder)
     for resume in (False, True):
-        with pytest.raises(InputError, match=r"finished run with other settings or data \(seed\).*--out"):
-            run({"seed": 1}, resume=resume)
-    assert weights(run()) == first
-    assert weights(run({"seed": 1}, out=folder)) != first
+        with pytest.raises(InputError, match=r"finished run with other settings or data \(seed\).*--overwrite"):
+            run({"seed": 1}, out, resume=resume)
+    with pytest.raises(InputError, match="precision"):
+        run({"precision": "bf16"}, out)
+    assert files(run(out=out)) == before
+    assert weights(run({"seed": 1}, out, overwrite=True)) != first
+
+
+def test_an_interrupted_run_is_discarded_only_with_overwrite(run, monkeypatch):
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        for kind in (SpeakerRun, ClassifierRun):
+            patch.setattr(kind, "score", interrupt)
+        run(out="run")
+    before = files(Path("run"))
+    for changes in ({}, {"seed": 1}):
+        with pytest.raises(InputError, match=r"unfinished run.*--resume.*--overwrite"):
+            run(changes, "run")
+    assert files(Path("run")) == before
+    shutil.copytree("run", "copy")
+    assert weights(run(out="copy", resume=True)) != weights(run({"seed": 1}, "run", overwrite=True))
+
+
+def interrupt(*arguments):
+    raise KeyboardInterrupt
+
+
+def test_of_two_runs_in_one_folder_the_second_is_refused(run, monkeypatch):
+    step, refusals = Loop.run, []
+
+    def start_another(loop, resume):
+        Path("link").symlink_to("run")
+        for out in ("run", Path("run").absolute(), "link"):
+            with pytest.raises(InputError, match="Another run is at work") as refusal:
+                run({"seed": 1}, out, overwrite=True)
+            refusals.append(refusal)
+        return step(loop, resume)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Loop, "run", start_another)
+        first = weights(run(out="run"))
+    assert len(refusals) == 3 and first == weights(run(out="alone"))
+    assert weights(run({"seed": 1}, "run", overwrite=True)) != first
+
+
+def test_the_saved_recipe_has_the_precision_and_a_resumed_run_keeps_it(run, monkeypatch):
+    def precisions(folder):
+        (record,) = (path for name in ("training", "classifier") for path in folder.glob(f"{name}.json"))
+        saved = json.loads(record.read_text())["recipe"]
+        return saved["precision"], saved["encoder"]["precision"]
+
+    monkeypatch.setenv("ACCELERATE_MIXED_PRECISION", "fp16")
+    began = precisions(run({"precision": "auto", "max_steps": 1, "threads": 1}))
+    assert began[0] == "fp16" and began[1] in ("bf16", "float32")
+    monkeypatch.delenv("ACCELERATE_MIXED_PRECISION")
+    assert precisions(run({"precision": "auto", "encoder.precision": "auto"}, resume=True)) == began
+
+
+def test_with_no_terminal_the_log_has_the_rate_and_the_time_left(tiny, tmp_path, monkeypatch, caplog):
+    step, clock = Loop._step, SimpleNamespace(now=0)
+
+    def slow_step(loop, pieces):
+        clock.now += 20
+        return step(loop, pieces)
+
+    monkeypatch.setattr(Loop, "_step", slow_step)
+    monkeypatch.setattr("artemis_hf.training.loop.time", SimpleNamespace(monotonic=lambda: clock.now))
+    with caplog.at_level("INFO", "artemis_hf"):
+        tiny.train("sat", tmp_path / "sat", {"max_steps": 7})
+    assert [line for line in caplog.messages if line.startswith("Step ")] == [
+        "Step 3 of 7: 0.05 steps a second, 0:01:20 left.",
+        "Step 6 of 7: 0.05 steps a second, 0:00:20 left.",
+    ]
 
 
 def test_a_second_stage_is_named_after_its_parent(tiny, tmp_path, monkeypatch):
@@ -106,7 +183,7 @@ def test_each_run_has_its_own_precision_after_a_stock_trainer(tiny, run):
     found = [weights(run({"precision": name}, out=name)) for name in ("float32", "bf16", "fp16")]
     Trainer(AutoModel.from_pretrained(tiny.speaker("sat")), TrainingArguments("stock", use_cpu=True))
     assert len(set(found)) == 3
-    assert [weights(run({"precision": name}, out=name)) for name in ("float32", "bf16")] == found[:2]
+    assert [weights(run({"precision": name}, out=name, overwrite=True)) for name in ("float32", "bf16")] == found[:2]
 
 
 def test_a_hook_can_be_overridden_and_called_by_either_name():
@@ -128,11 +205,3 @@ def test_a_speakers_own_fit_is_not_taken_for_a_hook():
         def memorize(self): ...
 
     assert (Own.init_from_data, Own.store_training_set) == (SatModel.init_from_data, SatModel.store_training_set)
-
-
-def test_a_librarys_refusal_is_one_line(cli, monkeypatch):
-    def refuse(*arguments, **options):
-        raise ValueError("Too many\nbeams")
-
-    monkeypatch.setattr("artemis_hf.workflows.train", refuse)
-    assert cli("train") == (1, "", "Error: Too many beams.")

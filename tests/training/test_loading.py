@@ -17,7 +17,7 @@ from artemis_hf.features.extraction import stored_images
 from artemis_hf.features.inputs import ImageInputs
 from artemis_hf.training import batching, loop
 from artemis_hf.training.examples import CaptionBatches, Captions, SharingBatches
-from artemis_hf.training.optimization import batches_in_step
+from artemis_hf.training.loop import batches_in_step
 from artemis_hf.training.recipe import LoopRecipe
 
 CPU = torch.device("cpu")

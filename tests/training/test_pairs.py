@@ -10,7 +10,7 @@ from artemis_hf.features.inputs import ImageInputs
 from artemis_hf.models.tokenization_words import build_tokenizer
 from artemis_hf.training.batching import Piece
 from artemis_hf.training.examples import CaptionBatches, Captions
-from artemis_hf.training.pairs import PairedBatches, anchor_images, pair_loss
+from artemis_hf.training.objectives import PairedBatches, anchor_images, pair_loss
 from artemis_hf.training.recipe import PairsRecipe
 
 

@@ -11,7 +11,8 @@ from artemis_hf.errors import InputError
 from artemis_hf.models.modeling_encoder import streams_of
 from artemis_hf.training.accelerator import choose_precision
 from artemis_hf.training.batching import bucketed_batches
-from artemis_hf.training.optimization import Progress, planned_steps, rate_factor
+from artemis_hf.training.checkpoints import Progress
+from artemis_hf.training.loop import planned_steps, rate_factor
 from artemis_hf.training.recipe import load_recipe, parse_assignments
 from artemis_hf.training.speaker_recipes import assembly_for
 
@@ -59,6 +60,49 @@ def test_a_file_goes_over_the_default_and_settings_over_both(tmp_path):
 def test_a_wrong_setting_is_named(assignment, message):
     with pytest.raises(InputError, match=message):
         assembly_for(load_recipe("sat", "default", parse_assignments([assignment])))
+
+
+def nested_aliases(level):
+    return "\n".join(["a0: &a0 {x: 1}", *(f"a{n + 1}: &a{n + 1} " + level.replace("*", f"*a{n}") for n in range(30))])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        nested_aliases("[*, *, *, *]"),
+        nested_aliases("{<<: [*, *, *, *]}"),
+        "config: &me {again: *me}",
+        "&me [*me]",
+        "config: " + "[" * 40_000 + "]" * 40_000,
+        "config: " + "{a: " * 2000 + "1" + "}" * 2000,
+        "a: &a " + "x" * 9000 + "\nb: [" + "*a, " * 40 + "]",
+        "a: &a [1]\nb: [" + "*a, " * 9000 + "]",
+        "# " + "x" * 200_000,
+        "seed: " + "9" * 9000,
+        "seed: 2020-13-45",
+    ],
+    ids=range(11),
+)
+def test_a_recipe_or_a_value_that_is_deep_or_endless_is_refused(tmp_path, text):
+    (tmp_path / "mine.yaml").write_text(text)
+    with pytest.raises(InputError, match=r"mine\.yaml"):
+        load_recipe("sat", tmp_path / "mine.yaml", {})
+    with pytest.raises(InputError, match="--set config"):
+        parse_assignments([f"config={text}"])
+
+
+def test_so_are_such_settings_from_python():
+    endless = {}
+    endless["again"] = endless
+    for settings in ({"config": endless}, {"config" + ".a" * 5000: 1}):
+        with pytest.raises(InputError, match="too deep"):
+            load_recipe("sat", "default", settings)
+
+
+def test_a_plain_alias_is_read(tmp_path):
+    (tmp_path / "mine.yaml").write_text("encoder: &both {name: x}\nregion_encoder: {<<: *both, regions: 3}")
+    section = load_recipe("patch-m2", tmp_path / "mine.yaml", {}).region_encoder
+    assert (section.name, section.regions) == ("x", 3)
 
 
 @given(st.lists(st.integers(1, 60), min_size=1, max_size=400), st.integers(1, 9), st.integers(0, 99))

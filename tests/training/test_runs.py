@@ -58,7 +58,7 @@ def test_the_folder_has_the_best_epoch_its_card_and_its_paintings(tiny):
         run["validation"]["scores"]["bleu_1"], 4
     )
     assert yaml.safe_load(card.text.split("```yaml")[1].split("```")[0]) == run["recipe"]
-    assert "synthetic gallery" in card.text
+    assert "synthetic gallery" in card.text and "`pip install torch transformers torchvision pillow`" in card.text
 
 
 def test_the_shortest_caption_follows_the_training_captions(tiny):
@@ -98,7 +98,7 @@ def test_a_killed_run_spares_the_old_speaker_and_resumes(tiny, tmp_path):
     changes = NOISY | {"batch_size": 2, "epochs": 2, "checkpoint_minutes": 0, "threads": torch.get_num_threads()}
     out = shutil.copytree(tiny.speaker("sat"), tmp_path / "sat")
     (out / "notes.txt").write_text("mine")
-    with started(*command_line(tiny, tmp_path, out, **changes)) as (process, _):
+    with started(*command_line(tiny, tmp_path, out, **changes), "--overwrite") as (process, _):
         while process.is_alive() and not (out / "checkpoint" / "state.pt").exists():
             time.sleep(0.01)
     assert process.exitcode == -(signal.SIGTERM if sys.platform == "win32" else signal.SIGKILL)
@@ -128,11 +128,16 @@ def test_the_paper_recipe_tunes_its_encoder_from_the_second_stage(tiny, tmp_path
     first, second = (
         weights(
             train(
-                "sat", tiny.dataset, recipe="paper", settings=QUICK | small | {"max_steps": steps}, out=tmp_path / "sat"
+                "sat",
+                tiny.dataset,
+                recipe="paper",
+                settings=QUICK | small | {"max_steps": steps},
+                out=tmp_path / str(steps),
             )
         )
         for steps in (1, 2)
     )
+    assert "pillow timm`" in (tmp_path / "1" / "README.md").read_text(encoding="utf-8")
     prefix = "encoder.backbone.timm_model."
     moved = {name.removeprefix(prefix) for name in first if not torch.equal(first[name], second[name])}
     assert {"layer2.0.conv2.weight", "layer4.2.bn2.weight", "bn1.running_mean", "lm_head.weight"} <= moved
@@ -171,13 +176,57 @@ def test_tuning_on_a_flat_folder_adds_its_words(tiny, tmp_path, name):
             train(dataset=tmp_path / "data", init_from=base, settings=QUICK | change, out=tmp_path / "other")
 
 
+def own_dataset(tiny, folder, languages):
+    (folder / "photos").mkdir()
+    for index, file in enumerate(tiny.files()[:3]):
+        shutil.copy(file, folder / "photos" / f"{index}.jpg")
+    rows = [f"{index},awe,{word},{code}" for index in range(3) for code, word in languages.items()]
+    (folder / "mine.csv").write_text("\n".join(["painting,emotion,utterance,language", *rows]), "utf-8")
+    prepare([folder / "mine.csv"], folder / "photos", folder / "mine")
+    return folder / "mine"
+
+
+@pytest.mark.parametrize("other", ["de", ""])
+def test_languages_are_mixed_only_when_asked(tiny, tmp_path, other):
+    data = own_dataset(tiny, tmp_path, {"en": "sky", other: "himmel"})
+    with pytest.raises(InputError, match="--language all"):
+        tiny.train("nn", tmp_path / "run", dataset=data)
+    for language, expected in (("en", {"sky"}), ("all", {"sky", "himmel"})):
+        speaker = Speaker.load(tiny.train("nn", tmp_path / language, dataset=data, language=language))
+        assert speaker.processor.tokenizer.get_vocab().keys() & {"sky", "himmel"} == expected
+
+
+def test_long_captions_raise_the_default_limits_but_not_the_users(tiny, tmp_path):
+    caption = "".join(chr(0x4E00 + index) for index in range(70))
+    data, settings = own_dataset(tiny, tmp_path, {"zh": caption}), {"epochs": 1}
+    for name, changes, expected in (
+        ("own", {"text.truncate": 9, "generation.max_new_tokens": 8}, (9, 8)),
+        ("fit", {}, (72, 72)),
+    ):
+        folder = tiny.train("sat", tmp_path / name, settings | changes, dataset=data)
+        written = Speaker.load(folder).model.generation_config.max_new_tokens
+        assert (record(folder)["recipe"]["text"]["truncate"], written) == expected
+
+
+def test_a_card_has_artemis_terms_only_if_the_model_or_its_parent_learnt_from_it(tiny, tmp_path):
+    own, short = own_dataset(tiny, tmp_path, {"en": "sky"}), {"epochs": 1}
+    prepare(tiny.gallery.csvs, tiny.gallery.images, tmp_path / "artemis")
+    parent = tiny.train("sat", tmp_path / "parent", short, dataset=tmp_path / "artemis")
+    tiny.train("sat", tmp_path / "child", short, dataset=own, init_from=parent)
+    tiny.train("sat", tmp_path / "own", short, dataset=own)
+    tiny.train_classifier("image-emotion", tmp_path / "classifier", short | {"min_steps": 0}, dataset=own)
+    for name, bound in {"parent": True, "child": True, "own": False, "classifier": False}.items():
+        card = ModelCard.load(tmp_path / name / "README.md")
+        assert ("non-commercial" in card.text, card.data.license_name == "artemis-terms-of-use") == (bound, bound)
+
+
 def test_training_again_keeps_the_users_files_and_drops_the_old_speakers(tiny, tmp_path, monkeypatch):
     out = shutil.copytree(tiny.speaker("m2"), tmp_path / "run")
     mine = {"model_backup.safetensors", "generation_test.py"}
     for name in mine:
         (out / name).touch()
     monkeypatch.chdir(out)
-    tiny.train("sat", ".", {"epochs": 1})
+    tiny.train("sat", ".", {"epochs": 1}, overwrite=True)
     assert {path.name for path in Path.cwd().iterdir()} == mine | {path.name for path in tiny.speaker("sat").iterdir()}
     assert Speaker.load(".").model.config.model_type == "artemis_sat"
 

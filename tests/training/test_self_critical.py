@@ -10,8 +10,8 @@ from artemis_hf.errors import InputError
 from artemis_hf.evaluation import evaluate
 from artemis_hf.training.batching import Piece
 from artemis_hf.training.examples import Captions
+from artemis_hf.training.objectives import CiderReward, EmotionReward, SelfCritical
 from artemis_hf.training.recipe import SelfCriticalRecipe
-from artemis_hf.training.self_critical import CiderReward, EmotionReward, SelfCritical
 from artemis_hf.workflows import train
 
 

@@ -35,7 +35,13 @@ def started(tiny, tmp_path_factory):
 
 def test_it_says_what_it_is_and_what_comes_next(started):
     folder, output = started
-    for phrase in ("The gallery is synthetic", "artemisdataset-v2.org", "accelerate launch train.py", "CIDEr"):
+    for phrase in (
+        "The gallery is synthetic",
+        "artemisdataset-v2.org",
+        "accelerate launch train.py",
+        "CIDEr",
+        "./artemis_v2",
+    ):
         assert phrase in output
     assert (folder / re.search(r"artemis-hf caption (\S+)", output)[1]).is_file()
     assert (folder / "runs" / "quickstart" / "evaluation" / "report.html").is_file()
@@ -63,6 +69,20 @@ def test_accelerate_launch_trains_with_every_core_and_a_tracker(started, tiny):
     assert list((folder / "runs" / "sat" / "logs").rglob("events.out.tfevents.*"))
     if not torch.cuda.is_available() and hasattr(os, "sched_getaffinity"):
         assert record["run"]["threads"] == min(16, len(os.sched_getaffinity(0)))
+
+
+def test_a_second_run_keeps_the_speaker_and_other_settings_need_overwrite(started, tiny, tmp_path):
+    folder = shutil.copytree(started[0], tmp_path / "again")
+    weights, manifest = folder / "runs/quickstart/model.safetensors", folder / "artemis_v2/artemis-dataset.json"
+    before = weights.stat().st_mtime_ns, manifest.read_bytes()
+    settings = {"encoder.name": tiny.vit, "encoder.image_size": 32, "epochs": 3}
+    assert quickstart(folder, paintings=24, settings=settings).captions
+    for change in ({"paintings": 30, "settings": settings}, {"settings": settings | {"epochs": 1}}):
+        with pytest.raises(InputError, match="--overwrite"):
+            quickstart(folder, **change)
+    assert (weights.stat().st_mtime_ns, manifest.read_bytes()) == before
+    quickstart(folder, paintings=25, settings=settings | {"epochs": 1}, overwrite=True)
+    assert weights.stat().st_mtime_ns != before[0] and manifest.read_bytes() != before[1]
 
 
 def test_it_never_replaces_real_data(tiny, tmp_path):

@@ -1,7 +1,9 @@
 """What a classifier learns from, as batches for the training loop, and how good its answers are."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -9,9 +11,41 @@ import torch
 from accelerate import Accelerator
 from torch.nn import functional
 
+from artemis_hf.data.tables import read_headless
 from artemis_hf.emotions import majority
+from artemis_hf.errors import InputError
 from artemis_hf.features.extraction import StoredImage
 from artemis_hf.training.batching import Batches, sorted_batches
+
+GOEMOTIONS_LABELS = tuple(
+    "admiration amusement anger annoyance approval caring confusion curiosity desire disappointment disapproval "  # noqa: SIM905
+    "disgust embarrassment excitement fear gratitude grief joy love nervousness optimism pride realization relief "
+    "remorse sadness surprise neutral".split()
+)
+_GOEMOTIONS_FILES = {"train": "train.tsv", "validation": "dev.tsv", "test": "test.tsv"}
+_GOEMOTIONS_SOURCE = "https://github.com/google-research/google-research/tree/master/goemotions/data"
+
+_IDS = re.compile(r"[0-9]{1,2}(, ?[0-9]{1,2})*")
+
+
+def read_goemotions(folder: Path, split: str) -> tuple[list[str], np.ndarray]:
+    """A split as Demszky et al. (ACL 2020) publish it: the texts, and for each a row of 28 zeros and ones."""
+    path = folder / _GOEMOTIONS_FILES[split]
+    if not path.is_file():
+        raise InputError(f"There is no {path}. Give a folder with train.tsv and dev.tsv from {_GOEMOTIONS_SOURCE}.")
+    texts: list[str] = []
+    labels = []
+    for line, (text, ids, *_) in read_headless(path, "\t", columns=2):
+        ids = ids.strip()
+        if not texts and ids.lower() in ("label", "labels"):
+            continue
+        if not _IDS.fullmatch(ids) or max(numbers := [int(id_) for id_ in ids.split(",")]) >= len(GOEMOTIONS_LABELS):
+            raise InputError(f"{path}, line {line}: {ids[:40]!r} is not label ids from 0 to 27, such as 3,12. Fix it.")
+        texts.append(text.strip())
+        labels.append([index in numbers for index in range(len(GOEMOTIONS_LABELS))])
+    if not texts:
+        raise InputError(f"{path} is empty. Give the file from {_GOEMOTIONS_SOURCE}.")
+    return texts, np.array(labels, np.float32)
 
 
 class LabelledBatches(Batches):

@@ -32,12 +32,13 @@ def reproduce(
     regions: Regions = None,
     region_ids: RegionIds = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Print the steps and their sizes, and stop.")] = False,
+    overwrite: Annotated[bool, Option("--overwrite", help="Train anew the speakers that had other settings.")] = False,
     out: Annotated[Path, Option(help="The folder for the speakers, scores and report.")] = Path("runs/reproduction"),
     as_json: AsJson = False,
 ) -> None:
     """Run the paper's experiments, and report them beside its figures. Run it again to go on."""
     from artemis_hf import workflows
-    from artemis_hf.paper.tables import TITLES, table_text
+    from artemis_hf.paper.report import TITLES, table_text
     from artemis_hf.training.recipe import parse_assignments
 
     summary = workflows.reproduce(
@@ -50,6 +51,7 @@ def reproduce(
         regions=regions,
         region_ids=region_ids,
         dry_run=dry_run,
+        overwrite=overwrite,
         out=out,
     )
     if summary is None:

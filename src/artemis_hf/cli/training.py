@@ -15,6 +15,8 @@ Assignments = Annotated[
         "--set", metavar="KEY=VALUE", help="Override a setting of the recipe, as in `epochs=3`. Repeat it for several."
     ),
 ]
+Resume = Annotated[bool, Option("--resume", help="Go on from the checkpoint in --out.")]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace the trained model or the unfinished run in --out.")]
 
 _NEXT = """
 The gallery is synthetic: it shows that everything works, and this speaker knows nothing of real paintings.
@@ -22,7 +24,7 @@ The gallery is synthetic: it shows that everything works, and this speaker knows
 
 With the environment active{where}, try:
   artemis-hf caption {image} --model runs/quickstart --emotion all
-  python -c 'from datasets import load_dataset; print(load_dataset("artemis_v2"))'
+  python -c 'from datasets import load_dataset; print(load_dataset("./artemis_v2"))'
   python -c 'from transformers import AutoModel; AutoModel.from_pretrained("runs/quickstart", trust_remote_code=True)'
   accelerate launch train.py    (in a clone; anywhere: artemis-hf train)
 With the real files:
@@ -35,13 +37,9 @@ def train(
     ] = None,
     dataset: Dataset = Path("artemis_v2"),
     subset: Annotated[
-        str | None,
-        Option(
-            help="The subset to learn from: combined, artemis, contrastive or full. By default the first of these "
-            "that the dataset has."
-        ),
+        str | None, Option(help="Learn from combined, artemis, contrastive or full. By default `prepare`'s choice.")
     ] = None,
-    language: Annotated[str | None, Option(help="Learn only from the rows in this language.")] = None,
+    language: Annotated[str | None, Option(help="Learn only from the rows in this language, or from `all`.")] = None,
     recipe: Annotated[
         str,
         Option(
@@ -61,7 +59,8 @@ def train(
     init_from: Annotated[str | None, Option(help="The folder or Hub id of a trained speaker to tune.")] = None,
     regions: Regions = None,
     region_ids: RegionIds = None,
-    resume: Annotated[bool, Option("--resume", help="Go on from the checkpoint in --out.")] = False,
+    resume: Resume = False,
+    overwrite: Overwrite = False,
     out: Annotated[
         Path | None,
         Option(help="The model folder to write. By default runs/MODEL, or with --init-from, runs/PARENT-RECIPE."),
@@ -84,6 +83,7 @@ def train(
         regions=regions,
         region_ids=region_ids,
         resume=resume,
+        overwrite=overwrite,
         out=out,
     )
 
@@ -99,7 +99,8 @@ def train_classifier(
     encoder: Annotated[str | None, Option(help="A vision or text model, in place of the recipe's.")] = None,
     assignments: Assignments = None,
     test: Annotated[bool, Option("--test", help="Score the test split too, once you have done tuning.")] = False,
-    resume: Annotated[bool, Option("--resume", help="Go on from the checkpoint in --out.")] = False,
+    resume: Resume = False,
+    overwrite: Overwrite = False,
     out: Annotated[Path | None, Option(help="The model folder to write. By default runs/TASK.")] = None,
     as_json: AsJson = False,
 ) -> None:
@@ -117,6 +118,7 @@ def train_classifier(
         settings=settings,
         test=test,
         resume=resume,
+        overwrite=overwrite,
         out=out,
     )
     if as_json:
@@ -132,13 +134,15 @@ def quickstart(
     no_serve: Annotated[bool, Option("--no-serve", help="Stop at the end, and do not serve the demo.")] = False,
     paintings: Annotated[int | None, Option(min=24, help="How many pictures to paint. By default 180.")] = None,
     assignments: Assignments = None,
+    overwrite: Overwrite = False,
 ) -> None:
     """Paint a synthetic gallery, then prepare, train, evaluate, and serve the demo. It needs no ArtEmis files."""
     from artemis_hf import workflows
     from artemis_hf.data.credits import TERMS
     from artemis_hf.training.recipe import parse_assignments
 
-    result = workflows.quickstart(out, paintings=paintings, settings=parse_assignments(assignments or []))
+    settings = parse_assignments(assignments or [])
+    result = workflows.quickstart(out, paintings=paintings, settings=settings, overwrite=overwrite)
     for text in result.scores["notes"]:
         note(text)
     print_evaluation(result.scores)

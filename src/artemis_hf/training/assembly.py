@@ -82,9 +82,10 @@ class Assembly:
         words = frequent_words(texts, self.recipe.text.min_count)
         if init_from is None and not words:
             raise InputError(f"No training word occurs {self.recipe.text.min_count} times. Use --set text.min_count=1.")
-        model, processor = (
-            self.continued(init_from, words, emotions) if init_from else self.new(words, emotions, region_size)
-        )
+        if init_from:
+            model, processor = self.continued(init_from, words, emotions)
+        else:
+            model, processor = self.new(words, emotions, region_size)
         logger.info(f"The vocabulary has {model.config.vocab_size:,} words.")
         return model, processor
 
@@ -157,11 +158,9 @@ def _check_generation(settings: dict[str, Any]) -> None:
         )
     for name, value in settings.items():
         least = 1 if name in _AT_LEAST_ONE else 0 if name.endswith(("_size", "_tokens", "top_k")) else None
-        if (
-            least is not None
-            and isinstance(value, int | float | str)
-            and not (isinstance(value, int) and value >= least)
-        ):
+        if least is None or not isinstance(value, int | float | str):
+            continue
+        if not isinstance(value, int) or value < least:
             raise InputError(f"The setting 'generation.{name}' is {value!r}. Give a whole number of {least} or more.")
     try:
         GenerationConfig(**settings).validate(strict=True)

@@ -80,13 +80,9 @@ class Batches(ABC):
         if (key := (device, passes)) not in self._loaders:  # kept, so that its workers outlast an epoch
             held = self.held_on(device)
             workers, first = 0 if held else loader_workers(device), accelerator.process_index * passes
+            pieces_in_step, mine = accelerator.num_processes * passes, slice(first, first + passes)
             self._loaders[key] = DataLoader(
-                _Steps(
-                    held or copy.copy(self),
-                    self.targets,
-                    accelerator.num_processes * passes,
-                    slice(first, first + passes),
-                ),
+                _Steps(held or copy.copy(self), self.targets, pieces_in_step, mine),
                 sampler=[],
                 batch_size=None,
                 num_workers=workers,
@@ -96,12 +92,11 @@ class Batches(ABC):
             )
         loader = self._loaders[key]
         loader.sampler[:] = steps
+        early = device.type == "cuda"  # elsewhere a copy that does not wait can be corrupt
         for pieces in loader:
             yield [
-                Piece(
-                    rows.numpy(), {name: value.to(device, non_blocking=True) for name, value in inputs.items()}, *shares
-                )
-                for rows, inputs, *shares in pieces
+                Piece(rows.numpy(), {name: part.to(device, non_blocking=early) for name, part in inputs.items()}, *rest)
+                for rows, inputs, *rest in pieces
             ]
 
     @cached_property

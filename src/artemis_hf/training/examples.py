@@ -35,12 +35,8 @@ class Captions:
         texts = rows["utterance"]
         if spelled and "utterance_spelled" in rows.column_names:
             texts = pc.coalesce(rows["utterance_spelled"], texts)
-        return cls(
-            rows["painting_id"].to_pylist(),
-            rows["emotion"].to_pylist(),
-            texts.to_pylist(),
-            rows["anchor_id"].to_pylist(),
-        )
+        columns = rows["painting_id"], rows["emotion"], texts, rows["anchor_id"]
+        return cls(*(column.to_pylist() for column in columns))
 
     def keep(self, wanted: np.ndarray) -> "Captions":
         rows = np.flatnonzero(wanted)

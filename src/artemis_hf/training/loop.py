@@ -1,11 +1,13 @@
-"""The one training loop."""
+"""The one training loop, with the weights that it trains and their learning rates."""
 
 import copy
 import logging
 import math
+import re
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import Any
 
 import numpy as np
@@ -16,15 +18,63 @@ from tqdm.auto import tqdm
 
 from artemis_hf.errors import InputError
 from artemis_hf.training.batching import Batches, Piece, bucketed_batches
+from artemis_hf.training.checkpoints import Progress, ResumePoint, Weights, changing_weights
 from artemis_hf.training.objectives import Objective
-from artemis_hf.training.optimization import Progress, batches_in_step, planned_steps, rate_factor
-from artemis_hf.training.recipe import LoopRecipe
-from artemis_hf.training.resuming import ResumePoint, Weights, changing_weights
+from artemis_hf.training.recipe import EncoderRecipe, LoopRecipe
 
 logger = logging.getLogger(__name__)
 
+Rates = dict[torch.Tensor, float]
 _REPORT_STEPS = 20  # reading the loss waits for the device, so it is not done every step
+_LOG_SECONDS = 60
 _WRITE_SECONDS = 30  # a tiny dataset has hundreds of epochs, too many to write each one
+
+
+def freeze_encoder(encoder: torch.nn.Module, section: EncoderRecipe, section_name: str) -> Rates:
+    """Freeze what the recipe does not tune, and give the learning rate of the encoder's weights."""
+    named = {re.sub(r"^backbone\.(timm_model\.)?", "", name): value for name, value in encoder.named_parameters()}
+    unmatched = [start for start in section.frozen if not any(name.startswith(start) for name in named)]
+    if section.tune and unmatched:
+        raise InputError(
+            f"No weight of {section.name} starts with {unmatched[0]!r}. "
+            f"Change `{section_name}.frozen`, to [] to tune all of it."
+        )
+    for name, parameter in named.items():
+        parameter.requires_grad_(section.tune and not name.startswith(tuple(section.frozen)))
+    return dict.fromkeys(named.values(), section.learning_rate)
+
+
+def parameter_groups(model: torch.nn.Module, recipe: LoopRecipe, rates: Rates) -> list[dict[str, Any]]:
+    """The optimiser's groups. Weight decay spares biases and gains."""
+    groups: dict[tuple[float, float], list[torch.Tensor]] = {}
+    for parameter in reversed([parameter for parameter in model.parameters() if parameter.requires_grad]):
+        decay = recipe.weight_decay if parameter.ndim > 1 else 0.0
+        groups.setdefault((rates.get(parameter, recipe.learning_rate), decay), []).append(parameter)
+    return [{"params": members, "lr": rate, "weight_decay": decay} for (rate, decay), members in groups.items()]
+
+
+def batches_in_step(recipe: LoopRecipe, device: torch.device, processes: int) -> int:
+    """A GPU is no quicker with a part of a small batch than with all of it."""
+    return processes if recipe.batch_per_gpu and device.type != "cpu" else 1
+
+
+def planned_steps(recipe: LoopRecipe, steps_per_epoch: int) -> int:
+    """The length of the schedule. A smaller `max_steps` pauses the run on it, so that it can be resumed."""
+    epochs = max(recipe.epochs, math.ceil(recipe.min_steps / steps_per_epoch))
+    return max(epochs * steps_per_epoch, recipe.max_steps or 0) if recipe.epochs else 0
+
+
+def rate_factor(recipe: LoopRecipe, progress: Progress, total_steps: int) -> float:
+    """The share of the peak learning rate for the next step."""
+    step = progress.step + 1
+    warmup = recipe.warmup_steps if recipe.schedule == "noam" else min(recipe.warmup_steps, total_steps // 4)
+    if step <= warmup:
+        return step / warmup
+    if recipe.schedule == "linear":
+        return (total_steps - progress.step) / (total_steps - warmup)
+    if recipe.schedule == "noam":
+        return math.sqrt(max(warmup, 1) / step)
+    return progress.plateau_factor if recipe.schedule == "plateau" else 1.0
 
 
 @dataclass
@@ -68,6 +118,7 @@ class Loop:
         self.steps_per_epoch = math.ceil(len(self.batches.targets) / self.step_rows)
         self.total_steps = planned_steps(recipe, self.steps_per_epoch)
         self.timed_at, self.saved_at, self.kept_at = time.monotonic(), -math.inf, -math.inf
+        self.first_step, self.started_at, self.logged_at = self.progress.step, self.timed_at, self.timed_at
 
         last_step = recipe.max_steps or self.total_steps
         while self.progress.step < last_step and self.progress.stale_epochs < recipe.patience:
@@ -98,6 +149,8 @@ class Loop:
         losses = []
         for count, pieces in enumerate(bar, start=1):
             losses.append(self._step(pieces))
+            if bar.disable and time.monotonic() - self.logged_at >= _LOG_SECONDS:  # with no terminal there is no bar
+                self._log_pace(last_step)
             if len(losses) == _REPORT_STEPS or count == len(steps):
                 bar.set_postfix(loss=f"{self._report(losses):.3f}")
                 losses = []
@@ -136,6 +189,12 @@ class Loop:
         self.accelerator.log(values, step=self.progress.step)
         return loss
 
+    def _log_pace(self, last_step: int) -> None:
+        step, self.logged_at = self.progress.step, time.monotonic()
+        rate = (step - self.first_step) / (self.logged_at - self.started_at)
+        left = timedelta(seconds=round((last_step - step) / rate))
+        logger.info(f"Step {step:,} of {last_step:,}: {rate:.3g} steps a second, {left} left.")
+
     def _validate(self) -> None:
         self.wrapped.eval()
         # Each process has its own BatchNorm statistics, and the first one's are saved.
@@ -167,5 +226,5 @@ class Loop:
         if not math.isfinite(value):
             raise InputError(
                 f"Training diverged by step {self.progress.step:,}: the loss is not finite. The last checkpoint is "
-                "untouched. Lower the learning rate (--set learning_rate=...) or use --set precision=float32."
+                "untouched. Use --resume with --set precision=float32, or --overwrite with a lower learning_rate."
             )

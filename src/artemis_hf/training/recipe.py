@@ -1,9 +1,10 @@
 """A recipe: every setting of a training run, read from YAML and checked."""
 
 import copy
-import json
 import pkgutil
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
@@ -29,7 +30,11 @@ _Share = Annotated[float, Field(ge=0, lt=1)]
 _Schema = TypeVar("_Schema", bound="LoopRecipe")
 MACHINE_SETTINGS = {"gradient_accumulation", "precision", "threads", "checkpoint_minutes", "trackers"}
 # Importing runs code, so a folder cannot name the classes.
-_NOT_RESUMED = MACHINE_SETTINGS | {"max_steps", "model", "processor"}
+_NOT_RESUMED = (MACHINE_SETTINGS - {"precision"}) | {"max_steps", "model", "processor"}
+# Each is several times what a real recipe has.
+_MOST_CHARACTERS = 100_000
+_MOST_LEVELS = 16
+_MOST_ALIASES = 50
 
 
 class _Section(BaseModel):
@@ -109,7 +114,7 @@ class LoopRecipe(_Section):
 
 
 class Recipe(LoopRecipe):
-    """docs/settings.md explains each setting."""
+    """docs/training.md explains each setting."""
 
     model: str
     processor: str = "artemis_hf.models.SpeakerProcessor"
@@ -166,14 +171,18 @@ def read_recipe(
     path = named.get(str(recipe), Path(recipe))
     if not path.is_file():
         raise InputError(f"There is no recipe {str(recipe)!r}. Give a YAML file or one of: {', '.join(sorted(named))}.")
+    _require_small(overrides, "The list of settings")
     chosen = {} if path == named["default"] else _read(path)
     default = {} if "model" in chosen else _read(named["default"])
     settings = _merge(default | dict(inherited or {}), chosen)
     if begun and _current_name(begun.get("model")) == _current_name(overrides.get("model", settings.get("model"))):
         kept = {key: value for key, value in begun.items() if key not in _NOT_RESUMED}
         kept |= {key: value for key, value in settings.items() if key in _NOT_RESUMED}
-        settings = _merge(kept, chosen, add=str(recipe) not in named)
-    settings = nest(overrides, settings)
+        settings = nest(overrides, _merge(kept, chosen, add=str(recipe) not in named))
+        automatic = {key for key, value in flatten(settings) if _is_automatic(key, value)}
+        settings = nest({key: value for key, value in flatten(begun) if key in automatic}, settings)
+    else:
+        settings = nest(overrides, settings)
     try:
         return schema.model_validate(settings)
     except SettingError as error:
@@ -189,6 +198,26 @@ def nest(dotted: Mapping[str, Any], under: Mapping[str, Any]) -> dict[str, Any]:
     return dict(under)
 
 
+def changed_settings(
+    recorded: Mapping[str, Any], recipe: LoopRecipe, ignored: set[str] = MACHINE_SETTINGS
+) -> dict[str, tuple[Any, Any]]:
+    """By dotted name, where a run's recipe and this one differ. The precision `auto` agrees with any."""
+    with suppress(SettingError):  # which fills in the defaults of newer settings
+        recorded = type(recipe).model_validate(recorded).model_dump(mode="json")
+    then, now = dict(flatten(recorded)), dict(flatten(recipe.model_dump(mode="json")))
+    automatic = {key for key, value in (*then.items(), *now.items()) if _is_automatic(key, value)}
+    keys = sorted((then.keys() | now.keys()) - ignored - automatic)
+    return {key: (then.get(key), now.get(key)) for key in keys if then.get(key) != now.get(key)}
+
+
+def flatten(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in settings.items():
+        if isinstance(value, Mapping):
+            yield from flatten(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", value
+
+
 def parse_assignments(assignments: Sequence[str]) -> dict[str, Any]:
     """`["config.dropout=0.2"]` as `{"config.dropout": 0.2}`."""
     settings = {}
@@ -196,10 +225,7 @@ def parse_assignments(assignments: Sequence[str]) -> dict[str, Any]:
         key, equals, text = assignment.partition("=")
         if not equals or not key.strip():
             raise InputError(f"--set {assignment!r} is not KEY=VALUE. Write it like --set learning_rate=1e-3.")
-        try:
-            settings[key.strip()] = _numbers(yaml.safe_load(text))
-        except yaml.YAMLError as error:
-            raise InputError(f"Cannot read the value in --set {assignment!r}: {one_line(error)}") from None
+        settings[key.strip()] = _parse(text, f"The value of --set {key.strip()[:80]}")
     return settings
 
 
@@ -218,24 +244,69 @@ def _current_name(model: Any) -> Any:
     return "artemis_hf.captioning.vlm.modeling.VlmModel" if model == "artemis_hf.vlm.VlmModel" else model
 
 
+def _is_automatic(key: str, value: Any) -> bool:
+    return key.endswith("precision") and value == "auto"
+
+
 def _read(path: Path) -> dict[str, Any]:
-    try:
-        settings = yaml.safe_load(path.read_bytes())
-    except yaml.YAMLError as error:
-        raise InputError(f"{path} is not valid YAML: {one_line(error)}") from None
+    with path.open("rb") as file:
+        settings = _parse(file.read(_MOST_CHARACTERS + 1), str(path))
     if not isinstance(settings, dict):
         raise InputError(f"{path} is not a recipe. Write one setting a line, such as `epochs: 10`.")
-    return _numbers(settings)
+    return settings
+
+
+def _parse(text: str | bytes, source: str) -> Any:
+    if len(text) > _MOST_CHARACTERS:
+        raise InputError(f"{source} is too long for a recipe. Keep it under {_MOST_CHARACTERS:,} characters.")
+    try:
+        _require_plain_yaml(text, source)
+        value = yaml.safe_load(text)
+    except InputError:
+        raise
+    except (yaml.YAMLError, ValueError, LookupError, AttributeError) as error:  # the last three from dates and tags
+        raise InputError(f"{source} is not valid YAML: {one_line(error)} Correct it.") from None
+    _require_small(value, source)
+    return _numbers(value)
+
+
+def _require_plain_yaml(text: str | bytes, source: str) -> None:
+    """Before anything is built: a few aliases of aliases can stand for gigabytes, or for a loop."""
+    open_anchors: list[str | None] = []
+    aliases = 0
+    for event in yaml.parse(text, yaml.SafeLoader):
+        if isinstance(event, yaml.CollectionStartEvent):
+            open_anchors.append(event.anchor)
+        elif isinstance(event, yaml.CollectionEndEvent):
+            open_anchors.pop()
+        elif isinstance(event, yaml.AliasEvent):
+            aliases += 1
+            if any(open_anchors) or aliases > _MOST_ALIASES:
+                raise InputError(f"{source} refers to itself, nests aliases or has too many. Write the values out.")
+        if len(open_anchors) > _MOST_LEVELS:
+            raise InputError(f"{source} is nested more than {_MOST_LEVELS} levels deep. No setting needs that.")
+
+
+def _require_small(settings: Any, source: str) -> None:
+    """Measures settings as they would be written out, with each repeated part again and each dot as a level."""
+    waiting, size = [(settings, 0)], 0
+    while waiting:
+        value, depth = waiting.pop()
+        size += len(value) + 1 if isinstance(value, str | bytes) else 1
+        if depth > _MOST_LEVELS or size > _MOST_CHARACTERS:
+            raise InputError(f"{source} is too deep or too large, or refers to itself. Write the values out plainly.")
+        if isinstance(value, Mapping):
+            waiting += [(part, depth + 1 + str(item[0]).count(".")) for item in value.items() for part in item]
+        elif isinstance(value, list | tuple | set):
+            waiting += [(item, depth + 1) for item in value]
 
 
 def _numbers(value: Any) -> Any:
     """PyYAML reads 1e-3 as text."""
     if isinstance(value, dict):
         return {key: _numbers(item) for key, item in value.items()}
-    try:
-        return number if isinstance(value, str) and isinstance(number := json.loads(value), float) else value
-    except ValueError:
-        return value
+    is_number = isinstance(value, str) and re.fullmatch(r"-?\d+(\.\d+|(\.\d+)?[eE][-+]?\d+)", value)
+    return float(value) if is_number else value
 
 
 def _merge(under: Mapping[str, Any], over: Mapping[str, Any], add: bool = True) -> dict[str, Any]:

@@ -12,7 +12,7 @@ from artemis_hf.errors import InputError
 from artemis_hf.models import LmModel, SpeakerModel
 from artemis_hf.models.modeling_encoder import streams_of
 from artemis_hf.training.assembly import Assembly
-from artemis_hf.training.lm.assembly import LmAssembly
+from artemis_hf.training.lm import LmAssembly
 from artemis_hf.training.lora import LoraAssembly
 from artemis_hf.training.recipe import Recipe, import_class, load_recipe
 
@@ -70,6 +70,8 @@ def _tuning_recipe(
             raise InputError(f"{source} was made with {path}. If you trust that code, add --set {key}={path}.")
     parent = assembly_for(before := Recipe.model_validate(inherited))
     inherited["config"] = parent.default_config() | before.config  # a default recipe must not fill in the gaps
+    for key in inherited.keys() & {"encoder", "region_encoder"}:  # the run takes the parent's, unless it is told one
+        inherited[key] = inherited[key] and inherited[key] | {"precision": "auto"}
     after = load_recipe(shipped, recipe, overrides, inherited, begun)
     if not after.epochs and not after.config.get("listener"):
         raise InputError(f"{source} has nothing to tune: its recipe takes no steps. Leave --init-from out.")

@@ -22,25 +22,23 @@ from artemis_hf.models.modeling_encoder import PixelEncoder, encoders_of
 from artemis_hf.pretrained import model_file, short_name
 from artemis_hf.reports.columns import HEADLINE, LABELS, format_score
 from artemis_hf.training.accelerator import RunAccelerator
-from artemis_hf.training.checkpoints import write_speaker_card
+from artemis_hf.training.checkpoints import learnt_from_artemis, write_speaker_card
 from artemis_hf.training.examples import CaptionBatches, Captions, SharingBatches, filter_by_length
-from artemis_hf.training.objectives import likelihood, mean_nll
-from artemis_hf.training.optimization import Rates, freeze_encoder
-from artemis_hf.training.pairs import PairedBatches, anchor_images, pair_loss
+from artemis_hf.training.loop import Rates, freeze_encoder
+from artemis_hf.training.objectives import PairedBatches, SelfCritical, anchor_images, likelihood, mean_nll, pair_loss
 from artemis_hf.training.recipe import Recipe
 from artemis_hf.training.run import Run, dataset_facts
-from artemis_hf.training.self_critical import SelfCritical
 from artemis_hf.training.speaker_recipes import assembly_for
 
 logger = logging.getLogger(__name__)
 
 _SAMPLE, _BATCH = 2048, 256
-_LONG_SHARE = 0.25
 _TUNED_SAMPLE = 128  # a tuned encoder has no cache, and its features will move anyway
 
 
 class SpeakerRun(Run):
     record_file, what = RECORD, "a model folder"
+    recipe: Recipe
 
     def __init__(
         self,
@@ -52,15 +50,14 @@ class SpeakerRun(Run):
         init_from: str | Path | None,
         regions: RegionFile | None,
     ) -> None:
-        self.recipe, self.data, self.subset, self.init_from, self.regions = recipe, data, subset, init_from, regions
+        self.data, self.subset, self.init_from, self.regions = data, subset, init_from, regions
         self.assembly = assembly_for(recipe)
         if regions and not any(section and section.regions for section in (recipe.encoder, recipe.region_encoder)):
             raise InputError("This recipe has no regions. Use --regions with --model m2 or patch-m2.")
         if recipe.pairs and recipe.self_critical:
             raise InputError("`pairs` and `self_critical` are two objectives. Train with one, then the other.")
-        if recipe.share_images and (
-            recipe.pairs or recipe.self_critical or self.assembly.batches is not CaptionBatches
-        ):
+        plain = self.assembly.batches is CaptionBatches and not (recipe.pairs or recipe.self_critical)
+        if recipe.share_images and not plain:
             raise InputError("`share_images` is for the plain training of speakers like SAT and M². Leave it out.")
         super().__init__(
             recipe,
@@ -72,6 +69,8 @@ class SpeakerRun(Run):
             regions_bytes=str(regions.path.stat().st_size) if regions else "none",
         )
         self.record |= {"speaker": speaker, "validation": {}}
+        # Code of the user's own may have been edited since.
+        self.repeatable = all(path.startswith("artemis_hf.") for path in (recipe.model, recipe.processor))
 
     def prepare(self, accelerator: RunAccelerator) -> Rates:
         recipe, images = self.recipe, stored_images(self.data)
@@ -84,6 +83,7 @@ class SpeakerRun(Run):
             raise InputError(f"{self.init_from} does not take precomputed features. Leave --regions out.")
         model.config.synthetic = self.data.synthetic and (self.init_from is None or model.config.synthetic)
         self._record_origin(len(train), {name: images[name].sha256 for name in sorted(set(train.paintings))})
+        self._fit_length_limits(train.texts)
         rates: Rates = {}
         for stream, encoder in encoders.items():
             rates |= freeze_encoder(encoder, recipe.encoder_of(stream), stream.encoder)
@@ -111,7 +111,6 @@ class SpeakerRun(Run):
         self.validation_batches = self.assembly.checks(model, self.processor, self.validation_batches)
         self._set_shortest_caption()
         self._try_generating()
-        self._warn_of_long_captions()
         self.batches = self.train_batches
         if recipe.share_images:
             self.batches = SharingBatches(**vars(self.train_batches), grounded=recipe.grounded)
@@ -142,11 +141,9 @@ class SpeakerRun(Run):
         ]
         if self.model.why_no_likelihoods() is None and len(batches.captions):
             with self.accelerator.autocast():
-                for name, each in (
-                    ("nll", batches),
-                    ("nll_shuffled_images", batches.with_shuffled_images(self.recipe.seed)),
-                ):
-                    found[name] = mean_nll(self.model, each, self.recipe.batch_size, self.accelerator)
+                nll = partial(mean_nll, self.model, batch_size=self.recipe.batch_size, accelerator=self.accelerator)
+                found["nll"] = nll(batches)
+                found["nll_shuffled_images"] = nll(batches.with_shuffled_images(self.recipe.seed))
             figures.append(f"NLL {found['nll']:.3f} ({found['nll_shuffled_images']:.3f} with the images shuffled)")
         logger.info(f"Validation{' (synthetic gallery)' if self.data.synthetic else ''}: {', '.join(figures)}")
 
@@ -157,9 +154,6 @@ class SpeakerRun(Run):
         """Also every validation painting: CIDEr covers those whose captions fail the length filter too."""
         text, usage = self.recipe.text, self.data.usage_note(self.subset)
         logger.info(f"{usage} This is the synthetic gallery." if self.data.synthetic else usage)
-        if self.data.languages and not self.data.language:
-            spoken = ", ".join(self.data.languages)
-            logger.warning(f"The captions are in {spoken}, and the speaker will mix them. Choose one with --language.")
         everything, held_out = Captions.of(self.data.rows(self.subset, "train"), text.spelled), Captions([], [], [])
         if (most := self.recipe.max_captions) and most < len(everything):
             logger.info(f"Drawing {most:,} of the {len(everything):,} training captions.")
@@ -169,10 +163,9 @@ class SpeakerRun(Run):
         train, validation = filter_by_length(everything, held_out, text)
         if not len(train):
             raise InputError(f"No training caption has {text.min_words} or more words. Lower text.min_words.")
-        dropped = (
-            f" ({len(everything) - len(train):,} more fail the length filter)" if len(train) < len(everything) else ""
-        )
-        logger.info(f"Training on {len(train):,} captions{dropped}, validating on {len(validation):,}.")
+        logger.info(f"Training on {len(train):,} captions, validating on {len(validation):,}.")
+        if dropped := len(everything) - len(train):
+            logger.info(f"{dropped:,} more training captions fail the length filter.")
         if not len(validation):
             logger.warning("With no validation captions there is no early stopping: the last weights are kept.")
         elif self.recipe.select_by == "cider" and len(set(validation.paintings)) < MIN_DOCUMENTS:
@@ -180,17 +173,14 @@ class SpeakerRun(Run):
         return train, validation, held_out.paintings
 
     def _record_origin(self, captions: int, paintings: dict[str, str]) -> None:
-        self.record["dataset"] |= {"captions": captions, "paintings": len(paintings)}
-        self.record["run"] |= {
-            "init_from": self.init_from and Path(self.init_from).name,
-            "synthetic": self.model.config.synthetic,
-        }
-        self.record["paintings"] = paintings
-        if self.init_from is not None:
-            parent = load_record(self.init_from)
-            self.record["paintings"] = (
-                None if parent is None or parent.paintings is None else parent.paintings | paintings
-            )
+        record = self.record
+        record["dataset"] |= {"captions": captions, "paintings": len(paintings)}
+        record["run"] |= {"init_from": None, "synthetic": self.model.config.synthetic}
+        record["run"]["from_artemis"], record["paintings"] = self.data.from_artemis, paintings
+        if self.init_from is not None and (parent := load_record(self.init_from)):
+            record["run"]["init_from"] = Path(self.init_from).name
+            record["run"]["from_artemis"] |= learnt_from_artemis(vars(parent))
+            record["paintings"] = None if parent.paintings is None else parent.paintings | paintings
 
     @torch.no_grad()
     def _init_from_data(self, sample: int) -> None:
@@ -205,14 +195,21 @@ class SpeakerRun(Run):
         parts = (paintings[start : start + _BATCH] for start in range(0, len(paintings), _BATCH))
         self.model.eval().store_training_set((read.features(self.model, part)["features"] for part in parts), captions)
 
-    def _warn_of_long_captions(self) -> None:
-        """The limits suit English words. Chinese or Thai takes a token for each character."""
-        limit = min(self.recipe.text.truncate, self.model.generation_config.max_new_tokens or self.recipe.text.truncate)
-        if (share := (np.diff(self.train_batches.starts) - 1 > limit).mean()) > _LONG_SHARE:
-            logger.warning(
-                f"{share:.0%} of the training captions are over {limit} tokens, where this speaker stops. "
-                "Raise text.truncate and generation.max_new_tokens with --set."
-            )
+    def _fit_length_limits(self, texts: list[str]) -> None:
+        """The default limits suit English sentences. Chinese or Thai takes a token for each character."""
+        text, generation = self.recipe.text, self.model.generation_config
+        sample = self.processor.tokenizer(texts[:: 1 + len(texts) // _SAMPLE])["input_ids"]
+        usual, long = (int(length) for length in np.percentile([len(ids) for ids in sample], [75, 99]))
+        if usual <= min(text.truncate, generation.max_new_tokens or usual):
+            return
+        if "truncate" not in text.model_fields_set:
+            text.truncate = max(text.truncate, long)
+        if "max_new_tokens" not in self.recipe.generation:
+            generation.max_new_tokens = max(generation.max_new_tokens or 0, long)
+        logger.info(
+            f"A quarter of the captions have {usual} tokens or more. The speaker learns up to {text.truncate} "
+            f"(`text.truncate`) and writes up to {generation.max_new_tokens} (`generation.max_new_tokens`)."
+        )
 
     def _set_shortest_caption(self) -> None:
         """A search for the likeliest caption stops early. How early is too early depends on the data."""

@@ -1,8 +1,7 @@
 """Whole jobs, each behind one command."""
 
-from artemis_hf.workflows.first_run import Quickstart, quickstart
 from artemis_hf.workflows.reproduction import reproduce
 from artemis_hf.workflows.studies import start_comparison, start_contrast
-from artemis_hf.workflows.training import train
+from artemis_hf.workflows.training import Quickstart, quickstart, train
 
 __all__ = ["Quickstart", "quickstart", "reproduce", "start_comparison", "start_contrast", "train"]

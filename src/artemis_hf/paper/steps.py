@@ -11,7 +11,7 @@ from typing import Any
 
 from artemis_hf.captioning.records import CLASSIFIER_RECORD, RECORD, UNFINISHED, load_record
 from artemis_hf.classification import train_classifier
-from artemis_hf.classification.goemotions import read_split
+from artemis_hf.classification.examples import read_goemotions
 from artemis_hf.contrast import analyze
 from artemis_hf.contrast.analysis import RESULTS, TAGGER
 from artemis_hf.contrast.bias import FineEmotions
@@ -25,9 +25,8 @@ from artemis_hf.metrics import NGRAM_METRICS, meteor_available
 from artemis_hf.paper.design import SCORINGS, TRAININGS, Scoring
 from artemis_hf.pretrained import short_name
 from artemis_hf.training.checkpoints import RESUME_POINT
-from artemis_hf.training.optimization import planned_steps
-from artemis_hf.training.recipe import MACHINE_SETTINGS, Recipe, load_recipe
-from artemis_hf.training.resuming import changed_settings
+from artemis_hf.training.loop import planned_steps
+from artemis_hf.training.recipe import MACHINE_SETTINGS, changed_settings, load_recipe
 from artemis_hf.training.speaker_recipes import assembly_for
 
 BUDGETS, FIRST_SEED = ("small", "default", "paper"), 2021
@@ -54,7 +53,7 @@ class Step:
 
 
 @dataclass
-class Plan:
+class Reproduction:
     """`train` is `workflows.train`, which also gives a speaker its validation scores and its card."""
 
     train: Callable[..., object]
@@ -63,6 +62,7 @@ class Plan:
     budget: str
     settings: Mapping[str, Any]
     regions: Mapping[str, Any]
+    overwrite: bool
 
     def __post_init__(self) -> None:
         for subset in _SUBSETS:
@@ -131,22 +131,26 @@ class Plan:
         training, recipe, folder = TRAININGS[name], self.recipes[name], self.model_folder(name, seed)
         settings = self._settings(name) | {"seed": seed} | ({} if recipe.epochs else {"config.draw_seed": seed})
         options: dict[str, Any] = {"subset": training.subset, "recipe": self.budget, "settings": settings}
+        options["out"] = folder
         planned = load_recipe(training.speaker, self.budget, settings)
-        if (folder / RECORD).is_file() and (changed := _changed(folder, planned)):
+        interrupted = (folder / RESUME_POINT).exists()
+        record = load_record(folder / UNFINISHED if interrupted else folder) if folder.is_dir() else None
+        changed = list(changed_settings(record.recipe, planned)) if record else []
+        if changed and not self.overwrite:
             raise InputError(
-                f"{folder} was trained with another `{changed[0]}`. Repeat the first command, delete that folder to "
-                "train it anew, or choose another --out."
+                f"{folder} was trained with another `{changed[0]}`. Repeat the first command, choose another --out, "
+                "or add --overwrite to train it anew."
             )
         if any(section is not None and section.regions for section in (recipe.encoder, recipe.region_encoder)):
             options |= self.regions
 
-        def run() -> None:
-            resume = (folder / RESUME_POINT).exists() and not _changed(folder / UNFINISHED, planned)
-            self.train(training.speaker, self.data.folder, **options, resume=resume, out=folder)
+        resume = interrupted and not changed
+        run = partial(self.train, training.speaker, self.data.folder, **options, resume=resume, overwrite=not resume)
 
         captions = min(self._captions[training.subset], settings["max_captions"])
         updates = planned_steps(recipe, math.ceil(captions / recipe.batch_size))
-        return Step(folder / RECORD, run, f"{captions:,} captions, {updates:,} updates")
+        size = f"{captions:,} captions, {updates:,} updates"
+        return Step(folder / RECORD, run, size, complete=lambda: not changed and not interrupted)
 
     def _scoring_step(self, name: str, scoring: Scoring, seed: int) -> Step:
         models, folder = [self.model_folder(each, seed) for each in scoring.trainings], self.scores_folder(name, seed)
@@ -174,17 +178,15 @@ class Plan:
         return Step(folder / SCORES, run, size, tuple(model / RECORD for model in models), complete)
 
     def _classifier_step(self, source: Path) -> Step:
-        folder, texts = self.out / "goemotions", len(read_split(source, "train")[0])
+        folder, texts = self.out / "goemotions", len(read_goemotions(source, "train")[0])
         recipe = "paper" if self.budget == "paper" else "default"
         settings = {key: self.settings[key] for key in self.settings.keys() & MACHINE_SETTINGS}
         settings |= {"max_steps": _SMALL_CLASSIFIER_STEPS} if self.budget == "small" else {}
-        read_split(source, "validation")
+        read_goemotions(source, "validation")
 
-        def run() -> None:
-            resume = (folder / RESUME_POINT).exists()
-            train_classifier("goemotions", source, recipe=recipe, settings=settings, resume=resume, out=folder)
-            process_state().wait_for_everyone()
-
+        resume = (folder / UNFINISHED).exists() and not self.overwrite
+        options: dict[str, Any] = {"settings": settings, "resume": resume, "overwrite": self.overwrite, "out": folder}
+        run = partial(train_classifier, "goemotions", source, recipe=recipe, **options)
         return Step(folder / CLASSIFIER_RECORD, run, f"{texts:,} texts")
 
 
@@ -193,8 +195,3 @@ def read_result(path: Path) -> Any:
         return json.loads(path.read_bytes())
     except ValueError as error:
         raise InputError(f"{path} is damaged. Delete {path.parent}, and run the command again.") from error
-
-
-def _changed(folder: Path, planned: Recipe) -> list[str]:
-    record = load_record(folder)
-    return list(changed_settings({} if record is None else record.recipe, planned))

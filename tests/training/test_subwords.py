@@ -4,7 +4,7 @@ import pytest
 from tiny_language_models import byte_pair_tokenizer
 from transformers import AutoTokenizer
 
-from artemis_hf.training.lm.subwords import cut_tokenizer
+from artemis_hf.training.lm import cut_tokenizer
 
 
 def random_texts(seed, count):

@@ -8,8 +8,8 @@ import torch
 from sklearn.linear_model import Ridge
 
 from artemis_hf.models import LmConfig
-from artemis_hf.training.lm.assembly import as_sentences
-from artemis_hf.training.lm.planning import Annotated, content_words, fit_planner, rank_captions
+from artemis_hf.training.lm import as_sentences
+from artemis_hf.training.lm_planner import Annotated, content_words, fit_planner, rank_captions
 
 SUBJECTS = [("boat", "ship"), ("horse", "pony"), ("tower", "spire")]  # people use either word, never both
 COLOURS, FEELINGS = ["red", "green"], ["lonely", "cheerful"]
