@@ -210,7 +210,7 @@ def test_a_word_lights_up_the_large_picture_by_mouse_finger_and_keyboard(page):
         page.locator("#looked"),
     )
     # How widely so small a speaker looks is chance, so the first two words get one case each.
-    words.nth(0).evaluate("word => { word.dataset.shade = ''; }")
+    words.nth(0).evaluate("word => { word.dataset.shade = ''; word.parentElement.tabIndex = 0; }")
     words.nth(1).evaluate("(word, shade) => { word.dataset.shade = shade; }", SHADE)
     words.nth(1).hover()
     expect(shade).to_have_attribute("src", SHADE)

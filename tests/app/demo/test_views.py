@@ -83,6 +83,7 @@ def test_pointing_is_invited_only_where_there_is_something_to_see(tiny, state, w
     view.found.words["sat"] = {}
     status = view.draw("explanations_status")
     assert [each for each in ("Point at", "all over the picture") if each in status] == [hint]
+    assert ('tabindex="0"' in view.draw("explanations")) == (hint == "Point at")
 
 
 @pytest.mark.parametrize(
