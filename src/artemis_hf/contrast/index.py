@@ -259,6 +259,7 @@ class _Source:
 def _read_source(source: str | Path, store: Path, subset: str | None, split: str | None, limit: int | None) -> _Source:
     """List the paintings, and put their images under `store`."""
     folder = Path(source).expanduser()
+    finish_swaps(folder)
     if (folder / DATASET_MANIFEST).is_file():
         return _prepared(PreparedDataset(folder), store, subset or "full", split, limit)
     if folder.is_dir() and not _holds_packed_images(folder):

@@ -24,6 +24,7 @@ from artemis_hf.data.image_store import is_stored_name
 from artemis_hf.data.prepared import MANIFEST
 from artemis_hf.emotions import BIAS_THRESHOLD
 from artemis_hf.errors import InputError
+from artemis_hf.storage import finish_swaps
 
 logger = logging.getLogger(__name__)
 
@@ -61,6 +62,8 @@ class DemoGallery:
     def __init__(self, dataset: str | Path | None, index: str | Path | None, classifier: str | None) -> None:
         source = Path(dataset).expanduser().resolve() if dataset else None
         given = Index(index) if index else None
+        if source is not None:
+            finish_swaps(source)  # while `prepare` replaces it, it would look like a bare folder
         if source is not None and not (source / MANIFEST).is_file():
             if given is not None:
                 raise InputError(
