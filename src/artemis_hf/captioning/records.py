@@ -45,14 +45,16 @@ class Record:
         return EmotionSet.of(self.dataset.get("emotions"))
 
 
-def read_versioned(source: str | Path, name: str, parse: Callable[[Any], _Content]) -> _Content | None:
+def read_versioned(
+    source: str | Path, name: str, parse: Callable[[Any], _Content], newest: int = FORMAT_VERSION
+) -> _Content | None:
     """A JSON file of a model's folder or Hub repository, if it has one."""
     if (path := model_file(source, name)) is None:
         return None
     try:
         if not (content := json.loads(path.read_bytes())):  # the first release marked unfinished classifiers so
             return None
-        require_format(path, content["format_version"], FORMAT_VERSION)
+        require_format(path, content["format_version"], newest)
         return parse(content)
     except InputError:
         raise

@@ -1,7 +1,9 @@
 """Builds a chat model with low-rank adapters, and the batches that it learns from."""
 
+import csv
+import logging
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -9,23 +11,35 @@ from typing import Any, ClassVar
 
 import numpy as np
 import torch
+from accelerate.utils import gather_object
+from torch.nn.utils.rnn import pad_sequence
 
 from artemis_hf.captioning.loading import loading_speaker
+from artemis_hf.captioning.vlm.emotion_head import EmotionHead
 from artemis_hf.captioning.vlm.modeling import VlmModel, load_chat_model, load_tuned
 from artemis_hf.captioning.vlm.processing import VlmConfig
 from artemis_hf.emotions import EMOTIONS
 from artemis_hf.errors import InputError
 from artemis_hf.training.accelerator import RunAccelerator
+from artemis_hf.devices import process_state
+from artemis_hf.features.extraction import StoredImage
+from artemis_hf.models.modeling_speaker import IGNORED_LABEL
 from artemis_hf.training.assembly import Assembly
 from artemis_hf.training.examples import CaptionBatches
 from artemis_hf.training.recipe import EncoderRecipe
 
-_PACKED_CAPTIONS = 8  # attention costs the square of a sequence's length
+logger = logging.getLogger(__name__)
+
+_PACKED_CAPTIONS = 9  # attention costs the square of a sequence's length
+_PAINTINGS_AT_ONCE = 32
 
 
 @dataclass(frozen=True)
 class PackedBatches(CaptionBatches):
     """A row is a painting with some of its captions."""
+
+    descriptions: Mapping[str, list[int]] | None = None
+    """Each painting's, as tokens, for a speaker that describes first."""
 
     @cached_property
     def packs(self) -> list[np.ndarray]:
@@ -43,7 +57,11 @@ class PackedBatches(CaptionBatches):
         packs = [self.packs[row] for row in rows]
         images = [self.images[self.captions.paintings[rows[0]]] for rows in packs]
         owners = torch.arange(len(packs)).repeat_interleave(torch.tensor([len(rows) for rows in packs]))
-        return self.padded(np.concatenate(packs)) | self.image_inputs(images) | {"image_rows": owners}
+        inputs = self.padded(np.concatenate(packs)) | self.image_inputs(images) | {"image_rows": owners}
+        if self.descriptions is not None:
+            texts = [torch.tensor(self.descriptions[image.painting]) for image in images]
+            inputs["description_ids"] = pad_sequence(texts, batch_first=True, padding_value=IGNORED_LABEL)
+        return inputs
 
 
 class LoraAssembly(Assembly):
@@ -52,7 +70,7 @@ class LoraAssembly(Assembly):
     model_class = VlmModel
 
     def default_config(self) -> dict[str, Any]:
-        return {"question": VlmConfig().question}
+        return {"question": VlmConfig().question, "describe": None}
 
     def check(self) -> None:
         recipe = self.recipe
@@ -87,6 +105,51 @@ class LoraAssembly(Assembly):
         if accelerator.device.type == "cpu":  # where the fused kernel's backward pass is slow in bf16
             model.chat.get_decoder().set_attn_implementation("eager")
         return model, processor
+
+    def lessons(self, model: Any, processor: Any, batches: CaptionBatches) -> CaptionBatches:
+        paintings, captions = batches.whole_set()
+        if model.config.emotions:
+            shares = np.zeros((len(paintings), len(model.config.emotions)))
+            np.add.at(shares, (captions.paintings, captions.emotions), 1)
+            if self._table is not None:
+                columns = [f"share of {emotion}" for emotion in model.config.emotions]
+                shares = np.array([self._cells(image, columns) for image in paintings], float)
+            means = [batches.image_inputs([image])["features"].float().mean(1) for image in paintings]
+            head = EmotionHead.fit(torch.cat(means).numpy(), shares / shares.sum(1, keepdims=True))
+            model.emotion_head = head.to(model.device)
+        return self.checks(model, processor, batches)
+
+    def checks(self, model: Any, processor: Any, batches: CaptionBatches) -> CaptionBatches:
+        """Without a table of descriptions, the speaker writes its own, and so learns to keep writing them."""
+        if not model.config.describe or not len(batches.captions):
+            return batches
+        paintings, _ = batches.whole_set()
+        if self._table is not None:
+            texts = {image.painting: self._cells(image, ["description"])[0] for image in paintings}
+        else:
+            logger.info(f"Describing {len(paintings):,} paintings.")
+            parts = [paintings[at : at + _PAINTINGS_AT_ONCE] for at in range(0, len(paintings), _PAINTINGS_AT_ONCE)]
+            processes, mine = process_state(), []
+            for part in parts[processes.process_index :: processes.num_processes]:
+                described = model.eval().describe(batches.image_inputs(part)["features"])
+                mine += zip((image.painting for image in part), described, strict=True)
+            texts = dict(gather_object(mine))
+        tokens = processor.tokenizer(list(texts.values()))["input_ids"]
+        return PackedBatches(**vars(batches) | {"descriptions": dict(zip(texts, tokens, strict=True))})
+
+    @cached_property
+    def _table(self) -> dict[str, dict[str, str]] | None:
+        """The rows of `lora.descriptions`, by painting."""
+        if self.recipe.lora is None or (path := self.recipe.lora.descriptions) is None:
+            return None
+        with Path(path).open(encoding="utf-8-sig", newline="") as file:
+            return {row.get("id", ""): row for row in csv.DictReader(file)}
+
+    def _cells(self, image: StoredImage, columns: Sequence[str]) -> list[str]:
+        row = (self._table or {}).get(image.painting, {})
+        if missing := [column for column in columns if not row.get(column)]:
+            raise InputError(f"The table `lora.descriptions` has no {missing[0]!r} for the id {image.painting!r}.")
+        return [row[column] for column in columns]
 
     def _add_adapters(self, chat: Any) -> Any:
         from peft import LoraConfig, get_peft_model

@@ -1,7 +1,7 @@
 """A chat model from the Hub that meets the speaker contract, untrained or with the adapter that tuning left."""
 
 import copy
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar
@@ -10,15 +10,20 @@ import torch
 from torch import Tensor, nn
 from transformers import AutoModelForImageTextToText, AutoProcessor, GenerationConfig
 
+from artemis_hf.captioning.vlm.emotion_head import HEAD_FILE, EmotionHead
 from artemis_hf.captioning.vlm.encoder import VisionEncoder
-from artemis_hf.captioning.vlm.packing import pack
 from artemis_hf.captioning.vlm.processing import SETTINGS, VlmConfig, VlmProcessor
+from artemis_hf.captioning.vlm.tree import Continuations, TokenTrees
+from artemis_hf.captioning.vlm.vocabulary import NoRepeatedWords, offensive_tokens
 from artemis_hf.models.modeling_operations import token_cross_entropy
 from artemis_hf.models.modeling_speaker import IGNORED_LABEL, SpeakerOutput, TrainingCaptions
-from artemis_hf.pretrained import load_whole, locate, quiet_loading
+from artemis_hf.pretrained import load_whole, locate, model_file, quiet_loading
 from artemis_hf.storage import write_json
 
 _HEAD_ROWS = 512  # the logits of a whole batch can take gigabytes
+_DESCRIPTION_WEIGHT = 0.5  # for each token that is three times a caption's: a wrong description spoils nine captions
+_DIRECT_WEIGHT = 0.15
+_DESCRIPTION_TOKENS = 48
 
 
 class VlmModel(nn.Module):
@@ -51,6 +56,7 @@ class VlmModel(nn.Module):
         )
         self.adapted: Any = None
         """The peft model around `chat`, while it is being tuned."""
+        self.emotion_head: EmotionHead | None = None
 
     @property
     def device(self) -> torch.device:
@@ -71,6 +77,7 @@ class VlmModel(nn.Module):
         image_rows: Tensor | None = None,
         loss_only: bool = True,
         label_smoothing: float = 0.0,
+        description_ids: Tensor | None = None,
     ) -> SpeakerOutput:
         """Compute the losses of captions, as `SpeakerModel` gives them. The output has no logits.
 
@@ -83,32 +90,31 @@ class VlmModel(nn.Module):
                 of captions, in adjacent rows.
             loss_only: It has no effect, and is taken because other speakers take it.
             label_smoothing: The label smoothing of the loss, from 0 to 1.
+            description_ids: Each image's description, as `labels` has a caption. The captions then follow it. In
+                training, the `penalty` is the loss of the descriptions, and of one caption of each image that is asked
+                for without its description, as stock transformers asks.
         """
         if image_rows is None:
             image_rows = torch.arange(len(features)).repeat_interleave(len(input_ids) // len(features))
             emotion_ids = None if emotion_ids is None else emotion_ids[image_rows]
         emotions = emotion_ids.tolist() if emotion_ids is not None and self.config.emotions else [0] * len(labels)
-        captions = [[token for token in row if token != IGNORED_LABEL] for row in labels[:, 1:].tolist()]
-        packed = pack(self.prompts, captions, emotions, image_rows.tolist()).to(self.device)
-
-        vectors = self.chat.get_input_embeddings()(packed.ids)
-        places = torch.tensor(self.prompts[0]) == self.chat.config.image_token_id
-        vectors[:, places.nonzero()[:, 0]] = features.to(self.device, vectors.dtype)
-        hidden = self.chat.get_decoder()(
-            inputs_embeds=vectors,
-            attention_mask=packed.mask(self.dtype),
-            position_ids=packed.positions,
-            use_cache=False,
-        ).last_hidden_state
-        predicted = packed.targets != IGNORED_LABEL
-        parts = zip(hidden[predicted].split(_HEAD_ROWS), packed.targets[predicted].split(_HEAD_ROWS), strict=True)
-        head = self.chat.get_output_embeddings()
-        losses = torch.cat([token_cross_entropy(head(part), wanted, label_smoothing) for part, wanted in parts])
+        asked = list(zip(image_rows.tolist(), emotions, _token_lists(labels), strict=True))
+        direct = [(image, self.prompts[emotion], caption) for image, emotion, caption in asked]
+        groups, weights = [direct], []
+        if description_ids is not None:
+            request, cues = self.processor.description_request, self.processor.cues
+            shown = _token_lists(description_ids)
+            groups = [[(image, request + shown[image] + cues[emotion], caption) for image, emotion, caption in asked]]
+            if self.training:
+                drawn = {direct[row][0]: direct[row] for row in torch.randperm(len(direct)).tolist()}
+                groups += [[(image, request, text) for image, text in enumerate(shown)], list(drawn.values())]
+                weights = [_DESCRIPTION_WEIGHT, _DIRECT_WEIGHT]
+        losses, *others = self._losses(features, groups, label_smoothing)
         return SpeakerOutput(
             loss=losses.mean(),
             token_loss=losses.mean(),
-            penalty=losses.new_zeros(()),
-            caption_losses=losses.new_zeros(len(captions)).index_add(0, packed.captions[predicted], losses),
+            penalty=sum((w * part.mean() for w, part in zip(weights, others, strict=True)), losses.new_zeros(())),
+            caption_losses=torch.stack([part.sum() for part in losses.split([len(text) for *_, text in asked])]),
         )
 
     @torch.no_grad()
@@ -124,15 +130,27 @@ class VlmModel(nn.Module):
             Token ids, `[captions, steps]`, padded on the right. The processor's `batch_decode` reads them.
         """
         rows = torch.zeros(len(features), dtype=torch.long) if emotion_ids is None else emotion_ids.cpu()
-        descriptions = None if self.processor.describing is None else self._describe(features)
-        inputs = self._inputs(self.processor.starts(rows.tolist(), descriptions), torch.arange(len(rows)), features)
         settings = copy.deepcopy(self.generation_config)
         others = settings.update(**options)
+        if self.config.describe:
+            return self._explain_descriptions(features, rows.tolist(), settings, others)
+        descriptions = None if self.processor.describing is None else self._describe(features)
+        inputs = self._inputs(self.processor.starts(rows.tolist(), descriptions), torch.arange(len(rows)), features)
         written = self.chat.generate(**inputs, generation_config=settings, **others)[:, inputs["input_ids"].shape[1] :]
         pad = self.processor.tokenizer.pad_token_id
         starts = (self.processor.openings[row] for row in rows.repeat_interleave(len(written) // len(rows)))
         captions = [torch.cat([ids.new_tensor([pad, *start]), ids]) for start, ids in zip(starts, written, strict=True)]
         return nn.utils.rnn.pad_sequence(captions, batch_first=True, padding_value=pad)
+
+    @torch.no_grad()
+    def describe(self, features: Tensor) -> list[str]:
+        """Write the description that each image's captions follow. The speaker must be one that describes first.
+
+        Args:
+            features: The vision encoder's output for each image.
+        """
+        descriptions = self._write_descriptions(TokenTrees(self.chat, features, growing=True))
+        return [text.strip() for text in self.processor.chat.batch_decode(descriptions, skip_special_tokens=True)]
 
     def init_from_data(self, features: dict[str, Tensor], captions: TrainingCaptions) -> None:
         """Do nothing, since a pretrained model has nothing to count.
@@ -166,8 +184,52 @@ class VlmModel(nn.Module):
         Args:
             folder: The folder to write them in.
         """
-        self.adapted.save_pretrained(folder, save_embedding_layers=False)
+        halves = {name: weight.half() for name, weight in self.adapted.state_dict().items() if "lora_" in name}
+        self.adapted.save_pretrained(folder, state_dict=halves, save_embedding_layers=False)
         write_json(folder / SETTINGS, self.config.model_dump())
+        if self.emotion_head is not None:
+            self.emotion_head.save(folder)
+
+    def _losses(
+        self, features: Tensor, groups: Sequence[Sequence[tuple[int, list[int], list[int]]]], label_smoothing: float
+    ) -> tuple[Tensor, ...]:
+        """For each group of (image, prompt, answer), the loss of every token of its answers."""
+        trees, images, places, targets = TokenTrees(self.chat, features), [], [], []
+        for image, prompt, answer in (text for group in groups for text in group):
+            images += [image] * len(answer)
+            places += trees.add(image, prompt + answer[:-1])[-len(answer) :]
+            targets += answer
+        states, head = trees.read()[images, places], self.chat.get_output_embeddings()
+        parts = zip(states.split(_HEAD_ROWS), torch.tensor(targets, device=self.device).split(_HEAD_ROWS), strict=True)
+        losses = torch.cat([token_cross_entropy(head(part), wanted, label_smoothing) for part, wanted in parts])
+        return losses.split([sum(len(answer) for *_, answer in group) for group in groups])
+
+    def _explain_descriptions(
+        self, features: Tensor, emotions: list[int], settings: GenerationConfig, options: dict[str, Any]
+    ) -> Tensor:
+        """An image that is asked about several emotions is read and described once."""
+        pictures, rows = features.unique_consecutive(dim=0, return_inverse=True)
+        trees = TokenTrees(self.chat, pictures, growing=True)
+        described = [self.processor.description_request + text for text in self._write_descriptions(trees)]
+        cues = zip(rows.tolist(), (self.processor.cues[emotion] for emotion in emotions), strict=True)
+        tokenizer = self.processor.chat.tokenizer
+        settings.bad_words_ids = offensive_tokens(tokenizer) + (settings.bad_words_ids or [])
+        options["logits_processor"] = [NoRepeatedWords(tokenizer), *options.get("logits_processor", ())]
+        return Continuations(trees, [(row, described[row] + cue) for row, cue in cues]).write(settings, **options)
+
+    def _write_descriptions(self, trees: TokenTrees) -> list[list[int]]:
+        end, pad = self.processor.tokenizer.eos_token_id, self.processor.tokenizer.pad_token_id
+        settings = GenerationConfig(
+            max_new_tokens=_DESCRIPTION_TOKENS,
+            num_beams=self.generation_config.num_beams,
+            no_repeat_ngram_size=4,
+            bad_words_ids=offensive_tokens(self.processor.chat.tokenizer),
+            eos_token_id=[end],
+            pad_token_id=pad,
+        )
+        requests = [(picture, self.processor.description_request) for picture in range(len(trees.features))]
+        written = Continuations(trees, requests).write(settings).tolist()
+        return [[*(token for token in text if token not in (end, pad)), end] for text in written]
 
     @cached_property
     @torch.no_grad()
@@ -209,6 +271,10 @@ class VlmModel(nn.Module):
         return text | self.encoder.model_inputs(features.to(self.device, self.dtype))
 
 
+def _token_lists(labels: Tensor) -> list[list[int]]:
+    return [[token for token in row if token != IGNORED_LABEL] for row in labels[:, 1:].tolist()]
+
+
 def load_chat_model(
     name: str | Path, config: VlmConfig, dtype: torch.dtype, trust_remote_code: bool = False
 ) -> tuple[VlmModel, VlmProcessor]:
@@ -231,6 +297,8 @@ def load_tuned(
     base: Any = PeftConfig.from_pretrained(locate(source)).base_model_name_or_path
     model, processor = load_chat_model(base, config, dtype, trust_remote_code)
     model.adapted = PeftModel.from_pretrained(model.chat, locate(source), is_trainable=trainable, torch_device="cpu")
+    if head := model_file(source, HEAD_FILE):
+        model.emotion_head = EmotionHead.load(head)
     if not trainable:
         model.adapted.merge_and_unload()
         model.adapted = None

@@ -13,11 +13,13 @@ from PIL import Image
 from pydantic import BaseModel, ConfigDict, PositiveInt
 from transformers import BatchFeature
 
-from artemis_hf.captioning.records import FORMAT_VERSION, read_versioned
+from artemis_hf.captioning.records import read_versioned
 from artemis_hf.emotions import EMOTIONS, FEELINGS, EmotionSet
 
 DEFAULT_VLM = "HuggingFaceTB/SmolVLM-500M-Instruct"
 SETTINGS = "speaker.json"
+_FORMAT_VERSION = 2  # 1 had no `describe`
+_CUE = "\nIt evokes {emotion}:"
 _DESCRIPTION = "{description}"
 _DESCRIBE = "Describe this picture in one sentence.", "The picture shows"
 _EVASIONS = ("artist", "painting", "picture", "image", "scene", "artwork", "composition")
@@ -33,11 +35,14 @@ class VlmConfig(BaseModel):
     `question` is the user's turn, and `opening` the start of the answer, which the model goes on with. In both,
     `{emotion}` stands for the emotion's name and `{feeling}` for the word that follows "I feel". An opening that starts
     with `{description}` has the model describe the picture first; that sentence is not part of the caption.
+
+    A tuned speaker with `describe` is asked that first, and then explains each emotion from its own answer.
     """
 
     model_config = ConfigDict(extra="forbid")
 
-    format_version: int = FORMAT_VERSION
+    format_version: int = _FORMAT_VERSION
+    describe: str | None = None
     question: str = "What in this picture makes you feel {feeling}? Answer in one sentence."
     opening: str = "I feel {feeling} because"
     image_size: PositiveInt = 512
@@ -54,7 +59,7 @@ class VlmConfig(BaseModel):
     @classmethod
     def read(cls, source: str | Path) -> "VlmConfig | None":
         """The settings of a tuned speaker, if `source` is one."""
-        return read_versioned(source, SETTINGS, cls.model_validate)
+        return read_versioned(source, SETTINGS, cls.model_validate, _FORMAT_VERSION)
 
 
 UNTRAINED = VlmConfig(
@@ -104,6 +109,8 @@ class VlmProcessor:
     prompts: The model's inputs for a blank image and each emotion's question, padded on the left.
     openings: For each emotion, the tokens with which its caption starts.
     describing: The inputs that ask for a description, if the opening has one.
+    description_request: The tokens that ask `config.describe`.
+    cues: For each emotion, the tokens between that description and the caption.
     """
 
     def __init__(self, chat: Any, config: VlmConfig, end_ids: Sequence[int]) -> None:
@@ -126,6 +133,10 @@ class VlmProcessor:
         self.prompts = self._inputs(self.texts)
         self._openings = config.filled(config.opening.removeprefix(_DESCRIPTION).lstrip())
         self.openings = [self.tokenizer([text])["input_ids"][0][1:-1] if text else [] for text in self._openings]
+        self.cues = chat.tokenizer(config.filled(_CUE), add_special_tokens=False).input_ids
+        self.description_request: list[int] = []
+        if config.describe:
+            self.description_request = self._inputs([self._turns(config.describe)[0].rstrip(" ")]).input_ids[0].tolist()
         self.describing = None
         if config.opening.startswith(_DESCRIPTION):
             self.describing = self._inputs([self._turns(_DESCRIBE[0])[0] + _DESCRIBE[1]])

@@ -1,17 +1,18 @@
-# SmolVLM, tuned with LoRA.
+# The shipped speaker, tuned further. With another chat model as the encoder, new adapters are added to that.
 model: artemis_hf.captioning.vlm.modeling.VlmModel
 encoder:
-  name: HuggingFaceTB/SmolVLM-256M-Instruct
+  name: shipped
   # This is the model's own size. Smaller images are faster, but its captions then say far less about them.
   image_size: 512
 lora:
-  rank: 32
+  rank: 7 # the shipped adapter's, which keeps it under 10 MB
 config:
-  question: Why does this painting evoke {emotion}?
+  # A small model that describes the picture first names far fewer things that are not there.
+  describe: Describe the picture.
+  question: "{emotion}"
 generation:
   max_new_tokens: 40
   min_new_tokens: 4
-  no_repeat_ngram_size: 3
 text:
   truncate: 60
 epochs: 1

@@ -1,0 +1,100 @@
+"""Runs a language model over texts that start alike, so that what they share is computed once.
+
+The texts of one picture form a tree of tokens, which is laid out as one sequence. A token sees only the path that leads
+to it, so the result is that of separate texts. A picture's tokens and its description then serve all nine emotions.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from transformers import DynamicCache, GenerationMixin, PreTrainedConfig, PreTrainedModel
+from transformers.modeling_outputs import CausalLMOutput
+
+_ROOT = -1
+
+
+class TokenTrees:
+    """One tree for each picture. `add` grows a tree, and `read` gives the model's state after each text."""
+
+    def __init__(self, chat: Any, features: Tensor, growing: bool = False) -> None:
+        """The trees can be read only once, unless they are `growing`, which keeps the model's keys and values."""
+        self.chat, self.features = chat, features
+        self._cache = DynamicCache() if growing else None
+        self._places: list[dict[tuple[int, int], int]] = [{} for _ in features]  # by the parent's place and the token
+        self._unread: list[list[tuple[int, int]]] = [[] for _ in features]
+        self._sees = np.zeros((len(features), 0, 0), bool)
+        self._states = torch.zeros(len(features), 0, features.shape[-1], dtype=chat.dtype, device=chat.device)
+
+    def add(self, picture: int, tokens: Sequence[int]) -> list[int]:
+        """The place of each token in the picture's sequence."""
+        known, unread, places = self._places[picture], self._unread[picture], [_ROOT]
+        for token in tokens:
+            if (branch := (places[-1], token)) not in known:
+                known[branch] = self._states.shape[1] + len(unread)
+                unread.append(branch)
+            places.append(known[branch])
+        return places[1:]
+
+    def read(self) -> Tensor:
+        """The last layer's state at every place, [pictures, places, size]."""
+        if not (added := max(map(len, self._unread))):
+            return self._states
+        start = self._states.shape[1]
+        self._sees = np.pad(self._sees, [(0, 0), (0, added), (0, added)])
+        new, ids = np.arange(start, start + added), np.zeros((len(self._unread), added), np.int64)
+        self._sees[:, new, new] = True  # the padding too, which must see something
+        for picture, unread in enumerate(self._unread):
+            for offset, (parent, token) in enumerate(unread):
+                ids[picture, offset] = token
+                if parent != _ROOT:
+                    self._sees[picture, start + offset] |= self._sees[picture, parent]
+            unread.clear()
+        sees = torch.from_numpy(self._sees[:, start:]).to(self.chat.device)
+        states = self.chat.get_decoder()(
+            inputs_embeds=self._embed(torch.from_numpy(ids).to(self.chat.device), with_picture=start == 0),
+            attention_mask=torch.where(sees, 0.0, torch.finfo(self.chat.dtype).min).to(self.chat.dtype)[:, None],
+            position_ids=sees.sum(-1) - 1,
+            cache=self._cache,
+            use_cache=self._cache is not None,
+        ).last_hidden_state
+        self._states = torch.cat([self._states, states], 1)
+        return self._states
+
+    def _embed(self, ids: Tensor, with_picture: bool) -> Tensor:
+        """Every tree starts with the same prompt, so the first one tells where the picture goes."""
+        vectors = self.chat.get_input_embeddings()(ids)
+        if with_picture:
+            places = (ids[0] == self.chat.config.image_token_id).nonzero()[: self.features.shape[1], 0]
+            vectors[:, places] = self.features.to(vectors)
+        return vectors
+
+
+class Continuations(PreTrainedModel, GenerationMixin):
+    """Lets the stock `generate` go on from texts in growing trees. It sees only what is written, after one start token."""
+
+    config_class = PreTrainedConfig
+
+    def __init__(self, trees: TokenTrees, starts: Sequence[tuple[int, list[int]]]) -> None:
+        """`starts` has the number of each text's picture, and its tokens so far."""
+        self.head: Any
+        super().__init__(PreTrainedConfig(vocab_size=trees.chat.get_output_embeddings().out_features))
+        self.trees, self.starts, self.head = trees, starts, trees.chat.get_output_embeddings()
+
+    def write(self, settings: Any, **options: Any) -> Tensor:
+        """[texts, tokens], each after one padding token."""
+        self._ends = {settings.pad_token_id, *settings.eos_token_id}
+        first = torch.full((len(self.starts), 1), settings.pad_token_id, device=self.device)
+        settings.use_cache = False
+        return self.generate(first, generation_config=settings, attention_mask=torch.ones_like(first), **options)
+
+    def forward(self, input_ids: Tensor, attention_mask: Tensor | None = None, **_: Any) -> CausalLMOutput:
+        beams, pictures, places = len(input_ids) // len(self.starts), [], []
+        for row, written in enumerate(input_ids[:, 1:].tolist()):
+            picture, start = self.starts[row // beams]
+            pictures.append(picture)
+            # What follows the end of a text is thrown away, so it is not worth a place.
+            places.append(self.trees.add(picture, start + written if self._ends.isdisjoint(written) else start)[-1])
+        return CausalLMOutput(logits=self.head(self.trees.read()[pictures, places])[:, None])
