@@ -82,6 +82,13 @@ def tiny(shared_folder):
 
 
 @pytest.fixture
+def shipped(tiny, monkeypatch):
+    """A tiny tuned speaker stands in for the shipped one, whose base model would have to be downloaded."""
+    monkeypatch.setattr("artemis_hf.captioning.records._SHIPPED_FOLDER", tiny.speaker("vlm"))
+    return tiny.speaker("vlm")
+
+
+@pytest.fixture
 def cli(capsys):
     """Runs a command line in this process, and gives its exit status, stdout and stderr."""
     from artemis_hf.cli import main

@@ -51,7 +51,9 @@ def _grid(canvas: Image.Image, paints: list[Colour], random: Random) -> Image.Im
     for left in range(0, SIDE, step):
         for top in range(0, SIDE, step):
             if pattern == 0:
-                pen.ellipse((left + step / 5, top + step / 5, left + step * 0.8, top + step * 0.8), random.choice(paints))
+                pen.ellipse(
+                    (left + step / 5, top + step / 5, left + step * 0.8, top + step * 0.8), random.choice(paints)
+                )
             elif pattern == 1:
                 pen.rectangle((left, top, left + step, top + step), random.choice([*paints, None]), BLACK, step // 24)
             else:

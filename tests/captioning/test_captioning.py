@@ -67,12 +67,38 @@ def test_an_output_cut_anywhere_is_resumed_to_the_same_file(speaker, photos, tmp
     whole = out.read_bytes()
     with out.open(encoding="utf-8", newline="") as file:
         rows = list(csv.DictReader(file) if suffix == "csv" else map(json.loads, file))
-    assert rows == [vars(row) for row in result.rows]
+    assert [list(row.values())[:4] for row in rows] == [
+        [row.image, row.emotion, row.caption, "sat"] for row in result.rows
+    ]
     for size in (0, 5, 30, len(whole) // 2, len(whole) - 1, len(whole)):
         out.write_bytes(whole[:size])
         again = caption_files(speaker, photos, ["awe", "fear"], out=out)
-        assert out.read_bytes() == whole and len(again.rows) + again.resumed == 6
+        assert len(again.rows) + again.resumed == 6
+        assert read_captions(out, predicted=True).column("text") == [row.caption for row in result.rows]
     assert again.resumed == 6
+
+
+@pytest.mark.parametrize("suffix", ["csv", "jsonl"])
+def test_a_replaced_picture_loses_its_old_rows(speaker, photos, tmp_path, suffix):
+    out = tmp_path / f"captions.{suffix}"
+    caption_files(speaker, photos, ["awe", "fear"], out=out)
+    shutil.copy(photos / "more" / "c.jpg", photos / "a.jpg")
+    again = caption_files(speaker, photos, "awe", out=out)
+    assert (len(again.rows), again.resumed) == (1, 2)
+    expected = speaker.caption(photos / "a.jpg", "awe") + speaker.caption(
+        [*photos.glob("b,*"), photos / "a.jpg"], ["awe", "fear"]
+    )
+    assert read_captions(out, predicted=True).column("text") == [caption.text for caption in expected]
+
+
+def test_a_predicted_emotion_is_recorded_and_not_predicted_again(tiny, photos, tmp_path):
+    speaker, out = Speaker.load(tiny.speaker("vlm")), tmp_path / "captions.jsonl"
+    caption_files(speaker, photos / "a.jpg", "all", out=out)
+    assert [len(caption_files(speaker, photos, out=out).rows) for _ in range(2)] == [2, 0]
+    predicted = [row for row in map(json.loads, out.read_text().splitlines()) if row["predicted"]]
+    shares = speaker.predict_emotions([row["image"] for row in predicted])
+    assert [row["emotion"] for row in predicted] == [EMOTIONS[index] for index in shares.argmax(1)]
+    assert [row["probability"] for row in predicted] == pytest.approx(shares.max(1), abs=0.01) and len(predicted) == 3
 
 
 def test_other_files_and_other_speakers_are_not_mixed_in(tiny, speaker, photos, tmp_path):
@@ -89,14 +115,15 @@ def test_other_files_and_other_speakers_are_not_mixed_in(tiny, speaker, photos, 
         assert (tmp_path / name).read_text() == content
     caption_files(Speaker.load(tiny.speaker("nn")), photos, "anger", out=tmp_path / "nn.csv")
     with pytest.raises(InputError, match="another speaker's captions"):
-        caption_files(speaker, photos, "anger", out=tmp_path / "nn.csv")
+        caption_files(speaker, photos, "fear", out=tmp_path / "nn.csv")
 
 
 def test_no_cell_starts_a_formula(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    CaptionFile(tmp_path / "out.csv", lambda row: row.caption).append([CaptionRow("=1+1.jpg", None, "@home")])
-    assert (tmp_path / "out.csv").read_text().splitlines()[1] == "./=1+1.jpg,,'@home"
-    assert CaptionFile(tmp_path / "out.csv", lambda row: row.caption).done == {(str(tmp_path / "=1+1.jpg"), None)}
+    CaptionFile(tmp_path / "out.csv", "ab").add([CaptionRow("=1+1.jpg", None, "@home", "-x")], {"=1+1.jpg": "0" * 64})
+    _, cells = csv.reader((tmp_path / "out.csv").read_text().splitlines())
+    assert cells[:4] == ["'=1+1.jpg", "", "'@home", "'-x"]
+    assert CaptionFile(tmp_path / "out.csv", "ab").record("=1+1.jpg", None, "0" * 64)["caption"] == "@home"
 
 
 def test_the_command(tiny, cli, speaker, photos):
@@ -104,7 +131,7 @@ def test_the_command(tiny, cli, speaker, photos):
     rows = [json.loads(line) for line in out.splitlines()]
     assert (status, len(rows)) == (0, 3)
     caption = speaker.caption(photos / "a.jpg", "something else")[0].text
-    assert rows[0] == {"image": str(photos / "a.jpg"), "emotion": "something else", "caption": caption}
+    assert rows[0] == {"image": str(photos / "a.jpg"), "emotion": "something else", "caption": caption, "model": "sat"}
     assert "Skipped" in error and "broken.jpg" in error and "synthetic" in error
     assert (
         json.loads(cli("caption", photos / "a.jpg", "--model", tiny.speaker("sat-plain"), "--json")[1])["emotion"]
@@ -139,7 +166,7 @@ def test_a_persons_annotations_are_left_as_they_are(speaker, photos, tmp_path, i
         ("mine.jsonl", json.dumps({"image": image, "emotion": "awe", "caption": "Written by a person."}) + end),
     ]:
         (tmp_path / name).write_bytes(content.encode())
-        with pytest.raises(InputError, match="a person's"):
+        with pytest.raises(InputError, match="not a captions file"):
             caption_files(speaker, photos, "awe", out=tmp_path / name)
         assert (tmp_path / name).read_bytes() == content.encode()
 
@@ -147,8 +174,9 @@ def test_a_persons_annotations_are_left_as_they_are(speaker, photos, tmp_path, i
 @pytest.mark.parametrize("suffix", ["csv", "jsonl"])
 def test_two_runs_on_one_file_keep_each_others_rows(tmp_path, suffix):
     a, b, c = (CaptionRow(str(tmp_path / name), "awe", f"说 {name}") for name in "abc")
-    first, second = (CaptionFile(tmp_path / f"all.{suffix}", lambda row: row.caption) for _ in range(2))
-    assert (first.append([a]), second.append([a, b]), first.append([c])) == ([a], [b], [c])
+    first, second = (CaptionFile(tmp_path / f"all.{suffix}", "ab") for _ in range(2))
+    hashes = {row.image: "0" * 64 for row in (a, b, c)}
+    assert (first.add([a], hashes), second.add([a, b], hashes), first.add([c], hashes)) == ([a], [b], [c])
     assert read_captions(first.path, predicted=True).column("text") == ["说 a", "说 b", "说 c"]
 
 

@@ -4,19 +4,19 @@ import csv
 import io
 import json
 import os
-from collections.abc import Callable, Sequence
-from contextlib import suppress
-from dataclasses import asdict, astuple, dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
-import portalocker
+from filelock import FileLock
 
-from artemis_hf.data.captions import FORMULA_STARTS, unguarded
+from artemis_hf.data.tables import unguarded, write_csv
 from artemis_hf.errors import InputError
-from artemis_hf.storage import check_writable
+from artemis_hf.storage import atomic_file, check_writable
 
-_COLUMNS = ["image", "emotion", "caption"]
-_CHECKED_ROWS = 3
+_COLUMNS = ["image", "emotion", "caption", "model", "predicted", "probability", "model_sha256", "image_sha256"]
+_Record = dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -27,112 +27,125 @@ class CaptionRow:
         image: The path of the image.
         emotion: The emotion that the caption explains, or `None` for a plain speaker.
         caption: The caption's text.
+        model: The speaker's name.
+        probabilities: If the emotion was predicted, the share of each emotion.
     """
 
     image: str
     emotion: str | None
     caption: str
-
-    @property
-    def key(self) -> tuple[str, str | None]:
-        """The image's real path and the emotion, which are equal for rows about the same file and emotion."""
-        return os.path.realpath(self.image), self.emotion
+    model: str | None = None
+    probabilities: dict[str, float] | None = field(default=None, hash=False)
 
 
 class CaptionFile:
-    """Rows are only ever added, by any number of processes. An image's path is absolute, or leads from the file.
+    """One speaker's captions, which several processes can add to. An image's path is absolute, or leads from the file.
 
-    A person's annotations have the same columns, so a file is taken for the speaker's own only if `say_again`, which
-    gives None where it cannot tell, repeats one of its captions.
+    Each row has a hash of its speaker and of its image, so neither can be replaced unnoticed.
     """
 
-    def __init__(self, path: Path, say_again: Callable[[CaptionRow], str | None]) -> None:
+    def __init__(self, path: Path, model_sha256: str) -> None:
         if path.suffix.lower() not in (".csv", ".jsonl", ".ndjson"):
             raise InputError(f"Cannot tell the format of {path}. End its name in .csv or .jsonl.")
         check_writable(path)
-        self.path, self._is_csv, self._say_again = path, path.suffix.lower() == ".csv", say_again
-        self._read(path.read_bytes() if path.exists() else b"")
+        self.path, self._is_csv, self._model_sha256 = path.resolve(), path.suffix.lower() == ".csv", model_sha256
+        self._read()
 
-    def _read(self, content: bytes) -> None:
-        """A last row without its line break is written anew only if it is unreadable, or the start of its caption."""
-        self._size, self._kept, self._line_break = len(content), content.rfind(b"\n") + 1, b""
-        self._mended: list[CaptionRow] = []
-        rows = self._parse(content[: self._kept])
-        if rows is None or (not self._kept and not self._could_begin(content)):
-            raise InputError(f"{self.path} exists and is not a captions file of artemis-hf. Choose another --out.")
-        for last in (self._parse(content) or [])[len(rows) :] if self._kept < len(content) else []:
-            whole = self._say_again(last)
-            if whole and whole.startswith(last.caption):
-                last = replace(last, caption=whole)
-                self._mended = [last]
-            else:
-                self._kept, self._line_break = len(content), b"\r\n" if self._is_csv else b"\n"
-            rows.append(last)
-        typed = self._is_csv and b"\r\n" not in content  # A nearest neighbour can repeat a person's very words.
-        if rows and (typed or not self._is_speakers(rows)):
-            raise InputError(f"{self.path} holds a person's or another speaker's captions. Choose another --out.")
-        self.done = {row.key for row in rows}
+    def record(self, image: str | Path, emotion: str | None, image_sha256: str) -> _Record | None:
+        """The row for the image as it is now, if the file has one."""
+        record = self._images.get(os.path.realpath(image), {}).get(emotion)
+        return record if record and record["image_sha256"] == image_sha256 else None
 
-    def append(self, rows: Sequence[CaptionRow]) -> list[CaptionRow]:
-        """Adds the rows that the file lacks, and returns them. A last row that was cut short is completed."""
-        if not rows and not self._mended:
-            return []
+    def add(self, rows: Sequence[CaptionRow], hashes: dict[str, str]) -> list[CaptionRow]:
+        """Add the rows that the file lacks, and return them. The rows of an image that has been replaced go."""
         self.path.parent.mkdir(parents=True, exist_ok=True)
-        with self.path.open("a+b") as file:
-            with suppress(portalocker.LockException):  # Some network disks have no locks.
-                portalocker.lock(file, portalocker.LOCK_EX)
-            if file.seek(0, os.SEEK_END) != self._size:  # Another run has written since.
-                file.seek(0)
-                self._read(file.read())
-            new = [row for row in rows if row.key not in self.done]
-            if not new and not self._mended:
-                return []
-            file.truncate(self._kept)
-            self._size = self._kept = self._kept + file.write(self._line_break + self._encoded(self._mended + new))
-        self._line_break, self._mended = b"", []
-        self.done |= {row.key for row in new}
-        return new
+        with FileLock(self.path.with_name(f".{self.path.name}.lock")):
+            if self._stamp != self._current_stamp():  # another run has written since
+                self._read()
+            new: dict[CaptionRow, _Record] = {}
+            rewrite = not self._ends_whole
+            for row in rows:
+                record, known = (
+                    self._record_of(row, hashes[row.image]),
+                    self._images.get(os.path.realpath(row.image), {}),
+                )
+                kept = {emotion: old for emotion, old in known.items() if old["image_sha256"] == hashes[row.image]}
+                rewrite |= len(kept) < len(known)
+                if (old := kept.setdefault(row.emotion, record)) is record:
+                    new[row] = record
+                elif record["predicted"] and not old["predicted"]:
+                    old.update(predicted=True, probability=record["probability"])
+                    rewrite = True
+                self._images[os.path.realpath(row.image)] = kept
+            if rewrite:
+                everything = [record for known in self._images.values() for record in known.values()]
+                with atomic_file(self.path) as draft:
+                    draft.write_bytes(self._encoded(everything, header=True))
+            else:
+                with self.path.open("ab") as file:
+                    file.write(self._encoded(list(new.values()), header=False))
+            self._stamp, self._ends_whole = self._current_stamp(), True
+        return list(new)
 
-    def _is_speakers(self, rows: list[CaptionRow]) -> bool:
-        checked = rows[:: max(1, len(rows) // _CHECKED_ROWS)][:_CHECKED_ROWS]
-        return any(self._say_again(row) == row.caption for row in checked)
+    def _read(self) -> None:
+        self._stamp = self._current_stamp()
+        text = self.path.read_bytes().decode("utf-8-sig", "surrogateescape") if self._stamp else ""
+        self._ends_whole = text.endswith("\n")
+        records = self._parse(text)
+        if records is None and not self._ends_whole:  # a run was killed while it wrote the last line
+            whole, _, cut = text.rpartition("\n")
+            records = self._parse(whole) if whole or self._could_begin(cut) else None
+        if records is None:
+            raise InputError(f"{self.path} exists and is not a captions file of this release. Choose another --out.")
+        self._images: dict[str, dict[str | None, _Record]] = {}
+        for record in records:
+            if record["model_sha256"] != self._model_sha256:
+                raise InputError(
+                    f"{self.path} holds another speaker's captions: those of {record['model']}, with other weights, "
+                    "settings or precision. Choose another --out."
+                )
+            known = self._images.setdefault(os.path.realpath(self.path.parent / record["image"]), {})
+            if known.setdefault(record["emotion"], record) is not record:
+                raise InputError(f"{self.path} has two captions of {record['image']} for one emotion. Remove one.")
 
-    def _could_begin(self, content: bytes) -> bool:
-        start = ",".join(_COLUMNS).encode() + b"\r" if self._is_csv else b'{"image": '
-        if start.startswith(content):
-            return True
-        is_foreign = self._parse(content) is None and content.rstrip().endswith(b"}")  # whole, and yet no row
-        return not self._is_csv and content.startswith(start) and not is_foreign
-
-    def _parse(self, content: bytes) -> list[CaptionRow] | None:
-        text = content.decode("utf-8-sig", "surrogateescape")
-        try:
-            if not self._is_csv:
-                return [self._located(CaptionRow(**json.loads(line))) for line in text.split("\n") if line.strip()]
-            header, *lines = list(filter(None, csv.reader(io.StringIO(text, newline=""), strict=True))) or [_COLUMNS]
-            rows = [CaptionRow(image, emotion or None, unguarded(caption)) for image, emotion, caption in lines]
-            return list(map(self._located, rows)) if header == _COLUMNS else None
-        except (ValueError, TypeError, csv.Error):
-            return None
-
-    def _located(self, row: CaptionRow) -> CaptionRow:
-        """Version 0.1 wrote paths that lead from the working directory, so a path that leads nowhere stays as it is."""
-        path = self.path.parent / row.image
-        return replace(row, image=str(path)) if os.path.lexists(path) else row
-
-    def _encoded(self, rows: Sequence[CaptionRow]) -> bytes:
-        if self.path.parent.resolve() != Path.cwd():
-            rows = [replace(row, image=str(Path(row.image).absolute())) for row in rows]
-        text = io.StringIO()
+    def _could_begin(self, text: str) -> bool:
         if self._is_csv:
-            csv.writer(text).writerows([*([] if self._kept else [_COLUMNS]), *map(_cells, rows)])
+            return ",".join(_COLUMNS).startswith(text)
+        return '{"image": '.startswith(text[:10]) and not text.rstrip().endswith("}")
+
+    def _parse(self, text: str) -> list[_Record] | None:
+        try:
+            if self._is_csv:
+                header, *lines = list(filter(None, csv.reader(io.StringIO(text, newline=""), strict=True))) or [
+                    _COLUMNS
+                ]
+                records = [_typed(dict(zip(header, map(unguarded, line), strict=True))) for line in lines]
+                if header != _COLUMNS:
+                    return None
+            else:
+                records = [json.loads(line) for line in text.split("\n") if line.strip()]
+            whole = all(record.keys() >= {*_COLUMNS} and len(record["image_sha256"]) == 64 for record in records)
+        except (ValueError, TypeError, KeyError, AttributeError, RecursionError, csv.Error):
+            return None
+        return records if whole else None
+
+    def _record_of(self, row: CaptionRow, image_sha256: str) -> _Record:
+        image = row.image if self.path.parent == Path.cwd() else str(Path(row.image).absolute())
+        share = round(row.probabilities[row.emotion], 4) if row.probabilities and row.emotion else None
+        values = image, row.emotion, row.caption, row.model, share is not None, share, self._model_sha256, image_sha256
+        return dict(zip(_COLUMNS, values, strict=True))
+
+    def _encoded(self, records: Sequence[_Record], header: bool) -> bytes:
+        text = io.StringIO(newline="")
+        if self._is_csv:
+            write_csv(text, _COLUMNS if header else None, [list(record.values()) for record in records])
         else:
-            text.writelines(json.dumps(asdict(row), ensure_ascii=False) + "\n" for row in rows)
+            text.writelines(json.dumps(record, ensure_ascii=False) + "\n" for record in records)
         return text.getvalue().encode("utf-8", "surrogateescape" if self._is_csv else "backslashreplace")
 
+    def _current_stamp(self) -> tuple[int, int] | None:
+        return (self.path.stat().st_size, self.path.stat().st_mtime_ns) if self.path.exists() else None
 
-def _cells(row: CaptionRow) -> list[str]:
-    """A spreadsheet would run a cell that starts like a formula. "./" leaves a path what it was."""
-    image, emotion, caption = astuple(row)
-    guarded_image = f"./{image}" if image.startswith(FORMULA_STARTS) else image
-    return [guarded_image, emotion or "", f"'{caption}" if caption.startswith(FORMULA_STARTS) else caption]
+
+def _typed(cells: dict[str, str]) -> _Record:
+    return cells | {"emotion": cells["emotion"] or None, "predicted": cells["predicted"].lower() == "true"}

@@ -1,14 +1,14 @@
 """Captions for many files: broken ones are skipped, and an output file is resumed."""
 
+import os
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-from functools import partial
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-import torch
 from PIL import Image
 from tqdm.auto import tqdm
 
+from artemis_hf.cache import files_digest
 from artemis_hf.captioning.caption_file import CaptionFile, CaptionRow
 from artemis_hf.captioning.classifier import ImageClassifier
 from artemis_hf.captioning.speaker import BATCH_IMAGES, Speaker
@@ -47,10 +47,11 @@ def caption_files(
     Args:
         speaker: The speaker that writes the captions.
         paths: One or more files and folders. Folders are searched at any depth.
-        emotions: One emotion's name, a list of names, or `"all"`. Leave it out for a plain speaker, or with a
-            `classifier`.
+        emotions: One emotion's name, a list of names, or `"all"`. Leave it out for a plain speaker, with a
+            `classifier`, or to let a speaker that `predicts_emotions` choose.
         classifier: Chooses each image's likeliest emotion, in place of `emotions`.
-        out: A `.csv` or `.jsonl` file to add the captions to. What it already holds is not captioned again.
+        out: A `.csv` or `.jsonl` file to add the captions to. What it already holds is not captioned again, unless
+            the image has changed.
         on_row: A function to call with each new row, as soon as its batch is done.
 
     Raises:
@@ -66,58 +67,57 @@ def caption_files(
     """
     if classifier is not None and (emotions or not speaker.emotions):
         raise InputError("A classifier chooses the emotion for a grounded speaker. Leave it out, or give no emotion.")
-    wanted = speaker.resolve(emotions if classifier is None else classifier.emotions.names)
+    predicting = classifier is not None or (not emotions and speaker.predicts_emotions)
+    wanted = speaker.resolve(classifier.emotions.names if classifier else "all" if predicting else emotions)
     files = find_images([paths] if isinstance(paths, str | Path) else paths)
-    output = None if out is None else CaptionFile(Path(out), partial(_say_again, speaker))
-    result, each = CaptionedFiles(), len(wanted) if classifier is None else 1
-    batch: dict[Path, Image.Image] = {}
+    output = None if out is None else CaptionFile(Path(out), speaker.digest()[:16])
+    result, each = CaptionedFiles(), 1 if predicting else len(wanted)
+    batch: dict[str, Image.Image] = {}
+    hashes: dict[str, str] = {}
 
     def flush() -> None:
-        rows = _rows(speaker, batch, wanted) if classifier is None else _predicted_rows(speaker, batch, classifier)
+        rows = _rows(speaker, batch, emotions) if classifier is None else _classified_rows(speaker, batch, classifier)
         batch.clear()
-        if output is not None:
-            rows = output.append(rows)
-        result.rows += rows
+        new = output.add(rows, hashes) if output and rows else rows
+        result.rows += new
+        result.resumed += len(rows) - len(new)
         if on_row is not None:
-            for row in rows:
+            for row in new:
                 on_row(row)
 
     for path in tqdm(files, desc="Images", unit="image", leave=False, disable=None if output else True):
-        known = sum(CaptionRow(str(path), emotion, "").key in output.done for emotion in wanted) if output else 0
-        result.resumed += min(known, each)
-        if known < each:
-            try:
-                batch[path] = open_image(path)
-            except InputError as error:
-                result.skipped[path] = str(error)
+        try:
+            if output and path.is_file() and os.access(path, os.R_OK):
+                hashes[str(path)] = files_digest([path])
+                known = filter(None, (output.record(path, emotion, hashes[str(path)]) for emotion in wanted))
+                if sum(record["predicted"] or not predicting for record in known) >= each:
+                    result.resumed += each
+                    continue
+            batch[str(path)] = open_image(path)
+        except InputError as error:
+            result.skipped[path] = str(error)
         if len(batch) == BATCH_IMAGES or sum(image.width * image.height for image in batch.values()) > _BATCH_PIXELS:
             flush()
     flush()
     return result
 
 
-def _rows(speaker: Speaker, images: dict[Path, Image.Image], emotions: Sequence[str | None]) -> list[CaptionRow]:
-    captions = speaker.caption(list(images.values()), [name for name in emotions if name])
-    paths = [path for path in images for _ in emotions]
-    return [CaptionRow(str(path), item.emotion, item.text) for path, item in zip(paths, captions, strict=True)]
+def _rows(speaker: Speaker, images: dict[str, Image.Image], emotions: str | Sequence[str] | None) -> list[CaptionRow]:
+    captions = speaker.caption(list(images.values()), emotions)
+    paths = [path for path in images for _ in range(len(captions) // len(images))]
+    return [
+        CaptionRow(path, caption.emotion, caption.text, speaker.name, caption.probabilities)
+        for path, caption in zip(paths, captions, strict=True)
+    ]
 
 
-def _predicted_rows(speaker: Speaker, images: dict[Path, Image.Image], classifier: ImageClassifier) -> list[CaptionRow]:
-    likeliest = dict(zip(images, classifier.predict(list(images.values())).argmax(1), strict=True))
-    rows: dict[Path, CaptionRow] = {}
+def _classified_rows(speaker: Speaker, images: dict[str, Image.Image], classifier: ImageClassifier) -> list[CaptionRow]:
+    names = [str(name) for name in speaker.resolve(classifier.emotions.names)]
+    predicted = zip(images, classifier.predict(list(images.values())).tolist(), strict=True)
+    shares = {path: dict(zip(names, row, strict=True)) for path, row in predicted}
+    likeliest = {path: max(names, key=shares[path].__getitem__) for path in images}
+    rows: dict[str, CaptionRow] = {}
     for emotion in set(likeliest.values()):
         group = {path: image for path, image in images.items() if likeliest[path] == emotion}
-        rows |= dict(zip(group, _rows(speaker, group, [classifier.emotions.names[emotion]]), strict=True))
+        rows |= {row.image: replace(row, probabilities=shares[row.image]) for row in _rows(speaker, group, emotion)}
     return [rows[path] for path in images]
-
-
-def _say_again(speaker: Speaker, row: CaptionRow) -> str | None:
-    """What the speaker says for the row's image and emotion. None if the image is gone or the answer proves nothing."""
-    if row.emotion not in (speaker.emotions or [None]):
-        return ""
-    try:
-        caption = speaker.caption(row.image, row.emotion)[0].text if Path(row.image).is_file() else None
-    except InputError:
-        return None
-    repeats_itself = not speaker.model.generation_config.do_sample and speaker.model.dtype == torch.float32
-    return caption if repeats_itself or caption == row.caption else None

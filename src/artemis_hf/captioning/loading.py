@@ -8,7 +8,7 @@ import torch
 from transformers import MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING, AutoConfig, AutoModel, AutoProcessor
 
 from artemis_hf.captioning.contract import Model, Processor
-from artemis_hf.captioning.records import UNFINISHED
+from artemis_hf.captioning.records import UNFINISHED, resolve_source
 from artemis_hf.captioning.vlm.modeling import load_chat_model, load_tuned
 from artemis_hf.captioning.vlm.processing import SETTINGS, UNTRAINED, VlmConfig
 from artemis_hf.errors import InputError
@@ -20,7 +20,7 @@ def load_speaker(
     source: str | Path, trust_remote_code: bool = False, vlm_dtype: torch.dtype = torch.float32
 ) -> tuple[Model, Processor]:
     """The model and the processor. Our own models keep their weights in float32."""
-    check_source(source)
+    check_source(source := resolve_source(source))
     with loading_speaker(source) as location:
         if (tuned := VlmConfig.read(source)) is not None:
             return load_tuned(source, tuned, vlm_dtype, trust_remote_code)
@@ -36,12 +36,14 @@ def load_speaker(
 
 
 def loading_speaker(source: str | Path) -> AbstractContextManager[str]:
-    return loading("speaker", source, "Give a folder made by `artemis-hf train`, or a Hub id while online.")
+    return loading(
+        "speaker", resolve_source(source), "Give a folder made by `artemis-hf train`, or a Hub id while online."
+    )
 
 
 def check_source(source: str | Path) -> None:
     """Refuse, without loading anything, a path that cannot be a speaker."""
-    finish_swaps(folder := Path(source))
+    finish_swaps(folder := Path(resolve_source(source)))
     if folder.is_file():
         raise InputError(f"{folder} is a file. Give the folder that holds the speaker.")
     if folder.is_dir() and not any((folder / name).is_file() for name in ("config.json", SETTINGS)):

@@ -18,7 +18,19 @@ logger = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1
 RECORD, CLASSIFIER_RECORD, UNFINISHED = "training.json", "classifier.json", "checkpoint"
+SHIPPED = "shipped"
+"""The name of the speaker that comes with the package. A folder of that name is `./shipped`."""
+_SHIPPED_FOLDER = Path(__file__).parent / SHIPPED
 _Content = TypeVar("_Content")
+
+
+def default_speaker_path() -> str:
+    """Give the folder of the shipped speaker's adapter, which stock `from_pretrained` and `pipeline` can load."""
+    return str(_SHIPPED_FOLDER)
+
+
+def resolve_source(source: str | Path) -> str | Path:
+    return default_speaker_path() if source == SHIPPED else source
 
 
 @dataclass
@@ -49,7 +61,7 @@ def read_versioned(
     source: str | Path, name: str, parse: Callable[[Any], _Content], newest: int = FORMAT_VERSION
 ) -> _Content | None:
     """A JSON file of a model's folder or Hub repository, if it has one."""
-    if (path := model_file(source, name)) is None:
+    if (path := model_file(resolve_source(source), name)) is None:
         return None
     try:
         if not (content := json.loads(path.read_bytes())):  # the first release marked unfinished classifiers so

@@ -1,7 +1,8 @@
 """A speaker, ready to caption."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+import hashlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -9,10 +10,10 @@ from typing import Any
 import numpy as np
 import torch
 
+from artemis_hf.cache import processor_digest, weights_digest
 from artemis_hf.captioning.contract import Model, Processor
 from artemis_hf.captioning.loading import load_speaker
-from artemis_hf.captioning.records import load_record
-from artemis_hf.captioning.vlm.processing import DEFAULT_VLM
+from artemis_hf.captioning.records import SHIPPED, default_speaker_path, load_record, resolve_source
 from artemis_hf.data.images import Picture, as_pictures, as_rgb
 from artemis_hf.devices import process_state
 from artemis_hf.emotions import EmotionSet
@@ -20,6 +21,7 @@ from artemis_hf.errors import InputError
 from artemis_hf.features.inputs import Features
 from artemis_hf.models.modeling_encoder import encoders_of
 from artemis_hf.models.modeling_precision import choose_precision, fast_dtype
+from artemis_hf.pretrained import short_name
 
 BATCH_IMAGES = 16
 _BATCH_SEQUENCES = 128
@@ -51,12 +53,14 @@ class Caption:
         emotion: The emotion that it explains, or `None` for a plain speaker.
         attention: Where the speaker looked, if that was asked for.
         finished: False if the caption ran into the length limit.
+        probabilities: If the speaker chose the emotion, the share of each emotion.
     """
 
     text: str
     emotion: str | None
     attention: Attention | None = None
     finished: bool = True
+    probabilities: dict[str, float] | None = field(default=None, hash=False)
 
 
 class Speaker:
@@ -89,7 +93,7 @@ class Speaker:
     @classmethod
     def load(
         cls,
-        source: str | Path = DEFAULT_VLM,
+        source: str | Path = SHIPPED,
         *,
         device: str | None = None,
         float32: bool = False,
@@ -102,8 +106,8 @@ class Speaker:
         float32. `lm` and a vision-language model write in bf16 where the hardware has it.
 
         Args:
-            source: A folder or a Hub id. The default is SmolVLM-500M-Instruct, which is prompted and was not trained on
-                ArtEmis.
+            source: A folder or a Hub id. The default is the speaker that comes with the package. It downloads its
+                base model, SmolVLM-500M-Instruct (1 GB), once.
             device: A torch device such as `"cpu"` or `"cuda:1"`. By default it is a GPU if there is one.
             float32: Compute everything in float32.
             fast: Run the image encoder in the device's fastest precision, which can change some results.
@@ -119,7 +123,22 @@ class Speaker:
         model, processor = load_speaker(source, trust_remote_code, torch.float32 if float32 else fast_dtype(place))
         for encoder in encoders_of(model).values():
             choose_precision(encoder, place, fast=fast, float32=float32)
-        return cls(model.to(place), processor, source)
+        return cls(model.to(place), processor, resolve_source(source))
+
+    @property
+    def name(self) -> str:
+        """Its Hub id or its folder's own name, which the rows of a captions file record."""
+        return SHIPPED if self.shipped else short_name(self._origin or type(self.model).__name__)
+
+    @property
+    def shipped(self) -> bool:
+        """Whether it is the speaker that comes with the package."""
+        return self._origin == Path(default_speaker_path()).resolve()
+
+    @property
+    def predicts_emotions(self) -> bool:
+        """Whether it can name an image's emotions itself, as the shipped speaker and those tuned from it can."""
+        return getattr(self.model, "emotion_head", None) is not None  # optional in the contract
 
     @property
     def trained(self) -> bool:
@@ -189,7 +208,7 @@ class Speaker:
         Args:
             images: One image or a list. Each is a path, an open file, bytes, a PIL image, an array or a tensor.
             emotions: An emotion's name or id, a list of them, or `"all"`. Every image is captioned for each. Leave it
-                out for a plain speaker.
+                out for a plain speaker, or to have a speaker that `predicts_emotions` explain the likeliest.
             attention: Also record where the speaker looked for each word. It needs `has_attention`.
             **generation: Options for the model's `generate`, such as `num_beams` or `max_new_tokens`.
 
@@ -199,17 +218,37 @@ class Speaker:
         Raises:
             InputError: An image cannot be read, or the speaker cannot follow `emotions` or `attention`.
         """
-        wanted = self.resolve(emotions)
-        pictures = as_pictures(images)
         captions = []
-        for start in range(0, len(pictures), BATCH_IMAGES):
-            batch = pictures[start : start + BATCH_IMAGES]
-            features = {
-                name: value.repeat_interleave(len(wanted), dim=0) for name, value in self._encode(batch).items()
-            }
-            asked = wanted * len(batch)
-            captions += self.caption_features(features, asked, attention=attention, **generation)
+        if self.predicts_emotions and isinstance(emotions, str | Sequence | None) and not emotions:
+            for features in self._batches(images):
+                shares = [dict(zip(self.emotions, row, strict=True)) for row in self._shares(features).tolist()]
+                likeliest = [max(row, key=row.__getitem__) for row in shares]
+                said = self.caption_features(features, likeliest, attention=attention, **generation)
+                each = len(said) // len(shares)
+                captions += [replace(caption, probabilities=shares[row // each]) for row, caption in enumerate(said)]
+            return captions
+        wanted = self.resolve(emotions)
+        for features in self._batches(images):
+            repeated = {name: value.repeat_interleave(len(wanted), dim=0) for name, value in features.items()}
+            asked = wanted * len(features["features"])
+            captions += self.caption_features(repeated, asked, attention=attention, **generation)
         return captions
+
+    @torch.no_grad()
+    def predict_emotions(self, images: Picture | Sequence[Picture]) -> np.ndarray:
+        """Predict the share of viewers who would feel each of `emotions`, `[images, emotions]`.
+
+        Args:
+            images: As in `caption`.
+
+        Raises:
+            InputError: The speaker is not one that `predicts_emotions`.
+        """
+        if not self.predicts_emotions:
+            raise InputError(f"{self.name} does not predict emotions. Use an ImageClassifier.")
+        return np.concatenate(
+            [np.empty((0, len(self.emotions)), np.float32), *map(self._shares, self._batches(images))]
+        )
 
     @torch.no_grad()
     def caption_features(
@@ -259,6 +298,25 @@ class Speaker:
         """
         predict = getattr(self.model, "predicted_words", None)  # optional in the contract
         return predict(self._encode([image]))[0] if predict else {}
+
+    def digest(self) -> str:
+        """Compute a hash of the weights, the processor and the settings, which together decide its captions."""
+        model = self.model
+        parts = (
+            weights_digest(model.state_dict()),
+            processor_digest(self.processor),
+            model.config,
+            model.generation_config,
+        )
+        return hashlib.sha256(repr(parts).encode()).hexdigest()
+
+    def _batches(self, images: Picture | Sequence[Picture]) -> Iterator[Features]:
+        pictures = as_pictures(images)
+        return (self._encode(pictures[start : start + BATCH_IMAGES]) for start in range(0, len(pictures), BATCH_IMAGES))
+
+    def _shares(self, features: Features) -> np.ndarray:
+        model: Any = self.model
+        return model.emotion_head(features["features"]).cpu().numpy()
 
     def _encode(self, pictures: Sequence[Picture]) -> Features:
         encoders = encoders_of(self.model)

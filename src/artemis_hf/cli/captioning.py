@@ -1,6 +1,5 @@
 """The `caption` command."""
 
-from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -16,9 +15,8 @@ def caption(
         list[Path], Argument(metavar="IMAGE|DIR...", help="Image files, and folders to search at any depth.")
     ],
     model: Annotated[
-        str | None,
-        Option(help="A speaker's folder or Hub id, or any chat model that reads images. By default SmolVLM."),
-    ] = None,
+        str, Option(help="A speaker's folder or Hub id, or any chat model that reads images.")
+    ] = "shipped",
     emotion: Annotated[
         list[str] | None, Option(help="The emotion to explain, such as awe, or `all`. Repeat it for several.")
     ] = None,
@@ -26,7 +24,7 @@ def caption(
         str | None,
         Option(
             help="The model that predicts the emotion if none is given. By default runs/image-emotion if it exists, "
-            "else SigLIP2 for an untrained chat model."
+            "else the speaker itself, or SigLIP2 for an untrained chat model."
         ),
     ] = None,
     out: Annotated[
@@ -42,25 +40,24 @@ def caption(
     from artemis_hf.captioning import Speaker, caption_files
     from artemis_hf.captioning.classifier import ZERO_SHOT, ImageClassifier
     from artemis_hf.captioning.records import trained_classifier
-    from artemis_hf.captioning.vlm.processing import DEFAULT_VLM
     from artemis_hf.data import find_images
     from artemis_hf.storage import check_writable
 
     def show(row: Any) -> None:
         if as_json:
-            print_json(asdict(row) | ({"predicted": True} if judge else {}))
+            fields = {"image": row.image, "emotion": row.emotion, "caption": row.caption, "model": row.model}
+            print_json(fields | ({"predicted": True, "probabilities": row.probabilities} if row.probabilities else {}))
         elif out is None:
-            felt = [f"{row.emotion}{' (predicted)' if judge else ''}"] if row.emotion else []
+            felt = [f"{row.emotion}{' (predicted)' if row.probabilities else ''}"] if row.emotion else []
             print(row.image, *felt, row.caption, sep="\t", flush=True)
 
     files = find_images(images)  # before a model is downloaded for nothing
     if out is not None:
         check_writable(out)
-    model = model or DEFAULT_VLM
     loading: dict[str, Any] = {"fast": fast, "float32": float32, "trust_remote_code": trust_remote_code}
     speaker = Speaker.load(model, **loading)
     if not speaker.trained:
-        note(f"{model} was not trained on ArtEmis. It is only prompted; `artemis-hf train --model vlm` tunes it.")
+        note(f"{model} was not trained on ArtEmis or other explanations of emotions. It is only prompted.")
     if speaker.synthetic:
         note(f"{model} was trained on the synthetic gallery, and knows nothing of real paintings.")
     if speaker.emotions and not emotion:

@@ -91,17 +91,21 @@ class LoraAssembly(Assembly):
         region_size: int | None,
         accelerator: RunAccelerator,
     ) -> tuple[Any, Any]:
-        config = self._config(emotions)
-        with loading_speaker(init_from or self.recipe.encoder.name):
-            if init_from is None:
-                model, processor = load_chat_model(self.recipe.encoder.name, config, accelerator.dtype)
+        config, source = self._config(emotions), init_from or self.recipe.encoder.name
+        with loading_speaker(source):
+            if (parent := VlmConfig.read(source)) is None:
+                model, processor = load_chat_model(source, config, accelerator.dtype)
             else:
-                config.synthetic = (VlmConfig.read(init_from) or config).synthetic
-                model, processor = load_tuned(init_from, config, accelerator.dtype, trainable=True)
+                config.synthetic = parent.synthetic
+                model, processor = load_tuned(source, config, accelerator.dtype, trainable=True)
         if reason := model.to(accelerator.device).why_no_likelihoods():
             raise InputError(f"{reason} Choose a model built like SmolVLM or LLaVA.")
-        if init_from is None:
+        assert self.recipe.lora is not None
+        if parent is None:
             model.adapted = self._add_adapters(model.chat)
+        elif (rank := model.adapted.active_peft_config.r) != self.recipe.lora.rank:
+            raise InputError(f"The adapters of {source} have rank {rank}. Set lora.rank to that, or name a chat model.")
+        model.emotion_head = None  # it is fitted anew, to this dataset's emotions
         if accelerator.device.type == "cpu":  # where the fused kernel's backward pass is slow in bf16
             model.chat.get_decoder().set_attn_implementation("eager")
         return model, processor

@@ -106,15 +106,12 @@ def test_a_sentence_that_ran_out_of_tokens_is_finished(cut, finished):
     assert finish_sentence(cut) == finished
 
 
-def test_with_no_model_the_command_prompts_the_default_and_says_so(tiny, cli, monkeypatch):
-    monkeypatch.setattr("artemis_hf.captioning.vlm.processing.DEFAULT_VLM", tiny.chat_model("llava"))
+def test_the_command_says_that_a_chat_model_is_untrained_and_predicts_for_it(tiny, cli, monkeypatch):
     monkeypatch.setattr("artemis_hf.captioning.classifier.ZERO_SHOT", str(tiny.classifier("image-emotion")))
-    status, out, error = cli("caption", tiny.files()[0], "--emotion", "all", "--json")
-    rows = [json.loads(line) for line in out.splitlines()]
-    assert status == 0 and "not trained on ArtEmis" in error
-    assert [row["emotion"] for row in rows] == list(EMOTIONS) and len({row["caption"] for row in rows}) == 9
-    status, out, error = cli("caption", tiny.files()[0], "--json")
-    assert status == 0 and json.loads(out)["predicted"] and "predicted by" in error
+    status, out, error = cli("caption", tiny.files()[0], "--model", tiny.chat_model("llava"), "--json")
+    row = json.loads(out)
+    assert status == 0 and "only prompted" in error and "predicted by" in error
+    assert row["predicted"] and row["emotion"] == max(EMOTIONS, key=row["probabilities"].get)
 
 
 def test_an_untrained_model_is_evaluated(tiny):

@@ -10,6 +10,8 @@ from safetensors.torch import load_file
 
 from artemis_hf.captioning import Speaker
 from artemis_hf.captioning.records import load_record
+from artemis_hf.data.tables import write_csv
+from artemis_hf.emotions import EMOTIONS
 from artemis_hf.errors import InputError
 
 
@@ -31,7 +33,9 @@ def test_the_cards_code_gives_our_caption_without_our_package(tiny, tuned, tmp_p
     shutil.copy(tiny.files()[0], tmp_path / "painting.jpg")
     code = f"import sys; sys.modules['artemis_hf'] = None\n{code.replace('path/to/vlm', str(tuned))}print(caption)"
     printed = run_python("-c", code, cwd=tmp_path)
-    assert " ".join(printed.split()) == Speaker.load(tuned, float32=True).caption(tiny.files()[0], "awe")[0].text
+    speaker = Speaker.load(tuned, float32=True)
+    speaker.model.config.describe = None  # the stock way
+    assert " ".join(printed.split()) == speaker.caption(tiny.files()[0], "awe")[0].text
 
 
 def test_a_batch_equals_one_by_one(tiny, tuned):
@@ -52,6 +56,39 @@ def test_a_resumed_run_equals_an_unbroken_one(tiny, tmp_path):
 def test_tuning_goes_on_from_an_adapter(tiny, tuned, tmp_path):
     further = tiny.train("vlm", tmp_path / "more", {"epochs": 1, "learning_rate": 1e-6}, init_from=tuned)
     assert load_record(further).validation["nll"] == pytest.approx(load_record(tuned).validation["nll"], abs=0.01)
+
+
+def test_with_no_model_the_command_explains_and_names_the_emotion(tiny, cli, shipped):
+    status, out, _ = cli("caption", tiny.files()[0], "--emotion", "all", "--json")
+    rows = {row["emotion"]: row for row in map(json.loads, out.splitlines())}
+    assert status == 0 and list(rows) == list(EMOTIONS) and {row["model"] for row in rows.values()} == {"shipped"}
+    predicted = json.loads(cli("caption", tiny.files()[0], "--json")[1])
+    shares = predicted.pop("probabilities")
+    assert list(shares.values()) == pytest.approx(Speaker.load().predict_emotions(tiny.files()[0])[0].tolist())
+    assert sum(shares.values()) == pytest.approx(1) and predicted["emotion"] == max(shares, key=shares.get)
+
+
+def test_tuning_starts_from_the_shipped_speaker(tiny, shipped, tmp_path):
+    settings = {"encoder": {"name": "shipped", "image_size": 32}, "epochs": 1, "learning_rate": 1e-9}
+    further = tiny.train("vlm", tmp_path / "more", settings)
+    torch.testing.assert_close(*(load_file(run / "adapter_model.safetensors") for run in (shipped, further)))
+    with pytest.raises(InputError, match="have rank 16"):
+        tiny.train("vlm", tmp_path / "other", settings | {"lora.rank": 4})
+
+
+def test_a_table_gives_the_descriptions_and_the_shares(tiny, tmp_path):
+    header = ["id", "description", *(f"share of {emotion}" for emotion in EMOTIONS)]
+    rows = [[name, "A dark sky.", 75, 25, *[0] * 7] for name in tiny.data.paintings()["painting_id"].to_pylist()]
+    write_csv(table := tmp_path / "table.csv", header, rows)
+    speaker = Speaker.load(tiny.train("vlm", tmp_path / "out", {"lora.descriptions": str(table), "epochs": 12}))
+    features = speaker.model.encoder(
+        speaker.processor.pixels(tiny.images(1)[0])["pixel_values"].to(speaker.model.dtype)
+    )
+    assert speaker.model.describe(features) == ["A dark sky."]
+    assert speaker.predict_emotions(tiny.images(1))[0].tolist() == pytest.approx([0.75, 0.25, *[0] * 7], abs=0.01)
+    write_csv(table, header, rows[:1])
+    with pytest.raises(InputError, match="has no 'share of amusement' for the id"):
+        tiny.train("vlm", tmp_path / "short", {"lora.descriptions": str(table)})
 
 
 def test_one_kind_of_speaker_can_replace_another_in_a_folder(tiny, tmp_path):
@@ -79,7 +116,7 @@ def test_settings_that_cannot_work_are_named(tiny, tmp_path, changes, cause):
 
 def test_a_newer_or_damaged_folder_is_refused(tuned, tmp_path):
     copy = shutil.copytree(tuned, tmp_path / "copy")
-    for content, cause in [(json.dumps({"format_version": 2}), "newer artemis-hf"), ("{", "damaged")]:
+    for content, cause in [(json.dumps({"format_version": 3}), "newer artemis-hf"), ("{", "damaged")]:
         (copy / "speaker.json").write_text(content)
         with pytest.raises(InputError, match=cause):
             Speaker.load(copy)

@@ -8,7 +8,7 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
 HEAD_FILE = "emotion_head.safetensors"
-_PENALTY = 1000.0
+PENALTY = 1000.0
 
 
 class EmotionHead(nn.Module):
@@ -36,7 +36,7 @@ class EmotionHead(nn.Module):
         weight, bias = np.zeros((shares.shape[1], means.shape[1])), np.full(shares.shape[1], -1e4)
         bias[felt := np.unique(emotions)] = 0
         if len(felt) > 1:
-            fitted = LogisticRegression(C=1 / _PENALTY, max_iter=500)
+            fitted = LogisticRegression(C=1 / PENALTY, max_iter=500)
             fitted.fit(((means - centre) / spread)[pictures], emotions, sample_weight=shares[pictures, emotions])
             rows = felt[-len(fitted.coef_) :]  # of two emotions, only the second has weights
             weight[rows] = fitted.coef_ / spread

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 from transformers import AutoModelForImageTextToText, AutoProcessor, GenerationConfig
 
+from artemis_hf.captioning.records import resolve_source
 from artemis_hf.captioning.vlm.emotion_head import HEAD_FILE, EmotionHead
 from artemis_hf.captioning.vlm.encoder import VisionEncoder
 from artemis_hf.captioning.vlm.processing import SETTINGS, VlmConfig, VlmProcessor
@@ -173,10 +174,10 @@ class VlmModel(nn.Module):
         return [self.name]
 
     def why_no_likelihoods(self) -> str | None:
-        """Say why this chat model cannot be tuned or decoded by contrast, or return `None` if it can."""
+        """Say why this chat model cannot be tuned, or return `None` if it can."""
         if self._packs:
             return None
-        return f"{self.name} cannot be tuned or decoded by contrast: its captions cannot share an image's tokens."
+        return f"{self.name} cannot be tuned: its captions cannot share an image's tokens."
 
     def save_pretrained(self, folder: Path) -> None:
         """Save the adapter and the speaker's settings, without the chat model. It works only during tuning.
@@ -294,6 +295,7 @@ def load_tuned(
 ) -> tuple[VlmModel, VlmProcessor]:
     from peft import PeftConfig, PeftModel
 
+    source = resolve_source(source)
     base: Any = PeftConfig.from_pretrained(locate(source)).base_model_name_or_path
     model, processor = load_chat_model(base, config, dtype, trust_remote_code)
     model.adapted = PeftModel.from_pretrained(model.chat, locate(source), is_trainable=trainable, torch_device="cpu")
