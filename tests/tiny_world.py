@@ -21,8 +21,7 @@ from transformers import (
 
 from artemis_hf.classification import train_classifier
 from artemis_hf.contrast import Index, build_index
-from artemis_hf.data import PreparedDataset, open_image, prepare, write_gallery
-from artemis_hf.data.gallery.files import Gallery
+from artemis_hf.data import Gallery, PreparedDataset, open_image, prepare, write_gallery
 from artemis_hf.workflows import train
 
 SPEAKERS = ("sat", "sat-plain", "sat-guided", "m2", "m2-plain", "patch-m2", "nn", "nn-plain")

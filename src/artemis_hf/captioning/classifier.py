@@ -12,7 +12,7 @@ from transformers import AutoConfig, AutoImageProcessor, AutoModel, AutoModelFor
 
 from artemis_hf.captioning.records import trained_classifier
 from artemis_hf.data.images import Picture, as_pictures, as_rgb
-from artemis_hf.devices import process_state
+from artemis_hf.devices import default_device
 from artemis_hf.emotions import (
     ARTEMIS_EMOTIONS,
     Emotions,
@@ -123,8 +123,8 @@ class ImageClassifier:
         if getattr(config, "synthetic", False):
             name += " (trained on the synthetic gallery)"
         if isinstance(model, ImageEmotionModel):
-            choose_precision(model.encoder, process_state().device, fast=fast, float32=float32)
-        return cls(model.to(process_state().device), image_processor, name, emotions)
+            choose_precision(model.encoder, default_device(), fast=fast, float32=float32)
+        return cls(model.to(default_device()), image_processor, name, emotions)
 
     def predict(self, images: Picture | Sequence[Picture]) -> np.ndarray:
         """Predict the emotions of images.

@@ -15,7 +15,7 @@ from artemis_hf.captioning.contract import Model, Processor
 from artemis_hf.captioning.loading import load_speaker
 from artemis_hf.captioning.records import SHIPPED, default_speaker_path, load_record, resolve_source
 from artemis_hf.data.images import Picture, as_pictures, as_rgb
-from artemis_hf.devices import process_state
+from artemis_hf.devices import default_device
 from artemis_hf.emotions import EmotionSet
 from artemis_hf.errors import InputError
 from artemis_hf.features.inputs import Features
@@ -119,7 +119,7 @@ class Speaker:
         """
         if fast and float32:
             raise InputError("The fast path does not compute in float32. Choose --fast or --float32.")
-        place = torch.device(device) if device else process_state().device
+        place = torch.device(device) if device else default_device()
         model, processor = load_speaker(source, trust_remote_code, torch.float32 if float32 else fast_dtype(place))
         for encoder in encoders_of(model).values():
             choose_precision(encoder, place, fast=fast, float32=float32)

@@ -18,12 +18,12 @@ from artemis_hf.captioning.loading import loading_speaker
 from artemis_hf.captioning.vlm.emotion_head import EmotionHead
 from artemis_hf.captioning.vlm.modeling import VlmModel, load_chat_model, load_tuned
 from artemis_hf.captioning.vlm.processing import VlmConfig
+from artemis_hf.devices import process_state
 from artemis_hf.emotions import EMOTIONS
 from artemis_hf.errors import InputError
-from artemis_hf.training.accelerator import RunAccelerator
-from artemis_hf.devices import process_state
 from artemis_hf.features.extraction import StoredImage
 from artemis_hf.models.modeling_speaker import IGNORED_LABEL
+from artemis_hf.training.accelerator import RunAccelerator
 from artemis_hf.training.assembly import Assembly
 from artemis_hf.training.examples import CaptionBatches
 from artemis_hf.training.recipe import EncoderRecipe
