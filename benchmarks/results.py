@@ -18,7 +18,8 @@ ROOT = Path(__file__).resolve().parents[1]
 PAGES = [ROOT / "README.md", ROOT / "docs" / "results.md", *sorted(ROOT.glob("model_cards/*.md"))]
 PARTS = {  # in an order in which each finds what it needs
     "speakers": "speakers.py",
-    "slow-speakers": "slow_speakers.py",
+    "shipped": "shipped.py",
+    "first-captions": "first_captions.py",
     "classifiers": "classifiers.py {data}/goemotions",
     "bias": "bias.py artemis_v2",
     "look-alikes": "opposites.py artemis_v2 --split test --classifier classifiers/image-emotion --out index",

@@ -73,7 +73,7 @@ class TokenTrees:
 
 
 class Continuations(PreTrainedModel, GenerationMixin):
-    """Lets the stock `generate` go on from texts in growing trees. It sees only what is written, after one start token."""
+    """Lets the stock `generate` go on from texts in growing trees. It sees only what it writes."""
 
     config_class = PreTrainedConfig
 
