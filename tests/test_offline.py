@@ -15,16 +15,18 @@ from artemis_hf.features.encoders import load_encoder
 from artemis_hf.features.judges import TextModel
 from artemis_hf.metrics import alignment_statistics
 from artemis_hf.metrics.specificity import load_sentence_encoder
+from artemis_hf.pretrained import model_file
 
 
-@pytest.fixture
-def dead_hub(monkeypatch):
-    """A Hub that hangs up on everyone. It gives the list of its callers."""
+@pytest.fixture(params=[b"", b"HTTP/1.1 500 Oops\r\nContent-Length: 0\r\n\r\n"], ids=["hangs up", "answers 500"])
+def dead_hub(request, monkeypatch):
+    """A Hub that fails everyone. It gives the list of its callers."""
     calls = []
 
     def hang_up(server):
-        while (connection := server.accept()[0]).recv(4) != b"stop":
+        while (connection := server.accept()[0]).recv(10_000) != b"stop":
             calls.append(connection)
+            connection.sendall(request.param)
             connection.close()
         connection.close()
 
@@ -49,6 +51,7 @@ def dead_hub(monkeypatch):
 def test_no_loader_retries(dead_hub):
     for load, name in [
         (Speaker.load, "nobody/speaker"),
+        (lambda name: model_file(name, "training.json"), "nobody/record"),
         (load_encoder, "nobody/encoder"),
         (load_encoder, "timm/resnet18.a1_in1k"),
         (ImageClassifier.load, "nobody/classifier"),
@@ -56,7 +59,7 @@ def test_no_loader_retries(dead_hub):
         (load_sentence_encoder, "nobody/sentences"),
         (lambda name: alignment_statistics(["a"], ["awe"], classifier=name), "nobody/judge"),
     ]:
-        with pytest.raises(InputError, match=f"Cannot load the .* '{name}'.*while online"):
+        with pytest.raises(InputError, match=f"Cannot load the .* '{name}'.*(not answer|error 500).*while online"):
             load(name)
     assert 1 <= len(dead_hub) <= 2  # the answer is kept for some minutes, which may end meanwhile
     assert not constants.HF_HUB_OFFLINE

@@ -4,12 +4,12 @@ import os
 import shutil
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from itertools import count
 from pathlib import Path
 
 import pytest
 
-from artemis_hf import storage
 from artemis_hf.errors import InputError
 from artemis_hf.storage import atomic_file, atomic_folder, check_writable, require_own_folder
 
@@ -32,13 +32,11 @@ def replace(target):
         fill(draft, {name: text for name, text in NEW.items() if text == "new"})
 
 
-@pytest.fixture(params=["in one step", "the working directory", "no exchange"])
+@pytest.fixture(params=["elsewhere", "the working directory"])
 def target(request, tmp_path, monkeypatch):
     fill(folder := tmp_path / "live" / "out", OLD)
     if request.param == "the working directory":
         monkeypatch.chdir(folder)
-    elif request.param == "no exchange":
-        monkeypatch.setattr(storage, "_RENAME_EXCHANGE", 2**20)  # refused, as on NFS
     return folder
 
 
@@ -48,7 +46,7 @@ def test_a_replaced_folder_keeps_the_users_files(target):
 
 
 def test_ctrl_c_at_any_rename_leaves_the_old_folder_or_the_new(target, monkeypatch):
-    rename = Path.rename
+    rename = Path.replace
     for moment in count():
         calls = count()
 
@@ -58,7 +56,7 @@ def test_ctrl_c_at_any_rename_leaves_the_old_folder_or_the_new(target, monkeypat
             return rename(path, to)
 
         with monkeypatch.context() as patch:
-            patch.setattr(Path, "rename", interrupted)
+            patch.setattr(Path, "replace", interrupted)
             try:
                 replace(target)
                 break
@@ -79,12 +77,23 @@ def test_the_next_run_repairs_what_a_kill_leaves_at_any_step(target, tmp_path, m
         return copy_and_step
 
     with monkeypatch.context() as patch:
-        for name in ("rename", "unlink", "chmod"):
+        for name in ("replace", "unlink", "chmod"):
             patch.setattr(Path, name, after_copying(getattr(Path, name)))
         replace(target)
+    assert len(moments) > 8
     for folder in [*moments, target]:
         require_own_folder(folder, "marker", "a test")
         assert {name: text for name, text in content(folder).items() if ".partial" not in name} in (OLD, NEW)
+
+
+def test_writers_at_once_leave_the_whole_of_one(tmp_path):
+    def write(number):
+        with atomic_folder(tmp_path, []) as draft:
+            fill(draft, dict.fromkeys("abcdefgh", str(number)))
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(write, range(12)))
+    assert list(content(tmp_path).values()) == [(tmp_path / "a").read_text()] * 8
 
 
 def test_a_failed_write_leaves_the_old_content(tmp_path):
@@ -103,7 +112,7 @@ def test_the_drafts_of_the_dead_go_and_those_of_the_living_stay(tmp_path):
     imports = "import os, sys; from pathlib import Path; from artemis_hf import storage"
     subprocess.run([sys.executable, "-c", f"{imports}\n{die}", tmp_path / "dead"], check=False)
     (tmp_path / ".mine.partial").touch()
-    assert len(list(tmp_path.iterdir())) == 2
+    assert len(list(tmp_path.iterdir())) == 3  # the draft has a lock
     with atomic_folder(tmp_path / "slow", []), atomic_folder(tmp_path / "quick", []):
         pass
     assert sorted(path.name for path in tmp_path.iterdir()) == [".mine.partial", "quick", "slow"]

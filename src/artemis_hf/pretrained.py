@@ -3,8 +3,9 @@
 import logging
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from functools import cache, lru_cache
+from contextlib import contextmanager
+from functools import lru_cache
+from http import HTTPStatus
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,9 @@ from artemis_hf.errors import InputError, one_line
 
 logger = logging.getLogger(__name__)
 
-_WAIT_SECONDS, _RECHECK_SECONDS = 5, 300
+_RECHECK_SECONDS = 300
+_WEIGHTS = "model.safetensors"
+_ONLINE = "Repeat this once while online, or give a folder that holds the model."
 
 
 @contextmanager
@@ -25,12 +28,15 @@ def loading(what: str, source: str | Path, fix: str) -> Iterator[str]:
 @contextmanager
 def loading_errors(what: str, source: str | Path, fix: str) -> Iterator[None]:
     from huggingface_hub.errors import StrictDataclassError
+    from huggingface_hub.utils import httpx
     from safetensors import SafetensorError
 
     try:
         yield
     except InputError:
         raise
+    except httpx.TransportError as error:
+        raise InputError(f"Cannot load the {what} {str(source)!r}: {one_line(error)} {_ONLINE}") from error
     except (OSError, ValueError, TypeError, RuntimeError, ImportError, SafetensorError, StrictDataclassError) as error:
         raise InputError(f"Cannot load the {what} {str(source)!r}: {one_line(error)} {fix}") from error
 
@@ -46,13 +52,20 @@ def load_whole(auto_class: Any, source: str | Path, trust_remote_code: bool = Fa
 
 
 def model_file(source: str | Path, name: str) -> Path | None:
-    """A file of a model's folder or Hub repository, if it has one."""
-    from transformers.utils import cached_file
+    """A file of a model's folder or Hub repository, if it has one. A Hub that fails is not taken for a missing file."""
+    from huggingface_hub import constants, errors, hf_hub_download
 
-    try:
-        return Path(str(cached_file(locate(source), name)))
-    except (OSError, ValueError):
-        return None
+    if (place := Path(locate(source))).exists():
+        return place / name if (place / name).is_file() else None
+    with loading_errors("model", source, _ONLINE):
+        try:
+            return Path(hf_hub_download(str(source), name))
+        except (errors.RemoteEntryNotFoundError, errors.RepositoryNotFoundError, errors.HFValidationError):
+            return None
+        except errors.LocalEntryNotFoundError:
+            if constants.HF_HUB_OFFLINE:
+                return None
+            raise
 
 
 def short_name(source: str | Path) -> str:
@@ -61,15 +74,18 @@ def short_name(source: str | Path) -> str:
 
 
 def locate(source: str | Path) -> str:
-    """`source`, or its downloaded copy if the Hub does not answer: its client would retry each file for minutes."""
+    """`source`, or its downloaded copy if the Hub fails: its client would retry each file for minutes."""
     from huggingface_hub import constants, snapshot_download
 
     if Path(source).exists() or constants.HF_HUB_OFFLINE:
         return str(source)
-    if _answers(constants.ENDPOINT, time.time() // _RECHECK_SECONDS):
-        _announce_download(str(source))
+    trouble = _probe(constants.ENDPOINT, time.time() // _RECHECK_SECONDS).trouble(str(source))
+    if trouble is None:
         return str(source)
-    return str(snapshot_download(str(source), local_files_only=True, ignore_patterns="*"))
+    try:
+        return str(snapshot_download(str(source), local_files_only=True, ignore_patterns="*"))
+    except (OSError, ValueError) as error:
+        raise InputError(f"Cannot load the model {str(source)!r}: {trouble} {_ONLINE}") from error
 
 
 @contextmanager
@@ -85,23 +101,39 @@ def quiet_loading() -> Iterator[None]:
         messages.set_verbosity(verbosity)
 
 
-@cache
-def _announce_download(name: str) -> None:
-    from huggingface_hub import get_hf_file_metadata, hf_hub_url, try_to_load_from_cache
+class _Probe:
+    """Asks the Hub about each model once, without retrying, and about none after it has failed."""
 
-    with suppress(OSError, ValueError):  # the loader will say what is wrong
-        if try_to_load_from_cache(name, "model.safetensors") is None:
-            size = get_hf_file_metadata(hf_hub_url(name, "model.safetensors")).size or 0
+    def __init__(self, endpoint: str) -> None:
+        self._endpoint = endpoint
+        self._asked: set[str] = set()
+        self._trouble: str | None = None
+
+    def trouble(self, name: str) -> str | None:
+        if self._trouble is None and name not in self._asked:
+            self._asked.add(name)
+            self._trouble = self._ask(name)
+        return self._trouble
+
+    def _ask(self, name: str) -> str | None:
+        from huggingface_hub import errors, get_hf_file_metadata, hf_hub_url, try_to_load_from_cache
+        from huggingface_hub.utils import httpx
+
+        try:
+            size = get_hf_file_metadata(hf_hub_url(name, _WEIGHTS)).size
+        except httpx.TransportError as error:
+            return f"{self._endpoint} does not answer ({type(error).__name__})."
+        except errors.HfHubHTTPError as error:
+            status = error.response.status_code
+            fails = status >= HTTPStatus.INTERNAL_SERVER_ERROR
+            return f"{self._endpoint} fails with the server error {status}." if fails else None
+        except errors.HFValidationError:  # the loader will say what is wrong with the name
+            return None
+        if size and try_to_load_from_cache(name, _WEIGHTS) is None:
             logger.warning(f"Downloading {name} once: {size / 1e6:,.0f} MB.")
+        return None
 
 
-@lru_cache(maxsize=4)
-def _answers(endpoint: str, period: float) -> bool:
-    from huggingface_hub import get_session
-
-    try:
-        get_session().head(endpoint, timeout=_WAIT_SECONDS, follow_redirects=False)
-    except Exception as error:  # the classes belong to whichever HTTP library the client is built on
-        logger.warning(f"{endpoint} does not answer ({type(error).__name__}). Only models downloaded before can load.")
-        return False
-    return True
+@lru_cache(maxsize=1)
+def _probe(endpoint: str, period: float) -> _Probe:
+    return _Probe(endpoint)

@@ -1,29 +1,25 @@
-"""Where caches live, and writes that leave either the old or the new content, never half of it."""
+"""Writes that leave either the old or the new content, never half of it."""
 
-import ctypes
 import errno
 import json
 import os
 import re
 import shutil
-import socket
 import sys
 import uuid
-import zlib
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-import psutil
+from filelock import FileLock
 
 from artemis_hf.errors import InputError
 
 NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-_AT_FDCWD, _RENAME_EXCHANGE = -100, 2
-_HOST = f"{zlib.crc32(socket.gethostname().encode()):08x}"
 _CLUTTER = (".gitkeep", ".keep", ".gitignore", ".DS_Store", "Thumbs.db", "desktop.ini")
-_DRAFT = re.compile(r"\..*\.(?P<host>[0-9a-f]{8})-(?P<process>\d{1,9})-[0-9a-f]{8}\.(partial|swap)", re.DOTALL)
+_DRAFT = re.compile(r"\.(.*\.)?[0-9a-f-]{16,}\.partial(\.lock)?", re.DOTALL)
+_SWAP_LOCK = f".{'0' * 16}.partial.lock"
 
 
 def check_writable(path: Path) -> None:
@@ -33,8 +29,8 @@ def check_writable(path: Path) -> None:
         if path.exists() and not path.is_dir():
             path.open("ab").close()
         else:  # not with `tempfile`, which on Windows tries name after name where it may not write
-            (probe := _hidden_beside(nearest / "probe")).touch()
-            probe.unlink()
+            (probe := _hidden(nearest)).touch()
+            probe.unlink(missing_ok=True)
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror}. Choose another --out.") from error
 
@@ -46,8 +42,18 @@ def require_own_folder(folder: Path, marker: str, what: str, key: str | None = N
     """
     check_writable(folder)
     finish_swaps(folder)
-    if folder.exists() and not (folder.is_dir() and (_is_marker(folder / marker, key) or _is_unused(folder))):
+    if folder.exists() and not (folder.is_dir() and (_is_marker(folder / marker, key) or is_unused(folder))):
         raise InputError(f"{folder} exists and is not {what} made by artemis-hf. Choose another --out.")
+
+
+def is_unused(folder: Path) -> bool:
+    """Whether it holds no more than git or a file manager leaves, or a first write that is cut short."""
+    return all(
+        entry.name in _CLUTTER
+        or _DRAFT.fullmatch(entry.name)
+        or (entry.is_dir() and not entry.is_symlink() and is_unused(entry))
+        for entry in folder.iterdir()
+    )
 
 
 def require_format(path: Path, version: int, newest: int) -> None:
@@ -63,103 +69,115 @@ def write_json(target: Path, content: Any) -> None:
 @contextmanager
 def atomic_file(target: Path) -> Iterator[Path]:
     """Yield a path to write to; it becomes `target` if the block succeeds."""
-    target.parent.mkdir(parents=True, exist_ok=True)
-    draft = _hidden_beside(target)
-    try:
-        with _naming(target):
-            yield draft
-            draft.replace(target)
-    finally:
-        draft.unlink(missing_ok=True)
+    with _naming(target), _draft(target.parent) as draft:
+        yield draft
+        draft.replace(target)
 
 
 @contextmanager
 def atomic_folder(target: Path, replaces: Collection[str]) -> Iterator[Path]:
     """Yield an empty folder that becomes `target` if the block succeeds.
 
-    Entries of the old folder that match no pattern in `replaces` are the user's, and stay. Where the folders cannot
-    change places in one step, the entries do, and `finish_swaps` completes that if it is cut short.
+    Entries of the old folder that match no pattern in `replaces` are the user's, and stay. The folder itself stays
+    too, since it may be a mount or somebody's working directory.
     """
     target = target.resolve()
     finish_swaps(target)
-    pinned = target.is_dir() and (
-        os.path.ismount(target) or Path.cwd().is_relative_to(target) or not os.access(target.parent, os.W_OK)
-    )
-    holder = _hidden_beside(target / "folder" if pinned else target)
-    remove_abandoned_drafts(holder.parent)
-    (draft := holder / "new").mkdir(parents=True)
-    try:
-        with _naming(target):
-            yield draft
-            for weights in draft.rglob("*.safetensors"):  # that library lets only their owner read them
-                weights.chmod(draft.stat().st_mode & 0o666)
-            if not target.exists():
-                draft.rename(target)
-                return
-            entries = {entry.name for entry in target.iterdir() if entry != holder}
-            stale = {name for name in entries if (draft / name).exists() or any(map(Path(name).match, replaces))}
-            if pinned or not _exchange(draft, target, kept=entries - stale):
-                (holder / "stale").mkdir()
-                for name in stale | (entries & {entry.name for entry in draft.iterdir()}):
-                    (holder / "stale" / name).touch()
-                holder.rename(_hidden_beside(target / "folder", "swap"))
-                finish_swaps(target)
-    finally:
-        shutil.rmtree(holder, ignore_errors=True)
-        finish_swaps(target)  # after Ctrl-C
+    remove_abandoned_drafts(target.parent)
+    with scratch_folder(target if target.is_dir() else target.parent, target) as draft:
+        yield draft
+        for weights in draft.rglob("*.safetensors"):  # that library lets only their owner read them
+            weights.chmod(draft.stat().st_mode & 0o666)
+        if target.exists():
+            _swap(draft, target, replaces)
+        else:
+            draft.replace(target)
 
 
 @contextmanager
-def scratch_folder(parent: Path) -> Iterator[Path]:
-    """Yield an empty folder that goes afterwards, or after a kill, when the next one is made."""
+def scratch_folder(parent: Path, purpose: Path | None = None) -> Iterator[Path]:
+    """Yield an empty folder that goes afterwards, or after a kill, when the next one is made.
+
+    A full disk is reported as that of `purpose`.
+    """
     remove_abandoned_drafts(parent)
-    (folder := _hidden_beside(parent / "scratch")).mkdir()
-    try:
-        with _naming(parent):
-            yield folder
-    finally:
-        shutil.rmtree(folder, ignore_errors=True)
+    with _naming(purpose or parent), _draft(parent) as folder:
+        folder.mkdir()
+        yield folder
 
 
 def finish_swaps(folder: Path) -> None:
-    """Move a finished draft's entries into `folder`. Each step can be repeated, and nothing goes before the last."""
-    for found in folder.glob(".folder.*.swap"):
-        owner = _local_owner(found)
-        if owner is not None and owner != os.getpid() and psutil.pid_exists(owner):
-            continue
-        try:
-            swap = found.rename(_hidden_beside(folder / "folder", "swap"))
-        except FileNotFoundError:  # another process has taken it on
-            continue
-        (swap / "old").mkdir(exist_ok=True)
-        for note in list(swap.glob("stale/*")):
-            with suppress(FileNotFoundError):
-                (folder / note.name).rename(swap / "old" / note.name)
-            note.unlink()
-        for entry in list(swap.glob("new/*")):
-            entry.rename(folder / entry.name)
-        shutil.rmtree(swap, ignore_errors=True)  # Windows keeps a file that is still mapped, until a later call
+    """Wait for a replacement of the folder that is under way, and undo or complete one that was cut short."""
+    if any(folder.glob(".*.partial.swap")):
+        with _locked(folder / _SWAP_LOCK):
+            _settle(folder)
 
 
 def remove_abandoned_drafts(folder: Path) -> None:
-    """Free the space that killed processes of this machine left taken."""
+    """Free the space that killed processes left taken. A draft's lock is held for as long as its writer lives."""
     for path in folder.glob(".*.partial"):
-        if (owner := _local_owner(path)) is not None and not psutil.pid_exists(owner):
-            with suppress(OSError):  # another process may be at it too
-                shutil.rmtree(path) if path.is_dir() else path.unlink()
+        if _DRAFT.fullmatch(path.name):
+            with suppress(OSError), _locked(Path(f"{path}.lock"), timeout=0):  # a time-out is an OSError
+                _remove(path)
 
 
-def _exchange(draft: Path, target: Path, kept: Collection[str]) -> bool:
-    """Swap two folders in one step, which most of Linux's file systems can."""
-    swap = getattr(ctypes.CDLL(None), "renameat2", None) if sys.platform == "linux" else None
-    if swap is None:
-        return False
+def _swap(draft: Path, target: Path, replaces: Collection[str]) -> None:
+    """Set the old entries aside. Renaming `new` to `ready` then decides that the new ones take their place."""
+    with _locked(target / _SWAP_LOCK):
+        _settle(target)
+        swap = Path(f"{_hidden(target)}.swap")
+        try:
+            (swap / "old").mkdir(parents=True)
+            new = draft.replace(swap / "new")
+            for entry in list(target.iterdir()):
+                is_stale = os.path.lexists(new / entry.name) or any(map(entry.match, replaces))
+                if is_stale and entry != swap and not _DRAFT.fullmatch(entry.name):
+                    entry.replace(swap / "old" / entry.name)
+            new.replace(swap / "ready")
+            _settle(target)
+        except BaseException:  # such as Ctrl-C
+            _settle(target)
+            raise
 
-    def others(folder: str, names: list[str]) -> set[str]:
-        return set(names) - set(kept) if Path(folder) == target else set()
 
-    shutil.copytree(target, draft, symlinks=True, ignore=others, dirs_exist_ok=True)
-    return swap(_AT_FDCWD, bytes(draft), _AT_FDCWD, bytes(target), _RENAME_EXCHANGE) == 0
+def _settle(folder: Path) -> None:
+    """Each step can be repeated, and nothing is deleted before the folder is whole."""
+    for swap in list(folder.glob(".*.partial.swap")):
+        for entry in list(swap.glob("old/*" if (swap / "new").exists() else "ready/*")):
+            entry.replace(folder / entry.name)
+        _remove(swap)
+
+
+@contextmanager
+def _draft(folder: Path) -> Iterator[Path]:
+    folder.mkdir(parents=True, exist_ok=True)
+    draft = _hidden(folder)
+    with _locked(Path(f"{draft}.lock")):
+        try:
+            yield draft
+        finally:
+            _remove(draft)
+
+
+@contextmanager
+def _locked(path: Path, timeout: float = -1) -> Iterator[None]:
+    with FileLock(path, timeout=timeout):
+        try:
+            yield
+        finally:
+            _remove(path)
+
+
+def _remove(path: Path) -> None:
+    with suppress(OSError):  # Windows keeps a file that is open or mapped, until a later call
+        if path.is_dir():
+            shutil.rmtree(path)
+        else:
+            path.unlink()
+
+
+def _hidden(folder: Path) -> Path:
+    return folder / f".{uuid.uuid4().hex[:16]}.partial"
 
 
 @contextmanager
@@ -172,12 +190,9 @@ def _naming(target: Path) -> Iterator[None]:
             error.filename = str(target)
         raise
     except Exception as error:  # safetensors and tokenizers report the system's errors as text
-        if code := re.search(r"\(os error (\d+)\)", str(error)):
-            number = int(code[1])
-            cause = OSError(number, os.strerror(number))
-            if sys.platform == "win32":  # its numbers are its own
-                cause = ctypes.WinError(number)
-            raise OSError(cause.errno, cause.strerror, str(target)) from error
+        if code := re.search(r"([^:\"]+) \(os error (\d+)\)", str(error)):
+            windows_code = int(code[2]) if sys.platform == "win32" else None
+            raise OSError(int(code[2]), code[1].strip(), str(target), windows_code) from error
         raise
 
 
@@ -186,23 +201,3 @@ def _is_marker(path: Path, key: str | None) -> bool:
         return path.is_file() and (key is None or key in json.loads(path.read_bytes()))
     except (ValueError, TypeError):
         return False
-
-
-def _is_unused(folder: Path) -> bool:
-    """Whether it holds no more than git or a file manager leaves, or a first write that is cut short."""
-    return all(
-        entry.name in _CLUTTER
-        or _DRAFT.fullmatch(entry.name)
-        or (entry.is_dir() and not entry.is_symlink() and _is_unused(entry))
-        for entry in folder.iterdir()
-    )
-
-
-def _hidden_beside(target: Path, suffix: str = "partial") -> Path:
-    return target.with_name(f".{target.name}.{_HOST}-{os.getpid()}-{uuid.uuid4().hex[:8]}.{suffix}")
-
-
-def _local_owner(draft: Path) -> int | None:
-    """The process that made a draft, if it ran on this machine."""
-    match = _DRAFT.fullmatch(draft.name)
-    return int(match["process"]) if match and match["host"] == _HOST else None
