@@ -22,12 +22,14 @@ from artemis_hf.emotions import EMOTIONS
 V1_ROWS, CONTRASTIVE_ROWS, PAINTINGS, STYLES = 455_000, 238_000, 80_000, 27
 READING = """
 from pathlib import Path
-from artemis_hf.data.annotations import read_annotations
+from artemis_hf.data.assembly import read_annotations
+from artemis_hf.data.captions import read_captions
 from artemis_hf.data.splits import seeded_splits
 from artemis_hf.data.matching import Matcher
 from artemis_hf.emotions import ARTEMIS_EMOTIONS
-rows, _ = read_annotations([Path('v1.csv'), Path('contrastive.csv')], Matcher([]), ARTEMIS_EMOTIONS)
-seeded_splits(rows['name'].unique().to_pylist(), 0)
+tables = [read_captions(Path(name)) for name in ('v1.csv', 'contrastive.csv')]
+rows, names, _ = read_annotations(tables, Matcher([]), ARTEMIS_EMOTIONS)
+seeded_splits({name.id for name in names.values()}, 0)
 """
 # The default SAT, with every painting encoded and every caption tokenised. Small images give features of the same size.
 TRAINING = """
@@ -39,8 +41,8 @@ STEPS = {
     "Reading the CSVs and drawing the splits": READING,
     "`prepare`": "from artemis_hf.data import prepare; prepare(['v1.csv', 'contrastive.csv'], 'images')",
     "Reading `train`": "from artemis_hf.data import PreparedDataset as P; P('artemis_v2').rows('full', 'train')",
-    "The first `load_dataset`": "from datasets import load_dataset; load_dataset('artemis_v2')",
-    "The second `load_dataset`": "from datasets import load_dataset; load_dataset('artemis_v2')",
+    "The first `load_dataset`": "from datasets import load_dataset; load_dataset('./artemis_v2')",
+    "The second `load_dataset`": "from datasets import load_dataset; load_dataset('./artemis_v2')",
     "100 steps of training": TRAINING,
 }
 

@@ -15,6 +15,8 @@ class StandInHub(ThreadingHTTPServer):
 
 class _Routes(BaseHTTPRequestHandler):
     def do_GET(self):
+        if file := re.fullmatch(r"(?:/datasets|/spaces)?/([^/]+/[^/]+)/resolve/\w+/(.+)", self.path):
+            return self._send(self.server.repos[file[1]]["files"][file[2]])
         _, name, action = self._place()
         if (repo := self.server.repos.get(name)) is None:
             return self._send({"error": "Repository not found"}, 404)
@@ -61,7 +63,7 @@ class _Routes(BaseHTTPRequestHandler):
         return re.match(r"/api/(\w+)s/([^/]+/[^/?]+)/?(\w*)", self.path).groups()
 
     def _send(self, content, status=200):
-        body = json.dumps(content).encode()
+        body = content if isinstance(content, bytes) else json.dumps(content).encode()
         self.send_response(status)
         self.send_header("Content-Type", "application/json")
         self.send_header("Content-Length", str(len(body)))

@@ -115,7 +115,7 @@ def test_unusable_rows_are_skipped_counted_and_listed(files, flawed):
     assert [row["outcome"] == "skipped" for row in listed] == [True] * 6 + [False] * 2
     assert listed[1]["painting"] == "'=1+1"
 
-    assert files.prepare(files.v1(("Pop", "a", "awe", "fine"))).skipped_file is None
+    assert files.prepare(files.v1(("Pop", "a", "awe", "fine")), overwrite=True).skipped_file is None
     assert not (files.out / "skipped.csv").exists()
 
 

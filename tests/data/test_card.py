@@ -16,7 +16,7 @@ import sys
 sys.modules["artemis_hf"] = None
 from datasets import ClassLabel, load_dataset
 
-assert load_dataset("artemis_v2")["train"].config_name == "combined"
+assert load_dataset("artemis_v2")["train"].config_name == "full"
 sizes = {}
 for subset in ("combined", "full", "artemis", "contrastive", "paintings"):
     dataset = load_dataset("artemis_v2", subset)

@@ -1,5 +1,6 @@
 import hashlib
 
+import pytest
 from PIL import Image
 
 from artemis_hf.data.image_store import store_images
@@ -43,3 +44,14 @@ def test_copies_are_stored_once_and_a_cut_jpeg_not_at_all(tmp_path):
     assert [path.name for path in stored] == ["a.jpg", "b.jpg"]
     assert "cut short" in broken[tmp_path / "cut.jpg"]
     assert [path.read_bytes() for path in (tmp_path / "out").rglob("*.*")] == [content]
+
+
+@pytest.mark.parametrize("options", [{}, {"progressive": True}, {"restart_marker_rows": 1}, {"keep_rgb": True}])
+def test_a_small_jpeg_loses_its_tags_and_keeps_its_pixels(tmp_path, options):
+    picture, exif = Image.effect_noise((60, 40), 80).convert("RGB"), Image.Exif()
+    exif[0x013B], exif[0x8825] = "Jane", {1: "N", 2: (12.0, 34.0, 56.0)}
+    picture.save(tmp_path / "bare.jpg", **options)
+    picture.save(tmp_path / "a.jpg", exif=exif, comment="Jane", xmp=b"Jane\xff\xd9", icc_profile=b"Jane", **options)
+    with (tmp_path / "a.jpg").open("ab") as file:
+        file.write(b"Jane's clip")
+    assert stored_copy(tmp_path / "a.jpg").read_bytes() == (tmp_path / "bare.jpg").read_bytes()

@@ -5,8 +5,9 @@ import shutil
 
 import datasets
 import pytest
+from huggingface_hub import DatasetCard
 
-from artemis_hf.data import PreparedDataset
+from artemis_hf.data import PreparedDataset, open_image, prepare
 from artemis_hf.emotions import ARTEMIS_EMOTIONS, EmotionSet
 from artemis_hf.errors import InputError
 
@@ -93,7 +94,7 @@ def test_languages_are_kept_and_selected(files):
     with pytest.raises(InputError, match=r"no captions in 'ar'.*Chinese, english"):
         PreparedDataset(files.out, "ar")
     assert files.prepare(table, language="eng").languages == {"english": 75}
-    assert files.prepare(files.v1(("", "a", "awe", "calma")), language="es").languages == {"es": 1}
+    assert files.prepare(files.v1(("", "a", "awe", "calma")), language="es", overwrite=True).languages == {"es": 1}
     assert PreparedDataset(files.out).language == "es"
 
 
@@ -120,3 +121,68 @@ def test_a_folder_with_only_a_placeholder_is_empty(files):
         (files.out / name).touch()
     assert files.prepare(files.v1(("", "a", "awe", "x"))).rows == 1
     assert (files.out / ".gitkeep").exists()
+
+
+@pytest.fixture
+def image_folder(files):
+    """As `datasets` lays one out: each split has its own table, and counts its pictures from 0."""
+    files.paint("train/0.png", "train/1.png", "test/0.png")
+    header, rows = "file_name,emotion,text", [("0.png", "awe", "same"), ("1.png", "awe", "one")]
+    return [files.table(f"wikiart/{split}/metadata.csv", header, rows) for split in ("train", "test")]
+
+
+@pytest.mark.parametrize("roots", [["."], ["train", "test"], ["test", "train"]])
+def test_a_table_means_the_pictures_in_its_own_folder(files, image_folder, roots):
+    report = prepare(image_folder, [files.images / root for root in roots], files.out)
+    rows = {row["painting_id"]: open_image(files.out / row["file_name"]).getpixel((0, 0)) for row in files.rows()}
+    assert rows.keys() == {"train/0.png", "test/0.png", "1"}
+    for name in ("train/0.png", "test/0.png"):
+        assert rows[name] == pytest.approx(open_image(files.images / name).getpixel((0, 0)), abs=3)
+    assert report.rows == 3 and "another table's" in report.first_problem
+
+
+@pytest.mark.parametrize("anchor", ["NA.jpg", "NA"])
+def test_an_anchor_may_be_named_like_a_missing_value(files, anchor):
+    files.paint("a", "NA")
+    files.prepare(files.contrastive(("", "a", "awe", "1", "", anchor), ("", "a", "awe", "2", "", "nan")), strict=True)
+    assert files.column("anchor_id") == ["NA", None]
+
+
+def test_own_data_has_neither_the_terms_nor_the_c40_of_artemis(files):
+    files.paint("Cubism/a")
+    rows = [("Cubism", "a", "awe", str(number)) for number in range(41)]
+    for header, is_artemis in (("style,image,emotion,caption", False), ("art_style,painting,emotion,utterance", True)):
+        report = files.prepare(files.table("mine.csv", header, rows))
+        card = DatasetCard.load(files.out / "README.md")
+        assert list(report.split_rows) == ["c40" if is_artemis else "train"]
+        assert PreparedDataset(files.out).from_artemis == is_artemis
+        assert (card.data.license == "other") == ("non-commercial" in card.text) == is_artemis
+        assert 'load_dataset("./artemis_v2")' in card.text
+
+
+@pytest.mark.parametrize(("picks", "default"), [(4, "full"), (5, "combined")])
+def test_combined_is_the_default_only_where_it_keeps_half_of_the_first_round(files, picks, default):
+    files.paint("a", "b")
+    first = files.v1(*(("", "a", "awe", str(number)) for number in range(10)))
+    files.prepare(first, files.contrastive(*(("", "b", "fear", str(number), "", "a") for number in range(picks))))
+    assert PreparedDataset(files.out).default_subset == default
+    loaded = datasets.load_dataset(str(files.out), split="train", cache_dir=files.folder / "cache")
+    assert loaded.config_name == default
+
+
+def test_the_command_takes_columns_and_an_encoding(files, cli, monkeypatch):
+    files.paint("a")
+    monkeypatch.chdir(files.folder)
+    (files.folder / "mine.csv").write_bytes("Bild;Warum\na;Grün\n".encode("cp850"))
+    arguments = [
+        "mine.csv",
+        "--images",
+        "wikiart",
+        "--encoding",
+        "cp850",
+        "--column=image=Bild",
+        "--column=caption=Warum",
+    ]
+    assert "--column emotion=NAME" in cli("prepare", *arguments)[2]
+    assert "Prepared ./artemis_v2:" in cli("prepare", *arguments, "--emotions", "description")[1]
+    assert files.column("utterance") == ["Grün"]

@@ -20,19 +20,20 @@ def v1(files):
 
 
 def test_order_of_rows_and_files_does_not_matter(small_gallery, tmp_path, capsys):
-    prepare(small_gallery.csvs, small_gallery.images, tmp_path / "out")
+    csvs = [Path(shutil.copy(path, tmp_path)) for path in small_gallery.csvs]
+    prepare(csvs, small_gallery.images, tmp_path / "out")
     before = contents(tmp_path / "out")
-    for path in small_gallery.csvs:
+    for path in csvs:
         header, *rows = path.read_text().splitlines()
-        (tmp_path / path.name).write_text("\n".join([header, *reversed(rows)]))
-    prepare([tmp_path / path.name for path in reversed(small_gallery.csvs)], small_gallery.images, tmp_path / "out")
+        path.write_text("\n".join([header, *reversed(rows)]))
+    prepare(csvs[::-1], small_gallery.images, tmp_path / "out")
     assert contents(tmp_path / "out") == before
     assert capsys.readouterr().out == ""
 
 
 def test_fingerprint_follows_rows_splits_and_images(files, v1):
     def fingerprint(*csvs, **options):
-        files.prepare(*csvs, **options)
+        files.prepare(*csvs, **options, overwrite=True)
         return PreparedDataset(files.out).fingerprint
 
     seen = [fingerprint(v1)]
@@ -98,7 +99,9 @@ def test_synthetic_never_replaces_real(files, v1):
     for _ in range(2):
         assert "synthetic" in files.prepare(v1, synthetic=True).summary()
     assert "This dataset is synthetic" in (files.out / "README.md").read_text(encoding="utf-8")
-    files.prepare(v1)
+    files.prepare(
+        files.table("v1.csv", "art_style,painting,emotion,utterance,repetition", [("Pop", "a", "awe", "x", 1)])
+    )
     card = (files.out / "README.md").read_text(encoding="utf-8")
     assert "synthetic" not in card.lower()
     assert all(term in card for term in ("non-commercial", "artemisdataset.org", "artemisdataset-v2.org", "CVPR"))
@@ -112,6 +115,24 @@ def test_replaces_a_damaged_dataset_but_not_a_newer_one(files, v1):
     with pytest.raises(InputError, match="never replaces"):
         files.prepare(v1, synthetic=True)
     assert files.prepare(v1).rows == 3
-    (files.out / "artemis-dataset.json").write_text(json.dumps({"format_version": 3}))
+    (files.out / "artemis-dataset.json").write_text(json.dumps({"format_version": 4}))
     with pytest.raises(InputError, match="Upgrade artemis-hf"):
         files.prepare(v1)
+
+
+@pytest.mark.parametrize("name", ["other.csv", "wikiart/v1.csv"])
+def test_a_dataset_of_other_files_is_replaced_only_on_request(files, v1, name):
+    files.prepare(v1)
+    before, other = contents(files.out), files.table(name, "image,emotion,caption", [("a", "awe", "other")])
+    with pytest.raises(InputError, match=r"made from other files, and 3 of its rows.*--overwrite"):
+        files.prepare(other)
+    assert contents(files.out) == before
+    assert files.prepare(v1, other).rows == 4
+    with pytest.raises(InputError, match="1 of its rows"):
+        files.prepare(v1)
+    assert files.prepare(other, overwrite=True).rows == 1
+
+
+def test_moved_files_and_real_ones_replace_what_can_be_made_again(files, v1, small_gallery):
+    prepare(small_gallery.csvs, small_gallery.images, files.out, synthetic=True)
+    assert files.prepare(v1).rows == files.prepare(v1.rename(files.folder / "moved.csv")).rows == 3

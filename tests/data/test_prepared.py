@@ -61,7 +61,7 @@ def test_missing_and_foreign_folders(tmp_path):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        ({"format_version": 3, "shards": None}, "in format 3.*Upgrade"),
+        ({"format_version": 4, "shards": None}, "in format 4.*Upgrade"),
         ({"format_version": "one"}, "is damaged"),
         ({"shards": {}}, "is damaged"),
         ({"shards": []}, "is damaged"),

@@ -34,7 +34,8 @@ def test_combined(rows, seed):
 
 def test_c40_takes_whole_paintings_with_41_v1_rows(files):
     files.paint("Pop/a", "Pop/b")
-    v1 = files.v1(*(("Pop", name, "awe", f"view {n}") for name, count in (("a", 41), ("b", 40)) for n in range(count)))
+    rows = [("Pop", name, "awe", f"view {n}", count) for name, count in (("a", 41), ("b", 40)) for n in range(count)]
+    v1 = files.table("v1.csv", "art_style,painting,emotion,utterance,repetition", rows)
     contrastive = files.contrastive(("Pop", "a", "fear", "x", "Pop", "b"), ("Pop", "b", "fear", "y", "Pop", "a"))
     files.prepare(v1, contrastive)
     placed = Counter((row["painting"], row["split"]) for row in files.rows())

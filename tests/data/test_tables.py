@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from artemis_hf.data import read_table
+from artemis_hf.data.tables import guarded, unguarded, write_csv
 from artemis_hf.errors import InputError
 
 HEADER = ["art_style", "painting", "utterance"]
@@ -134,9 +135,46 @@ def test_reads_what_the_csv_module_writes(tmp_path_factory, rows, delimiter, enc
         ("cp1251", "Красивый закат над морем"),
         ("cp1256", "غروب جميل فوق البحر"),
         ("cp1252", "£5, “zoã©-mã¼ller” — it’s ½ é…"),
+        ("cp1252", "à la mode"),
+        ("cp1252", "a naïve painter"),
+        ("cp1250", "Żółta łódź płynie po spokojnym jeziorze"),
+        ("cp1253", "Η θάλασσα είναι ήρεμη και γαλάζια"),
+        ("cp1254", "Gökyüzü çok karanlık ve ağaçlar ürkütücü"),
+        ("cp949", "바다가 고요해서 마음이 편안하다"),
+        ("cp932", "夕方の海はとても静かです"),
+        ("mac_roman", "La fenêtre éclairée me rend très triste"),
         ("utf-8", "😀|é\\#😀"),
     ],
 )
 def test_code_pages(read, encoding, caption):
     content = text([["painting", "utterance"], *([name, caption] for name in "abc")])
     assert read(content.encode(encoding))[0]["utterance"] == caption
+
+
+def test_an_encoding_is_named_and_can_be_given(read, caplog):
+    content = "painting,utterance\na,Żółta łódź płynie po jeziorze\n"
+    assert read(content, encoding="cp1251") == read(content.encode("cp1250"), encoding="cp1250") and not caplog.text
+    assert read(content.encode("cp1250")) == read(content) and "1250" in caplog.text
+    assert read("painting,utterance\na,É\n".encode("cp850"), encoding="cp850")[0]["utterance"] == "É"
+    for encoding, cause in (("klingon", "Unknown encoding"), ("hex", "Unknown encoding"), ("ascii", "not ascii text")):
+        with pytest.raises(InputError, match=cause):
+            read(content.encode("cp1250"), encoding=encoding)
+
+
+def test_a_chosen_header_comes_before_the_usual_one(read):
+    rows = read("Photo,painting,utterance\na,b,c\n", columns={"painting": "photo"})
+    assert rows == [{"painting": "a", "utterance": "c"}]
+
+
+@given(st.text("'=+-@ \t\r\na", max_size=5))
+def test_the_guard_disarms_any_formula_and_comes_off_exactly(cell):
+    assert unguarded(guarded(cell)) == cell
+    assert not guarded(cell).lstrip().startswith(tuple("=+-@")) and not guarded(cell).startswith(("\t", "\r"))
+
+
+def test_what_we_write_is_read_as_it_was_typed(tmp_path):
+    typed = ['=HYPERLINK("x","y")', "'=1", "''-2", "'tis", " @a", "a;=1", "plain"]
+    write_csv(tmp_path / "t.csv", ["text", "number"], [(cell, -1) for cell in typed])
+    assert read_table(tmp_path / "t.csv").to_pylist() == [{"text": cell, "number": "-1"} for cell in typed]
+    lines = (tmp_path / "t.csv").read_text(encoding="utf-8-sig").splitlines()
+    assert lines[2:] == ["''=1,-1", "'''-2,-1", "'tis,-1", "' @a,-1", '"a;=1",-1', "plain,-1"]

@@ -4,6 +4,7 @@ import collections
 import json
 import pickle
 import random
+import shutil
 import sys
 import types
 
@@ -48,6 +49,12 @@ def vocabularies(tmp_path, monkeypatch):
         vars(m2).update(itos=words, stoi=stoi, freqs=collections.Counter(WORDS), vectors=None)
         (tmp_path / "vocab.pkl").write_bytes(pickle.dumps(m2))
     return {"sat": tmp_path / "vocabulary.pkl", "m2": tmp_path / "vocab.pkl"}
+
+
+def test_a_trained_model_is_not_replaced(tiny, tmp_path, vocabularies):
+    folder = shutil.copytree(tiny.speaker("nn"), tmp_path / "trained")
+    with pytest.raises(InputError, match=r"holds a trained model.*--overwrite"):
+        import_official(tmp_path / "best_model.pt", vocabularies["sat"], folder)
 
 
 def save_m2(path, weights):

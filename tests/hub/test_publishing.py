@@ -24,6 +24,8 @@ def hub(monkeypatch):
         threading.Thread(target=server.serve_forever, daemon=True).start()
         for name, value in {"ENDPOINT": server.address, "HF_HUB_OFFLINE": False, "HF_HUB_DISABLE_XET": True}.items():
             monkeypatch.setattr(f"huggingface_hub.constants.{name}", value)
+        template = server.address + "/{repo_id}/resolve/{revision}/{filename}"
+        monkeypatch.setattr("huggingface_hub.constants.HUGGINGFACE_CO_URL_TEMPLATE", template)
         monkeypatch.setenv("HF_TOKEN", "hf_stand_in")
         yield server
         server.shutdown()
@@ -38,7 +40,8 @@ def test_an_exported_speaker_works_and_leaves_the_rest_behind(tiny, tmp_path, na
     source = shutil.copytree(tiny.speaker(name), tmp_path / name)
     (source / "evaluation").mkdir()
     (source / "evaluation" / "report.html").write_text("with paintings")
-    (source / "notes.txt").write_text("mine")
+    for mine in ("notes.txt", "tokenizer_notes.txt", "modeling_ideas.py", "my_processor_config.json"):
+        (source / mine).write_text("mine")
     (source / "paintings.safetensors").write_text("features of training paintings")
     out = export(source, tmp_path / "out", repo_id="me/speaker")
     assert files(out).keys() == files(tiny.speaker(name)).keys()
@@ -90,10 +93,11 @@ def test_push_uploads_what_export_writes_and_keeps_it_private(tiny, hub, cli, tm
         assert cli("push", source, f"me/{kind}")[0] == 0
         assert cli("export", source, "--out", tmp_path / kind, "--repo-id", f"me/{kind}")[0] == 0
         assert hub.repos[f"me/{kind}"] == {"type": kind, "sdk": sdk, "private": True, "files": files(tmp_path / kind)}
-    hub.repos["me/model"]["files"]["LICENSE"] = b"mine"
+    mine = dict.fromkeys(["LICENSE", "tokenizer.model", "modeling_mine.py"], b"mine")
+    hub.repos["me/model"]["files"] |= mine
     push(tiny.speaker("vlm"), "me/model")
-    assert {"LICENSE", "adapter_config.json"} <= hub.repos["me/model"]["files"].keys()
-    assert "config.json" not in hub.repos["me/model"]["files"]
+    tuned = export(tiny.speaker("vlm"), tmp_path / "tuned", repo_id="me/model")
+    assert hub.repos["me/model"]["files"] == files(tuned) | mine and "config.json" not in files(tuned)
 
 
 def test_real_data_goes_public_only_when_that_is_said_twice(tiny, hub, tmp_path):
@@ -111,13 +115,20 @@ def test_real_data_goes_public_only_when_that_is_said_twice(tiny, hub, tmp_path)
     assert b"synthetic" not in hub.repos["me/open"]["files"]["README.md"]
 
 
-def test_pushing_a_dataset_again_removes_the_earlier_images_and_shards(tiny, hub):
+def test_an_upload_of_version_0_1_is_known_by_its_names(tiny, hub):
     push(tiny.dataset, "me/data")
     now = dict(hub.repos["me/data"]["files"])
     stale = [f"images/ab/{'a' * 24}.jpg", "data/full/train-00000-of-00002-0123abcd.parquet"]
-    hub.repos["me/data"]["files"] |= dict.fromkeys([*stale, "data/mine.parquet"], b"")
+    hub.repos["me/data"]["files"] |= dict.fromkeys([*stale, "data/mine.parquet", "README.md"], b"")
     push(tiny.dataset, "me/data")
     assert hub.repos["me/data"]["files"] == now | {"data/mine.parquet": b""}
+
+
+def test_a_first_upload_deletes_nothing(tiny, hub):
+    mine = dict.fromkeys(["adapter_config.json", "README.md"], b"mine")
+    hub.repos["me/model"] = {"private": True, "files": dict(mine)}
+    push(tiny.speaker("sat"), "me/model")
+    assert hub.repos["me/model"]["files"]["adapter_config.json"] == b"mine"
 
 
 def test_a_space_that_needs_a_paid_plan_says_so(hub, cli):

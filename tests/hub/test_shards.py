@@ -11,7 +11,8 @@ import pytest
 from datasets import Image, load_dataset
 from huggingface_hub import DatasetCard
 
-from artemis_hf.data import PreparedDataset, image_shards, prepare, write_gallery
+from artemis_hf.data import PreparedDataset, image_shards, open_image, prepare, write_gallery
+from artemis_hf.data.image_store import share_images
 from artemis_hf.errors import InputError
 from artemis_hf.hub import export
 
@@ -22,7 +23,7 @@ def prepared(tmp_path_factory):
     folder = tmp_path_factory.mktemp("shards")
     gallery = write_gallery(folder / "gallery", paintings=24, size=32)
     first = next(gallery.images.rglob("*.jpg"))
-    first.with_name("only-an-anchor.jpg").write_bytes(first.read_bytes() + b"\0")
+    open_image(first).rotate(90).save(first.with_name("only-an-anchor.jpg"))
     style = first.parent.name
     (folder / "more.csv").write_text(
         "art_style,painting,emotion,utterance,anchor_art_style,anchor_painting\n"
@@ -116,7 +117,7 @@ def list_a_file_outside(folder):
         (lambda folder: shutil.rmtree(folder / "data" / "images"), r"images-00000-of-00001-\w+\.parquet is missing"),
         (lambda folder: next(folder.glob("data/paintings/*")).write_text("version https://git-lfs"), "is damaged"),
         (lambda folder: next(folder.glob("full-train-*")).write_text(""), "has changed since it was exported"),
-        (lambda folder: (folder / "artemis-export.json").write_text('{"format_version": 2}'), "Upgrade artemis-hf"),
+        (lambda folder: (folder / "artemis-export.json").write_text('{"format_version": 3}'), "Upgrade artemis-hf"),
         (change_an_image, r"The image images/.* has changed"),
         (list_a_file_outside, r"artemis-export\.json is damaged"),
     ],
@@ -127,3 +128,20 @@ def test_a_damaged_download_is_named_and_leaves_nothing_in_the_cache(exported, t
     with pytest.raises(InputError, match=message):
         PreparedDataset(folder)
     assert not list((tmp_path / "cache").rglob("*.jpg"))
+
+
+def test_tags_that_version_0_1_stored_reach_neither_an_upload_nor_a_study(tmp_path, monkeypatch):
+    gallery = write_gallery(tmp_path / "gallery", paintings=2, size=16)
+    for path in gallery.images.rglob("*.jpg"):
+        open_image(path).save(path, comment="Jane Example")
+    with monkeypatch.context() as patch:
+        patch.setattr("artemis_hf.data.images.strip_jpeg", bytes)
+        old = PreparedDataset(prepare(gallery.csvs, gallery.images, tmp_path / "old").folder)
+    names = old.paintings()["file_name"].to_pylist()
+    share_images(names, old.folder, tmp_path / "study")
+    download = PreparedDataset(export(old.folder, tmp_path / "upload"))
+    for name in names:
+        assert b"Jane" in (old.folder / name).read_bytes()
+        for folder in (download.folder, tmp_path / "study"):
+            assert b"Jane" not in (folder / name).read_bytes()
+            assert open_image(folder / name).tobytes() == open_image(old.folder / name).tobytes()

@@ -1,7 +1,7 @@
 """The `prepare` command."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Argument, Option
 
@@ -27,11 +27,32 @@ def prepare(
     synthetic: Annotated[
         bool, Option("--synthetic", help="Mark the dataset as synthetic, so that no score on it passes for a real one.")
     ] = False,
+    encoding: Annotated[
+        str | None, Option(help="The encoding of files that are not UTF-8, such as cp1250. By default it is detected.")
+    ] = None,
+    column: Annotated[
+        list[str] | None,
+        Option(metavar="ROLE=NAME", help="A header to read as image, caption, emotion or another role. Repeat it."),
+    ] = None,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace a dataset that was made from other files.")] = False,
 ) -> None:
     """Build a dataset folder from annotation files and images."""
     from artemis_hf import data
+    from artemis_hf.data.captions import parse_columns
 
-    options: dict[str, Any] = {"splits": splits, "seed": seed, "strict": strict, "trim_combined": trim_combined}
-    print(
-        data.prepare(csvs, images, out, emotions=emotions, language=language, synthetic=synthetic, **options).summary()
+    report = data.prepare(
+        csvs,
+        images,
+        out,
+        splits=splits,
+        seed=seed,
+        strict=strict,
+        trim_combined=trim_combined,
+        synthetic=synthetic,
+        emotions=emotions,
+        language=language,
+        encoding=encoding,
+        columns=parse_columns(column),
+        overwrite=overwrite,
     )
+    print(report.summary())

@@ -20,12 +20,19 @@ def import_official(
     heads: Annotated[
         int | None, Option(min=1, help="An M²'s number of attention heads. By default the authors' 8.")
     ] = None,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace a trained model or an unfinished run.")] = False,
 ) -> None:
     """Convert a checkpoint of the ArtEmis authors into a speaker folder."""
     from artemis_hf import hub
 
     folder = hub.import_official(
-        checkpoint, vocabulary, out, emotion_encoder=emotion_encoder, image_size=image_size, heads=heads
+        checkpoint,
+        vocabulary,
+        out,
+        emotion_encoder=emotion_encoder,
+        image_size=image_size,
+        heads=heads,
+        overwrite=overwrite,
     )
     print(f"Saved the speaker in {folder}.")
 

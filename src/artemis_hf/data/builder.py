@@ -1,7 +1,8 @@
 """The `datasets` builder of ArtEmis v2."""
 
+import hashlib
 import pathlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar
@@ -11,12 +12,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from datasets.builder import Key
 
-from artemis_hf.data.assembly import Inputs, Location, assemble
+from artemis_hf import __version__
+from artemis_hf.data.assembly import Inputs, Location, as_paths, assemble
 from artemis_hf.data.contents import Contents
 from artemis_hf.data.credits import CITATION, HOMEPAGE, TERMS
 from artemis_hf.data.image_shards import IMAGE_COLUMNS
-from artemis_hf.data.splits import PAINTINGS, SUBSETS
-from artemis_hf.emotions import Emotions, EmotionSet
+from artemis_hf.data.images import find_images
+from artemis_hf.data.layouts import text_files
+from artemis_hf.data.splits import PAINTINGS, SUBSETS, default_subset
+from artemis_hf.emotions import EmotionSet
 from artemis_hf.errors import InputError
 
 _DEFAULT = "default"
@@ -24,28 +28,26 @@ _BATCH_ROWS = 10_000
 
 
 @dataclass
-class ArtemisConfig(datasets.BuilderConfig):
+class ArtemisConfig(datasets.BuilderConfig, Inputs):
     """A subset's name, and the arguments of `prepare`."""
 
-    csvs: Location | Sequence[Location] = ()
-    images: Location | Sequence[Location] = ()
-    splits: Location | None = None
-    seed: int = 2021
-    strict: bool = False
-    trim_combined: bool = False
     image_store: Location | None = None
     """Where the converted images go; by default, into the `datasets` cache."""
-    emotions: Emotions | None = None
-    language: str | None = None
-
-    @property
-    def inputs(self) -> Inputs:
-        return Inputs.of(self.csvs, self.images, self.splits)
 
     def create_config_id(self, config_kwargs: dict[str, Any], custom_features: datasets.Features | None = None) -> str:
         """The stock id covers the paths alone, so the cache would serve stale rows after a file changes."""
-        content = {"inputs": self.inputs.signature(), "emotions": repr(EmotionSet.of(self.emotions))}
-        return super().create_config_id(config_kwargs | content, custom_features)
+        digest = hashlib.sha256(repr((__version__, EmotionSet.of(self.emotions))).encode())
+        for path in self.paths:  # missing ones are left for their readers to report
+            files = [path]
+            if path.is_dir():
+                files = [*text_files(path), *(find_images([path]) if path in as_paths(self.images) else ())]
+            for file in files:
+                if file.exists():
+                    stat = file.stat()
+                    digest.update(repr((file.absolute(), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)).encode())
+        return super().create_config_id(
+            config_kwargs | {"inputs": digest.hexdigest(), "emotions": None}, custom_features
+        )
 
 
 class ArtemisBuilder(datasets.ArrowBasedBuilder):
@@ -72,9 +74,8 @@ class ArtemisBuilder(datasets.ArrowBasedBuilder):
         Args:
             cache_dir: Where the built dataset is kept. By default that is the `datasets` cache.
             dataset_name: The name of its folder there.
-            **kwargs: `config_name` is the subset, which by default is `combined`, or the one source that the files
-                hold. `csvs`, `images`, `splits`, `seed`, `strict`, `trim_combined`, `emotions` and `language` are as in
-                `prepare`. `image_store` is a folder for the converted images, in place of the cache.
+            **kwargs: `config_name` is the subset, and `image_store` a folder for the converted images, in place of the
+                cache. The others are those of `prepare`, but for `out`, `synthetic` and `overwrite`.
         """
         super().__init__(cache_dir=cache_dir and str(cache_dir), dataset_name=dataset_name, **kwargs)
         default_store = pathlib.Path(cache_dir or datasets.config.HF_DATASETS_CACHE, dataset_name)
@@ -83,16 +84,7 @@ class ArtemisBuilder(datasets.ArrowBasedBuilder):
     @cached_property
     def corpus(self) -> Contents:
         """All subsets at once. The first use reads the files and stores the images."""
-        config = self.config
-        return assemble(
-            config.inputs,
-            self._store,
-            EmotionSet.of(config.emotions),
-            language=config.language,
-            seed=config.seed,
-            strict=config.strict,
-            trim_combined=config.trim_combined,
-        )
+        return assemble(self.config, self._store)
 
     def table(self, subset: str, split: str) -> pa.Table:
         """Return a split's rows, typed for `datasets`, with file names in place of images.
@@ -101,25 +93,21 @@ class ArtemisBuilder(datasets.ArrowBasedBuilder):
             subset: `combined`, `artemis`, `contrastive`, `full` or `paintings`.
             split: `train`, `validation`, `test` or `c40`.
         """
-        table = self.corpus.table(subset, split)
-        return table.cast(_features(table.schema, self.corpus.emotions).arrow_schema)
+        return typed(self.corpus.table(subset, split), self.corpus.emotions)
 
     def _info(self) -> datasets.DatasetInfo:
-        return datasets.DatasetInfo(
-            description="Paintings, the emotions that they evoke, and why.",
-            citation=CITATION,
-            homepage=HOMEPAGE,
-            license=TERMS,
-        )
+        description = "Paintings, the emotions that they evoke, and why."
+        return datasets.DatasetInfo(description=description, citation=CITATION, homepage=HOMEPAGE)
 
     def _split_generators(self, dl_manager: datasets.DownloadManager) -> list[datasets.SplitGenerator]:
         available = (*self.corpus.subsets, PAINTINGS)
-        subset = available[0] if self.config.name == _DEFAULT else self.config.name
+        subset = default_subset(self.corpus.subsets) if self.config.name == _DEFAULT else self.config.name
         if subset not in available:
             raise InputError(f"These files have no rows for {subset!r}. Set config_name to: {', '.join(available)}.")
         # Only now is it known whether the files have `utterance_spelled` and `language`.
         rows = self.corpus.paintings if subset == PAINTINGS else self.corpus.annotations
         self.info.features = self.info.features or image_features(rows.schema, self.corpus.emotions)
+        self.info.license = TERMS if self.corpus.from_artemis else ""
         splits = self.corpus.splits(subset)
         return [datasets.SplitGenerator(split, {"subset": subset, "split": split}) for split in splits]
 
@@ -134,6 +122,11 @@ class ArtemisBuilder(datasets.ArrowBasedBuilder):
     def _images(self, file_names: pa.Array) -> pa.Array:
         paths = pc.binary_join_element_wise(str(self._store), file_names, "/")
         return datasets.Image().cast_storage(paths)
+
+
+def typed(table: pa.Table, emotions: EmotionSet) -> pa.Table:
+    """With the metadata from which `datasets` knows the emotions' names."""
+    return table.cast(_features(table.schema, emotions).arrow_schema)
 
 
 def image_features(schema: pa.Schema, emotions: EmotionSet) -> datasets.Features:

@@ -29,8 +29,11 @@ _FILE_COLUMNS = (
     *("image_path", "file_path", "img", "img_path", "path", "image_url", "img_url", "url", "captioning"),
 )
 _ID_COLUMNS = ("image_id", "cocoid", "imgid", "img_id")
-_ITEM_COLUMNS = ("question_id",)
-_ROW_NUMBERS = ("id", "doc_id")
+_ITEM_COLUMNS = (
+    *("question_id", "questionid", "qid", "sample_id", "example_id", "item_id"),
+    *("instance_id", "custom_id", "data_id", "uid", "uuid", "video_id"),
+)
+_ROW_NUMBERS = ("id", "doc_id", "idx", "index")
 _PREDICTIONS = (
     *("prediction", "predicted_caption", "generated_caption", "generated_text"),
     *("hypothesis", "pred", "filtered_resp"),
@@ -44,7 +47,7 @@ _OTHERS = {
     "art_style": ("art_style", "style"),
     **{name: (name,) for name in ("anchor_art_style", "anchor_painting", "utterance_spelled", "split", "version")},
     **{name: (name,) for name in ("finished", "every_emotion", "pretrained_models")},  # as `evaluate` writes them
-    **{name: (name,) for name in ("reference_emotions", "repetition")},
+    **{name: (name,) for name in ("reference_emotions", "repetition", "model", "image_sha256", "predicted")},
 }
 _TEXT_ROLES = ("caption", "prediction", "reference")
 ROLES = ("image", *_TEXT_ROLES, "emotion", "language", "art_style", "anchor_painting", "anchor_art_style", "split")
@@ -63,6 +66,11 @@ class NameColumn(NamedTuple):
 
     column: str
     style: str | None
+
+    @property
+    def numbers_items(self) -> bool:
+        """Whether it counts questions or rows, and not images."""
+        return bool(_named([self.column], (*_ITEM_COLUMNS, *_ROW_NUMBERS)))
 
     def __str__(self) -> str:
         return f"`{self.style}` and `{self.column}`" if self.style else f"`{self.column}`"
@@ -84,6 +92,11 @@ class CaptionTable:
     headers: list[str]
     """All of the file's columns that have a role."""
 
+    @property
+    def folder(self) -> str:
+        """Where the pictures that it names are looked for first."""
+        return str((self.path if self.path.is_dir() else self.path.parent).resolve())
+
     def place(self, line: int) -> str:
         return f"{self.path}, {self.unit} {line}"
 
@@ -99,7 +112,7 @@ class CaptionTable:
         styled = [NameColumn(name, style) for name in columns if style and not _is_id(name)]
         return [*styled, *(NameColumn(name, None) for name in columns)]
 
-    def packed_names(self, by: NameColumn, folder: str = "") -> pa.ChunkedArray:
+    def packed_names(self, by: NameColumn) -> pa.ChunkedArray:
         """Each row's image, for `Name.unpack`; null where the cell is empty."""
         # An item of a JSON file that lacks the key may name its file under another.
         others = [] if _is_id(by.column) else [name for name in self.sources["image"] if not _is_id(name)]
@@ -107,12 +120,12 @@ class CaptionTable:
         if by.column not in _FILE_COLUMNS:  # pandas writes the id 1 as 1.0
             cells = pc.replace_substring_regex(cells, r"^(\d+)\.0$", r"\1")
         styles = self.rows["art_style"].fill_null("") if by.style else pa.repeat("", len(cells))
-        return pack_names(styles, cells, folder)
+        return pack_names(styles, cells)
 
     def names(self, by: NameColumn) -> list[Name | None]:
         return [None if packed is None else Name.unpack(packed) for packed in self.packed_names(by).to_pylist()]
 
-    def best_column(self, matcher: Matcher, folder: str = "") -> NameColumn:
+    def best_column(self, matcher: Matcher) -> NameColumn:
         """The column whose names the matcher finds most often. The style is set aside only if it finds none with it."""
         if not self.name_columns:
             raise InputError(
@@ -120,20 +133,18 @@ class CaptionTable:
             )
         if len(self.name_columns) == 1:
             return self.name_columns[0]
-        found = {by: self.share_found(by, matcher, folder) for by in self.name_columns}
+        found = {by: self.share_found(by, matcher) for by in self.name_columns}
         styled = {by.column for by, share in found.items() if by.style and share}
-        candidates = [by for by in found if by.style or by.column not in styled]
-        if any(found[by] for by in candidates if by.column not in (*_ITEM_COLUMNS, *_ROW_NUMBERS)):
-            candidates = [by for by in candidates if by.column not in (*_ITEM_COLUMNS, *_ROW_NUMBERS)]
-        return max(candidates, key=found.__getitem__)
+        return max((by for by in found if by.style or by.column not in styled), key=found.__getitem__)
 
-    def share_found(self, by: NameColumn, matcher: Matcher, folder: str = "") -> float:
-        """Of the rows, judged by a sample."""
-        step = 1 + len(self.rows) // _SAMPLED_NAMES
-        sample = self.packed_names(by, folder).take(list(range(0, len(self.rows), step)))
-        names = {packed: Name.unpack(packed) for packed in distinct(sample)}
-        found = matcher.match(names.values()).found
-        return sum(names.get(packed) in found for packed in sample.to_pylist()) / len(sample)
+    def share_found(self, by: NameColumn, matcher: Matcher) -> float:
+        """Of the rows, judged by a sample. A name that fits only loosely counts half."""
+        folder, step = self.folder, 1 + len(self.rows) // _SAMPLED_NAMES
+        sample = self.packed_names(by).take(list(range(0, len(self.rows), step)))
+        names = {packed: Name.unpack(packed, folder) for packed in distinct(sample)}
+        matches = matcher.match(names.values())
+        weights = dict.fromkeys(matches.found, 1.0) | dict.fromkeys(matches.loose, 0.5)
+        return sum(weights.get(names[packed], 0) for packed in sample.drop_null().to_pylist()) / len(sample)
 
     def describe(self, by: NameColumn | None) -> str:
         """Which columns were read as what."""

@@ -9,12 +9,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from artemis_hf.data.annotations import ARTEMIS
 from artemis_hf.data.image_store import StoredJpeg
 from artemis_hf.data.names import Name
-from artemis_hf.data.splits import PAINTINGS, SPLITS, Mask, select_subsets
+from artemis_hf.data.splits import PAINTINGS, SPLITS, Mask
 from artemis_hf.emotions import ARTEMIS_EMOTIONS, EmotionSet
 
+ARTEMIS, CONTRASTIVE = "artemis", "contrastive"
 NamedJpeg = tuple[Name, StoredJpeg]
 
 
@@ -25,12 +25,13 @@ class Contents:
     annotations: pa.Table
     paintings: pa.Table
     subsets: Mapping[str, Mask]
-    """Masks over `annotations`, the default subset first."""
+    """Masks over `annotations`."""
     problems: pa.Table
     """`file`, `line`, `painting`, `outcome` and `problem` of each row that was skipped or lacks its anchor's image."""
     notes: list[str]
     """What the user should know of how the files were read."""
     emotions: EmotionSet
+    from_artemis: bool
 
     @property
     def languages(self) -> dict[str, int]:
@@ -52,18 +53,10 @@ class Contents:
         return self.annotations.filter(pc.and_(pc.equal(self.annotations["split"], split), self.subsets[subset]))
 
 
-def join_contents(
-    rows: pa.Table,
-    pictures: Mapping[str, NamedJpeg],
-    splits: Mapping[str, str],
-    problems: pa.Table,
-    notes: list[str],
-    emotions: EmotionSet,
-    *,
-    seed: int,
-    trim_combined: bool,
-) -> Contents:
-    """`rows` are usable annotations with `painting_id` and `anchor_id`; `pictures` and `splits` are by that id."""
+def join_tables(
+    rows: pa.Table, pictures: Mapping[str, NamedJpeg], splits: Mapping[str, str], emotions: EmotionSet
+) -> tuple[pa.Table, pa.Table]:
+    """The annotations and the paintings, from usable rows. `pictures` and `splits` are by painting id."""
     optional = [name for name in ("utterance_spelled", "language") if name in rows.column_names]
     order = ["painting_id", "source", "emotion", "utterance", "anchor_id", *optional]
     rows = rows.select(order).sort_by([(column, "ascending") for column in order])
@@ -103,8 +96,7 @@ def join_contents(
     paintings = known.append_column("emotion_counts", pa.array(votes.tolist())).append_column(
         "score", _scores(votes, emotions)
     )
-    subsets = select_subsets(~is_artemis, seed, trim_combined)
-    return Contents(annotations, paintings.filter(votes.any(axis=1)), subsets, problems, notes, emotions)
+    return annotations, paintings.filter(votes.any(axis=1))
 
 
 def _scores(votes: NDArray[np.int64], emotions: EmotionSet) -> pa.Array:

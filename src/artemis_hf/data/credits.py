@@ -1,4 +1,4 @@
-"""Whose work ArtEmis is, and the terms on which they share it, and how a card's header says so."""
+"""Whose work ArtEmis is, the terms on which they share it, and how a card's header says so."""
 
 import re
 from typing import Any
@@ -29,9 +29,11 @@ CITATION = """\
 }"""
 
 
-def licence_fields(synthetic: bool) -> dict[str, Any]:
-    """For the header of a card of data, where the Hub wants a name and a link beside `other`."""
-    return {"license": "mit"} if synthetic else dict(_ARTEMIS_LICENCE)
+def data_licence(synthetic: bool, from_artemis: bool) -> dict[str, Any]:
+    """For the header of a card of data. The licence of people's own data is theirs to state."""
+    if synthetic:
+        return {"license": "mit"}
+    return dict(_ARTEMIS_LICENCE) if from_artemis else {}
 
 
 def model_licence_fields(synthetic: bool) -> dict[str, Any]:

@@ -4,19 +4,20 @@ import hashlib
 import json
 import logging
 import shutil
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Annotated
 
-import portalocker
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
+from filelock import FileLock
 from pydantic import BaseModel, StringConstraints, ValidationError
 from tqdm.auto import tqdm
 
 from artemis_hf.cache import cache_dir
 from artemis_hf.data.image_store import IMAGE_FOLDER, StoredJpeg, is_stored_name
+from artemis_hf.data.images import strip_jpeg
 from artemis_hf.errors import InputError, one_line
 from artemis_hf.storage import atomic_folder, require_format
 
@@ -24,11 +25,10 @@ PACKING_LIST, SHARD_FOLDER = "artemis-export.json", "data"
 IMAGE_COLUMNS = {"file_name": "image", "anchor_image_file_name": "anchor_image"}
 """What a column of file names is called once it holds the images."""
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 SHARD_BYTES = 500 * 2**20
 _GROUP_ROWS = 100  # a stream, and the Hub's viewer, fetch a whole group for one row
 _DICTIONARY_BYTES = 2**30  # a group's repeated images are stored once, as long as its dictionary has room
-_WAIT_SECONDS = 6 * 3600
 _AGAIN = "Download or export it again."
 logger = logging.getLogger(__name__)
 
@@ -41,10 +41,19 @@ class PackingList(BaseModel, frozen=True):
     """The SHA-256 of each file that was exported as it is."""
     image_shards: list[Annotated[str, StringConstraints(pattern=rf"^{SHARD_FOLDER}/\w+/\w[\w.-]*$")]]
     """Together, their `image` columns hold every image."""
+    untagged: dict[str, str] = {}
+    """Version 0.1 named some images by their content with its tags. These are their names without."""
 
     @classmethod
-    def of(cls, folder: Path, files: Sequence[str], image_shards: Sequence[str]) -> "PackingList":
-        return cls(files={name: _sha256(_existing(folder / name)) for name in files}, image_shards=list(image_shards))
+    def of(
+        cls, folder: Path, files: Sequence[str], image_shards: Sequence[str], images: Iterable[str]
+    ) -> "PackingList":
+        now = {name: _name_of(_published(folder, name)) for name in sorted(images)}
+        return cls(
+            files={name: _sha256(existing(folder / name)) for name in files},
+            image_shards=list(image_shards),
+            untagged={name: new for name, new in now.items() if new != name},
+        )
 
 
 def cut_into_shards(rows: pa.Table, folder: Path) -> list[pa.Table]:
@@ -70,7 +79,7 @@ def write_shard(rows: pa.Table, schema: pa.Schema, folder: Path, target: Path) -
     with pq.ParquetWriter(target, schema, dictionary_pagesize_limit=_DICTIONARY_BYTES) as writer:
         for start in range(0, len(rows), _GROUP_ROWS):
             group = rows.slice(start, _GROUP_ROWS)
-            images = {name: {"bytes": _stored(folder, name).read_bytes(), "path": name} for name in image_names(group)}
+            images = {name: {"bytes": _published(folder, name), "path": name} for name in image_names(group)}
             columns = [
                 pa.array(map(images.get, group[name].to_pylist()), field.type) if name in IMAGE_COLUMNS else group[name]
                 for name, field in zip(group.column_names, schema, strict=True)
@@ -85,13 +94,13 @@ def unpacked(folder: Path) -> Path:
     listed = _read_list(folder / PACKING_LIST)
     place = cache_dir("exports") / hashlib.sha256(listed.model_dump_json().encode()).hexdigest()[:16]
     copy = place / folder.resolve().name  # cards and reports call a dataset by its folder
-    with portalocker.Lock(place.with_suffix(".lock"), timeout=_WAIT_SECONDS):  # each process of a training run asks
+    with FileLock(place.with_suffix(".lock")):  # each process of a training run asks
         if not (copy / IMAGE_FOLDER).is_dir():
             logger.info(f"Unpacking the images of {folder} into {copy}, once.")
             with atomic_folder(copy, ["*"]) as draft:
                 _copy_files(listed.files, folder, draft)
                 for shard in tqdm(listed.image_shards, desc="Unpacking", unit=" shards", leave=False, disable=None):
-                    for name, content in _read_images(_existing(folder / shard)):
+                    for name, content in _read_images(existing(folder / shard), listed.untagged):
                         (draft / name).parent.mkdir(parents=True, exist_ok=True)
                         (draft / name).write_bytes(content)
     return copy
@@ -109,32 +118,40 @@ def _read_list(path: Path) -> PackingList:
 def _copy_files(hashes: Mapping[str, str], source: Path, target: Path) -> None:
     for name, sha256 in hashes.items():
         # Git and editors may change the line ends of JSON, which its reader checks anyway.
-        if _sha256(_existing(source / name)) != sha256 and not name.endswith(".json"):
+        if _sha256(existing(source / name)) != sha256 and not name.endswith(".json"):
             raise InputError(f"{source / name} has changed since it was exported. {_AGAIN}")
         shutil.copyfile(source / name, target / name)
 
 
-def _read_images(shard: Path) -> Iterator[tuple[str, bytes]]:
-    """A file's name is worked out from its content, so a shard cannot choose where anything is written."""
+def _read_images(shard: Path, untagged: Mapping[str, str]) -> Iterator[tuple[str, bytes]]:
+    """Each name is checked against its content, and its form, so a shard cannot choose where anything is written."""
     try:
         with pq.ParquetFile(shard) as file:
             for group in range(file.num_row_groups):
                 for image in file.read_row_group(group, columns=["image"])["image"].to_pylist():
-                    name = StoredJpeg(hashlib.sha256(image["bytes"]).hexdigest()).file_name
-                    if name != image["path"]:
-                        raise ValueError(f"The image {image['path']} has changed.")
+                    name = image["path"]
+                    if not is_stored_name(name) or _name_of(image["bytes"]) != untagged.get(name, name):
+                        raise ValueError(f"The image {name} has changed.")
                     yield name, image["bytes"]
-    except (OSError, ValueError, KeyError, TypeError) as error:
+    except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
         raise InputError(f"{shard} is damaged: {one_line(error)} {_AGAIN}") from error
+
+
+def _published(folder: Path, name: str) -> bytes:
+    return strip_jpeg(_stored(folder, name).read_bytes())
+
+
+def _name_of(content: bytes) -> str:
+    return StoredJpeg(hashlib.sha256(content).hexdigest()).file_name
 
 
 def _stored(folder: Path, name: str) -> Path:
     if not is_stored_name(name):
         raise InputError(f"{folder} names an image outside its folder. Make it again.")
-    return _existing(folder / name)
+    return existing(folder / name)
 
 
-def _existing(path: Path) -> Path:
+def existing(path: Path) -> Path:
     if not path.is_file():
         raise InputError(f"{path} is missing. Restore it, or make or download its folder again.")
     return path

@@ -6,6 +6,7 @@ import os
 import re
 import shutil
 import unicodedata
+import uuid
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -18,7 +19,6 @@ from tqdm.contrib.concurrent import thread_map
 from artemis_hf.data.images import find_images, strip_jpeg, without_tags
 from artemis_hf.data.names import readable
 from artemis_hf.errors import InputError
-from artemis_hf.storage import atomic_file
 
 IMAGE_FOLDER = "images"
 MAX_SIDE = 600
@@ -76,11 +76,15 @@ def _store(source: Path, folder: Path) -> StoredJpeg | str:
     except InputError as error:
         return str(error)
     image = StoredJpeg(hashlib.sha256(content).hexdigest())
+    # Not with `atomic_file`, whose lock would add a minute for the images of ArtEmis.
+    path = folder / image.file_name
+    path.parent.mkdir(parents=True, exist_ok=True)
+    (draft := path.with_name(f".{uuid.uuid4().hex}.partial")).write_bytes(content)
     try:
-        with atomic_file(folder / image.file_name) as draft:
-            draft.write_bytes(content)
+        draft.replace(path)
     except PermissionError:  # on Windows, when another thread is storing a copy of the same image
-        if not (folder / image.file_name).is_file():
+        draft.unlink()
+        if not path.is_file():
             raise
     return image
 

@@ -1,6 +1,5 @@
 """Painting names, and when two spellings are the same name."""
 
-import os
 import re
 import unicodedata
 from contextlib import suppress
@@ -35,10 +34,10 @@ class Name(NamedTuple):
     """Where the table is, if pictures beside it should come before others of the name."""
 
     @classmethod
-    def unpack(cls, packed: str) -> "Name":
+    def unpack(cls, packed: str, folder: str = "") -> "Name":
         """Read one value of `pack_names`."""
-        folder, style, painting = packed.split(_SEPARATOR, 2)
-        return cls.of(style, painting)._replace(folder=os.fsdecode(bytes.fromhex(folder)))
+        style, _, painting = packed.partition(_SEPARATOR)
+        return cls.of(style, painting)._replace(folder=folder)
 
     @classmethod
     def of(cls, style: str, painting: str) -> "Name":
@@ -58,10 +57,9 @@ class Name(NamedTuple):
         return self
 
 
-def pack_names(styles: pa.ChunkedArray, paintings: pa.ChunkedArray, folder: str = "") -> pa.ChunkedArray:
-    """One string per row for a `Name`, so that rows group by name; null where there is no painting."""
-    packed = pc.binary_join_element_wise(os.fsencode(folder).hex(), styles, paintings, _SEPARATOR)
-    return pc.if_else(pc.equal(paintings, ""), None, packed)
+def pack_names(styles: pa.ChunkedArray, paintings: pa.ChunkedArray) -> pa.ChunkedArray:
+    """One string per row for the two columns, so that rows group by name; null where there is no painting."""
+    return pc.if_else(pc.equal(paintings, ""), None, pc.binary_join_element_wise(styles, paintings, _SEPARATOR))
 
 
 def _without_query(url: str) -> str:

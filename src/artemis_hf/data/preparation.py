@@ -1,8 +1,9 @@
 """Write a dataset folder that stock `load_dataset` and `PreparedDataset` both read, and report what it left out."""
 
 import hashlib
-import tempfile
-from collections.abc import Sequence
+import os
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from importlib.resources import files
 from pathlib import Path
@@ -16,14 +17,14 @@ import pyarrow.parquet as pq
 import yaml
 
 from artemis_hf import __version__
-from artemis_hf.data.assembly import SKIPPED, Inputs
+from artemis_hf.data.assembly import SKIPPED, Inputs, assemble
 from artemis_hf.data.contents import Contents
-from artemis_hf.data.credits import CITATION, TERMS, licence_fields
+from artemis_hf.data.credits import CITATION, TERMS, data_licence
 from artemis_hf.data.image_store import IMAGE_FOLDER, STORED_NAME, carry_over
 from artemis_hf.data.prepared import FORMAT_VERSION, MANIFEST, DamagedDatasetError, Manifest, Shard
-from artemis_hf.data.splits import PAINTINGS, SPLITS, SUBSETS
-from artemis_hf.data.tables import write_spreadsheet
-from artemis_hf.emotions import ARTEMIS_EMOTIONS, Emotions, EmotionSet
+from artemis_hf.data.splits import PAINTINGS, SPLITS, SUBSETS, default_subset
+from artemis_hf.data.tables import write_csv
+from artemis_hf.emotions import ARTEMIS_EMOTIONS, Emotions
 from artemis_hf.errors import InputError
 from artemis_hf.languages import language_code
 from artemis_hf.storage import atomic_folder, require_own_folder, write_json
@@ -101,7 +102,7 @@ class PrepareReport:
             skipped_paintings=survives.false_count,
             rows_without_anchor_image=len(problems) - len(skipped),
             first_problem="{file}, line {line}: {problem}".format(**first[0]) if first else None,
-            usage_note=manifest.usage_note(manifest.subsets[0]),
+            usage_note=manifest.usage_note(manifest.default),
             languages=manifest.languages,
             notes=corpus.notes,
         )
@@ -124,8 +125,10 @@ class PrepareReport:
     def summary(self) -> str:
         """Return the report as the text that `artemis-hf prepare` prints."""
         kind = " (synthetic gallery, not ArtEmis)" if self.synthetic else ""
+        # Given a bare name, `load_dataset` falls back on any cached dataset of that name.
+        place = f"./{self.folder}" if len(self.folder.parts) == 1 and not self.folder.is_absolute() else self.folder
         lines = [
-            f"Prepared {self.folder}{kind}: {self.rows:,} rows on {self.paintings:,} paintings, "
+            f"Prepared {place}{kind}: {self.rows:,} rows on {self.paintings:,} paintings, "
             f"{self.rows_with_anchors:,} rows with anchors.",
             f"  {'split':<10} {'rows':>9} {'paintings':>9}",
             *(f"  {name:<10} {rows:>9,} {self.split_paintings[name]:>9,}" for name, rows in self.split_rows.items()),
@@ -160,14 +163,17 @@ def prepare(
     synthetic: bool = False,
     emotions: Emotions | None = None,
     language: str | None = None,
+    encoding: str | None = None,
+    columns: Mapping[str, str] | None = None,
+    overwrite: bool = False,
 ) -> PrepareReport:
     """Build a dataset folder, which both `datasets.load_dataset` and `PreparedDataset` read.
 
     Args:
         csvs: The annotation files: the v1 CSV, `Contrastive.csv`, the authors' preprocessed CSV, or your own CSV or
             JSON files.
-        images: One or more folders of images. The first that has a painting wins.
-        out: The folder to write. An earlier dataset there is replaced in one step, or left as it was on failure.
+        images: One or more folders of images.
+        out: The folder to write. An earlier dataset of the same files is replaced, or left as it was on failure.
         splits: A CSV file that gives each painting's split, in place of a seeded draw.
         seed: The seed of the splits, and of the sample of v1 in `combined`.
         strict: Fail on an unusable row or image rather than skip and list it.
@@ -176,9 +182,12 @@ def prepare(
         emotions: Your own labels, as in `wonder:positive,unease:negative,boredom` or any other form that
             `EmotionSet.of` takes. By default they are ArtEmis's nine.
         language: Keep only the rows in this language. If the files name none, this says what theirs is.
+        encoding: The encoding of files that are not UTF-8, such as `cp1250`. By default it is detected.
+        columns: Headers to read in place of the usual ones, by role, as in `{"caption": "Why", "image": "Photo"}`.
+        overwrite: Replace a dataset that was made from other files, even if its rows are lost.
 
     Raises:
-        InputError: A file cannot be read, or `out` holds something other than a dataset or cannot be written.
+        InputError: A file cannot be read, or `out` cannot be written or holds anything but a dataset of these files.
 
     Examples:
         ```python
@@ -189,47 +198,46 @@ def prepare(
         ```
     """
     out = Path(out).expanduser()
-    inputs, emotions = Inputs.of(csvs, images, splits), EmotionSet.of(emotions)
-    _check_target(out, inputs, synthetic)
-
-    from artemis_hf.data.builder import ArtemisBuilder  # Importing `datasets` takes a second or more.
-
-    options: dict[str, Any] = {"csvs": inputs.csvs, "images": inputs.image_folders, "splits": inputs.splits}
-    options |= {
-        "seed": seed,
-        "strict": strict,
-        "trim_combined": trim_combined,
-        "emotions": emotions,
-        "language": language,
-    }
+    inputs = Inputs(
+        csvs=csvs,
+        images=images,
+        splits=splits,
+        seed=seed,
+        strict=strict,
+        trim_combined=trim_combined,
+        emotions=emotions,
+        language=language,
+        encoding=encoding,
+        columns=columns,
+    )
+    earlier = _check_target(out, inputs, synthetic)
+    sources = sorted({_place(path, out) for path in inputs.paths})
+    same_files = earlier and earlier.sources and set(earlier.sources) <= set(sources)
     try:
-        with atomic_folder(out, _OWN_ENTRIES) as draft, tempfile.TemporaryDirectory() as unused_cache:
-            builder = ArtemisBuilder(unused_cache, config_id="prepare", image_store=draft, **options)
-            contents = builder.corpus
-            shards = {
-                subset: {
-                    split: _write_shard(draft, f"{subset}-{split}", builder.table(subset, split))
-                    for split in contents.splits(subset)
-                }
-                for subset in (*contents.subsets, PAINTINGS)
-            }
-            # The oldest format that can hold it, so that version 0.1 still reads ArtEmis.
-            extended = emotions != ARTEMIS_EMOTIONS or bool(contents.languages)
+        with atomic_folder(out, _OWN_ENTRIES) as draft:
+            contents = assemble(inputs, draft)
+            if not (overwrite or same_files or (earlier and earlier.synthetic)):  # a gallery can be made again
+                _require_nothing_lost(out, contents, "file_name" if earlier and earlier.sources else "painting_id")
             manifest = Manifest(
-                format_version=FORMAT_VERSION if extended else 1,
+                format_version=FORMAT_VERSION,
                 fingerprint=_fingerprint(contents),
                 synthetic=synthetic,
                 seed=seed,
                 trim_combined=trim_combined,
-                shards=shards,
-                emotions=emotions.as_dict(),
+                shards={
+                    subset: {split: _write_shard(draft, contents, subset, split) for split in contents.splits(subset)}
+                    for subset in (*contents.subsets, PAINTINGS)
+                },
+                emotions=contents.emotions.as_dict(),
                 languages=contents.languages,
+                from_artemis=contents.from_artemis and not synthetic,
+                default_subset=default_subset(contents.subsets),
+                sources=sources,
             )
-            write_json(draft / MANIFEST, manifest.model_dump(exclude=None if extended else {"emotions", "languages"}))
+            write_json(draft / MANIFEST, manifest.model_dump())
             (draft / "README.md").write_text(_card(out.resolve(), contents, manifest), encoding="utf-8")
-            if len(contents.problems):
-                problems = map(dict.values, contents.problems.to_pylist())
-                write_spreadsheet(draft / PROBLEMS_FILE, contents.problems.column_names, problems)
+            if len(problems := contents.problems):
+                write_csv(draft / PROBLEMS_FILE, problems.column_names, map(dict.values, problems.to_pylist()))
             carry_over(out / IMAGE_FOLDER, draft / IMAGE_FOLDER, STORED_NAME)
     except OSError as error:
         raise InputError(
@@ -238,28 +246,57 @@ def prepare(
     return PrepareReport.of(out, contents, manifest)
 
 
-def _check_target(out: Path, inputs: Inputs, synthetic: bool) -> None:
+def _check_target(out: Path, inputs: Inputs, synthetic: bool) -> Manifest | None:
+    """The manifest of the dataset that is there, unless it is damaged."""
     require_own_folder(out, MANIFEST, "a dataset")
-    for path in (*inputs.tables, *inputs.image_folders):
+    for path in inputs.paths:
         if path.resolve().is_relative_to(out.resolve()):
             raise InputError(f"{path} is inside {out}, which is replaced. Move it out, or choose another --out.")
-    if not (out / MANIFEST).exists():
-        return
-    try:
-        was_synthetic = Manifest.read(out).synthetic
-    except DamagedDatasetError:  # Preparing again is the cure for damage, but the data may have been real.
-        was_synthetic = False
-    if synthetic and not was_synthetic:
-        raise InputError(f"{out} holds a real dataset; a synthetic one never replaces it. Choose another --out.")
+    earlier = None
+    if (out / MANIFEST).exists():
+        with suppress(DamagedDatasetError):  # preparing again is the cure for damage
+            earlier = Manifest.read(out)
+        if synthetic and not (earlier and earlier.synthetic):
+            raise InputError(f"{out} holds a real dataset; a synthetic one never replaces it. Choose another --out.")
+    return earlier
 
 
-def _write_shard(folder: Path, name: str, table: pa.Table) -> Shard:
+def _place(path: Path, out: Path) -> str:
+    """Relative, so that a project can move, and hashed, since the manifest is published."""
+    place = str(path.resolve())
+    with suppress(ValueError):  # on another drive
+        place = os.path.relpath(place, out.resolve())
+    return hashlib.sha256(os.fsencode(place)).hexdigest()[:16]
+
+
+def _require_nothing_lost(out: Path, contents: Contents, picture: str) -> None:
+    """Other files may replace a dataset if they hold all of its rows, as they do after they were moved."""
+
+    def keys(rows: pa.Table) -> pa.ChunkedArray:
+        return pc.binary_join_element_wise(rows[picture], rows["emotion"].cast(pa.string()), rows["utterance"], "\n")
+
+    lost = 0
+    for path in out.glob(f"full-*-{'[0-9a-f]' * _HASH_DIGITS}.parquet"):
+        with suppress(pa.ArrowInvalid):  # a damaged file has no rows to lose
+            rows = pq.read_table(pa.BufferReader(path.read_bytes()))
+            lost += len(rows) - pc.sum(pc.is_in(keys(rows), keys(contents.annotations)), min_count=0).as_py()
+    if lost:
+        raise InputError(
+            f"{out} holds a dataset that was made from other files, and {lost:,} of its rows would be lost. "
+            "Choose another --out, or add --overwrite."
+        )
+
+
+def _write_shard(folder: Path, contents: Contents, subset: str, split: str) -> Shard:
     """The hash is in the file's name because the `datasets` cache notices new names, not new content."""
+    from artemis_hf.data.builder import typed  # Importing `datasets` takes a second or more.
+
+    table = typed(contents.table(subset, split), contents.emotions)
     stream = pa.BufferOutputStream()
     pq.write_table(table, stream, compression="zstd", row_group_size=_BATCH_ROWS)
     content = stream.getvalue()
     sha256 = hashlib.sha256(content).hexdigest()
-    shard = Shard(file=f"{name}-{sha256[:_HASH_DIGITS]}.parquet", rows=len(table), sha256=sha256)
+    shard = Shard(file=f"{subset}-{split}-{sha256[:_HASH_DIGITS]}.parquet", rows=len(table), sha256=sha256)
     (folder / shard.file).write_bytes(content)
     return shard
 
@@ -281,11 +318,11 @@ def _fingerprint(contents: Contents) -> str:
 def _card(folder: Path, contents: Contents, manifest: Manifest) -> str:
     """The card for the dataset that will be at `folder`. Its header is what lets stock `load_dataset` read it."""
     codes = {language_code(name).partition("-")[0] for name in manifest.languages or ["en"]}
-    title = "ArtEmis v2" if manifest.format_version == 1 else "Affective captions in the ArtEmis v2 format"
+    title = "ArtEmis v2" if manifest.from_artemis else "Affective captions in the ArtEmis v2 format"
     header = {
         "pretty_name": "Synthetic gallery in the ArtEmis v2 format" if manifest.synthetic else title,
         "language": sorted(code for code in codes if len(code) <= 3),  # The Hub takes ISO codes only.
-        **licence_fields(manifest.synthetic),
+        **data_licence(manifest.synthetic, bool(manifest.from_artemis)),
         "task_categories": ["image-to-text"],
         "tags": ["art", "emotion", "image-captioning", *(["synthetic"] if manifest.synthetic else [])],
         "configs": [_config(subset, folder, contents, manifest) for subset in (*manifest.subsets, PAINTINGS)],
@@ -315,7 +352,7 @@ def _config(subset: str, folder: Path, contents: Contents, manifest: Manifest) -
     place = hashlib.sha256(bytes(folder)).hexdigest()[:8]
     return {
         "config_name": subset,
-        **({"default": True} if subset == manifest.subsets[0] else {}),
+        **({"default": True} if subset == manifest.default else {}),
         "description": f"{manifest.count(subset)} rows, build {place}",
         "metadata_filenames": [shard.file for shard in shards.values()],
         "data_files": [{"split": split, "path": [shard.file, *images]} for split, shard in shards.items()],

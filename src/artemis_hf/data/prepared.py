@@ -17,7 +17,7 @@ from artemis_hf.errors import InputError, one_line
 from artemis_hf.languages import language_code, select_language
 from artemis_hf.storage import finish_swaps, require_format
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 MANIFEST = "artemis-dataset.json"
 
 
@@ -48,12 +48,18 @@ class Manifest(BaseModel, frozen=True):
     """Each name's sentiment. Format 1 has the ArtEmis set, and no languages."""
     languages: dict[str, int] = {}
     from_artemis: bool | None = None
-    """None where version 0.1 wrote it."""
+    """Formats 1 and 2 lack this field and those below."""
+    default_subset: str | None = None
+    sources: list[str] = []
+    """Hashes of where the files and folders that it was made from are, as seen from its own folder."""
 
     @property
     def subsets(self) -> tuple[str, ...]:
-        """The annotation subsets, the default first."""
         return tuple(subset for subset in SUBSETS if subset in self.shards)
+
+    @property
+    def default(self) -> str:
+        return self.default_subset or self.subsets[0]
 
     def count(self, subset: str) -> int:
         return sum(shard.rows for shard in self.shards[subset].values())
@@ -78,7 +84,7 @@ class Manifest(BaseModel, frozen=True):
             content = json.loads(path.read_bytes())
             require_format(path, content["format_version"], FORMAT_VERSION)
             manifest = cls.model_validate(content)
-            if not (manifest.shards["full"] and manifest.shards[PAINTINGS]):
+            if not (manifest.shards["full"] and manifest.shards[PAINTINGS] and manifest.shards[manifest.default]):
                 raise KeyError("it lists no rows")
         except (OSError, json.JSONDecodeError, UnicodeError, ValidationError, KeyError, TypeError) as error:
             raise DamagedDatasetError(f"{path} is damaged: {one_line(error)}") from error
@@ -91,7 +97,7 @@ class PreparedDataset:
     Attributes:
         folder (Path): What `file_name` is relative to. For an export, that is its unpacked copy in the cache.
         subsets: The annotation subsets that have rows. `full` is always among them.
-        default_subset: The first of `combined`, `artemis`, `contrastive` and `full` that the dataset has.
+        default_subset: `combined` where it keeps at least half of the first round. Otherwise, one that has every row.
         synthetic: Whether the folder was made from the synthetic gallery.
         fingerprint: A hash that changes when the rows, splits or images do, and not when the folder moves.
         emotions: The set that the ids in the `emotion` column refer to.
@@ -121,7 +127,7 @@ class PreparedDataset:
         self.folder = unpacked(Path(folder).expanduser())
         self._manifest = Manifest.read(self.folder)
         self.subsets: tuple[str, ...] = self._manifest.subsets
-        self.default_subset: str = self.subsets[0]
+        self.default_subset: str = self._manifest.default
         self.synthetic: bool = self._manifest.synthetic
         self.fingerprint: str = self._manifest.fingerprint
         self.emotions: EmotionSet = EmotionSet.of(self._manifest.emotions)
@@ -129,9 +135,8 @@ class PreparedDataset:
         self._selects = False
         if language and self.languages:
             self.languages = tuple(select_language(language, self.languages, self.folder))
-            self._selects = sum(map(self._manifest.languages.__getitem__, self.languages)) < self._manifest.count(
-                "full"
-            )
+            chosen = sum(self._manifest.languages[name] for name in self.languages)
+            self._selects = chosen < self._manifest.count("full")
         if self._selects:
             self.fingerprint = hashlib.sha256(repr((self.fingerprint, self.languages)).encode()).hexdigest()[:16]
         codes = {language_code(name) for name in ([language] if language else self.languages)}

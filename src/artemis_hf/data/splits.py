@@ -3,12 +3,11 @@
 import hashlib
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
-from artemis_hf.data.captions import read_names
+from artemis_hf.data.captions import CaptionTable
 from artemis_hf.data.matching import Matcher
 from artemis_hf.errors import InputError
 
@@ -28,7 +27,7 @@ Statement = tuple[str, int, str, str]
 """A file and a line, and the painting id and split written there."""
 PAINTINGS = "paintings"
 SUBSETS = ("combined", "artemis", "contrastive", "full")
-"""The annotation subsets. The first that a dataset has is its default."""
+"""The annotation subsets."""
 
 Mask = NDArray[np.bool_]
 
@@ -61,14 +60,14 @@ def stated_splits(statements: Iterable[Statement]) -> dict[str, str]:
     return {id_: "c40" if "c40" in places else next(iter(places)) for id_, places in stated.items()}
 
 
-def read_splits(path: Path, images: Matcher, ids: Mapping[str, str]) -> Iterator[Statement]:
+def listed_splits(table: CaptionTable, images: Matcher, ids: Mapping[str, str]) -> Iterator[Statement]:
     """What a splits file says about the paintings whose files are in `ids`. It may name them in any way."""
-    table = read_names(path, "split")
-    names = table.names(table.best_column(images))
+    folder = table.folder
+    names = [name and name._replace(folder=folder) for name in table.names(table.best_column(images))]
     found = images.match(filter(None, names)).found
     for line, name, split in zip(table.column("line"), names, table.column("split"), strict=True):
         if name in found and found[name] in ids:
-            yield str(path), line, ids[found[name]], split
+            yield str(table.path), line, ids[found[name]], split
 
 
 def complete_splits(
@@ -100,3 +99,10 @@ def select_subsets(is_contrastive: Mask, seed: int, trim_combined: bool) -> dict
             combined[random.permutation(np.flatnonzero(combined))[len(artemis) :]] = False
         masks["combined"] = combined
     return {name: masks[name] for name in SUBSETS if name in masks and masks[name].any()}
+
+
+def default_subset(subsets: Mapping[str, Mask]) -> str:
+    """`combined` samples as many first-round rows as there are contrastive ones, which must keep half of them."""
+    if "combined" in subsets and 2 * subsets["contrastive"].sum() < subsets["artemis"].sum():
+        return "full"
+    return next(iter(subsets))

@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, NamedTuple, TextIO
 
@@ -33,6 +33,7 @@ _FORMULA = re.compile(r"'*([\t\r\n]|\s*[-=+@\uff0d\uff1d\uff0b\uff20])")
 
 _Record = tuple[int, list[str]]
 """The line on which a row starts, and its cells."""
+_RARE = ("mac-cyrillic", "mac-greek", "mac-iceland", "mac-latin2", "mac-turkish", "cp1006", "koi8-t", "iso8859-4")
 _CONTAINERS = {
     b"PK\x03\x04": "an Excel workbook or a zip archive",
     b"\xd0\xcf\x11\xe0": "an Excel workbook",
@@ -133,7 +134,7 @@ def _encoding(content: bytes, path: Path, given: str | None) -> str:
         text = f"{given} text" if given else "plain text"
         raise InputError(f"{path} is cut short, or is not {text}: it may hold NUL bytes. Save it as UTF-8.")
     if not given:
-        logger.warning(f"{path} is not UTF-8, and is read as {encoding}. --encoding names another.")
+        logger.warning(f"{path} is not UTF-8, and is read as {encoding}. To read it otherwise, give --encoding.")
     return encoding
 
 
@@ -145,16 +146,22 @@ def _decodes(content: bytes, encoding: str) -> bool:
 
 
 def _detect(content: bytes, path: Path) -> str | None:
-    if b"\0" not in content:  # UTF-16 and UTF-32 have to be seen whole
-        # Only these lines tell encodings apart, and they may be a few at the end of a long file.
-        lines = {number: line for number, line in enumerate(content.splitlines(), start=1) if not line.isascii()}
-        others = [number for number, line in lines.items() if not _decodes(line, "utf-8")]
-        if len(others) <= len(lines) * 0.8:  # a mixture is garbled whichever way it is read
-            raise InputError(
-                f"{path}, line {others[0]}: this is not UTF-8, as other lines are. Retype its special characters."
-            )
-        content = b"\n".join(lines.values())
-    return chardet.detect(content, prefer_superset=True, compat_names=False)["encoding"]
+    if b"\0" in content:  # UTF-16 and UTF-32 have to be seen whole
+        return chardet.detect(content)["encoding"]
+    # Only these lines tell encodings apart, and they may be a few at the end of a long file.
+    lines = {number: line for number, line in enumerate(content.splitlines(), start=1) if not line.isascii()}
+    others = [number for number, line in lines.items() if not _decodes(line, "utf-8")]
+    # A mixture is garbled whichever way it is read. Only a short line is UTF-8 by accident.
+    if len(others) <= len(lines) * 0.95:
+        raise InputError(
+            f"{path}, line {others[0]}: this is not UTF-8, as other lines are. Retype its special characters."
+        )
+    sample = b"\n".join(lines.values())
+    guesses = chardet.detect_all(sample, ignore_threshold=True, prefer_superset=True, exclude_encodings=_RARE)
+    # An accent or two fit many encodings about as well, and Western Windows is by far the commonest.
+    least = 0.6 * guesses[0]["confidence"] if sum(byte > 0x7F for byte in set(sample)) > 2 else 0
+    close = [guess["encoding"] for guess in guesses if guess["confidence"] >= least]
+    return "Windows-1252" if "Windows-1252" in close else close[0]
 
 
 def _records(file: TextIO, path: Path, delimiter: str, after: int = 0, **dialect: Any) -> Iterator[_Record]:
@@ -323,10 +330,12 @@ def write_csv(target: Path | TextIO, header: Sequence[str] | None, rows: Iterabl
     if isinstance(target, Path):
         with target.open("w", encoding="utf-8-sig", newline="") as file:
             return write_csv(file, header, rows)
-    if header:
-        csv.writer(target).writerow(map(guarded, header))
-    writer = csv.writer(target, quoting=csv.QUOTE_NONNUMERIC)  # or a semicolon could start a cell
-    writer.writerows([guarded(cell) if isinstance(cell, str) else cell for cell in row] for row in rows)
+    plain, quoting = csv.writer(target), csv.writer(target, quoting=csv.QUOTE_NONNUMERIC)
+    for row in chain([header] if header else [], rows):
+        cells = [guarded(cell) if isinstance(cell, str) else cell for cell in row]
+        # Where a spreadsheet splits at these, what follows one would start a cell.
+        splittable = any(isinstance(cell, str) and (";" in cell or "\t" in cell) for cell in cells)
+        (quoting if splittable else plain).writerow(cells)
 
 
 write_spreadsheet = write_csv

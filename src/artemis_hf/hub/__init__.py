@@ -1,4 +1,4 @@
-"""Model cards, publishing, and the import of the authors' checkpoints."""
+"""Publishing, and the import of the authors' checkpoints."""
 
 from artemis_hf.hub.official import import_official
 from artemis_hf.hub.publishing import export, push

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from artemis_hf.captioning.records import RECORD, Record
+from artemis_hf.captioning.records import RECORD, UNFINISHED, Record, load_record
 from artemis_hf.emotions import EMOTIONS
 from artemis_hf.errors import InputError, one_line
 from artemis_hf.features.pickles import read_pickle
@@ -33,6 +33,7 @@ def import_official(
     emotion_encoder: str | Path | None = None,
     image_size: int | None = None,
     heads: int | None = None,
+    overwrite: bool = False,
 ) -> Path:
     """Convert a SAT or M² checkpoint of the ArtEmis authors into a speaker folder.
 
@@ -44,6 +45,7 @@ def import_official(
         image_size: The side of a SAT's input images, in pixels. By default it is read from a `config.json.txt` beside
             the checkpoint or one folder above, or else it is 256.
         heads: The number of an M²'s attention heads, which its weights do not tell. By default it is the authors' 8.
+        overwrite: Replace a trained model or an unfinished run in `out`. An earlier import is replaced anyway.
 
     Returns:
         The speaker's folder.
@@ -53,6 +55,11 @@ def import_official(
     """
     folder = Path(out)
     require_model_folder(folder)
+    earlier = load_record(folder) if folder.is_dir() else None
+    if not overwrite and ((earlier and earlier.dataset) or (folder / UNFINISHED).exists()):
+        raise InputError(
+            f"{folder} holds a trained model or an unfinished run. Choose another --out, or add --overwrite."
+        )
     official, words = _read_weights(Path(checkpoint)), _read_words(Path(vocabulary))
     emotion = None if emotion_encoder is None else _read_weights(Path(emotion_encoder))
     name = "sat" if "decoder.decode_step.weight_ih" in official else "m2"
@@ -122,10 +129,7 @@ def _m2_recipe(official: Weights, heads: int | None) -> dict[str, Any]:
     if count < 1 or size % count:
         raise InputError(f"This M² is {size} wide, which {count} heads do not divide. Give their number with --heads.")
     if heads is None and size != _M2_HIDDEN_SIZE:
-        logger.warning(
-            f"This M² is {size} wide, not the authors' {_M2_HIDDEN_SIZE}, and weights do not tell the number of heads. "
-            f"It is taken to have their {_M2_HEADS}; if it has not, its captions are wrong until you add --heads."
-        )
+        logger.warning(f"This M² is {size} wide. It gets the authors' {_M2_HEADS} heads, unless you add --heads.")
     return {"config": config | {"num_attention_heads": count}}
 
 

@@ -9,9 +9,8 @@ from torch import Tensor
 Weights = Mapping[str, Tensor]
 
 _RESNET = {"0": "conv1", "1": "bn1", "4": "layer1", "5": "layer2", "6": "layer3", "7": "layer4"}
-_RESNET_NAMES: dict[
-    tuple[int, tuple[int, ...]], str
-] = {  # by the convolutions in a block, and the blocks in each stage
+# By the convolutions in a block, and the blocks in each stage.
+_RESNET_NAMES: dict[tuple[int, tuple[int, ...]], str] = {
     (2, (2, 2, 2, 2)): "resnet18",
     (2, (3, 4, 6, 3)): "resnet34",
     (3, (3, 4, 6, 3)): "resnet50",

@@ -1,21 +1,95 @@
-"""Write a repository's folder, and upload it."""
+"""What goes into a Hub repository for each kind of thing that can be published, as a folder or as an upload."""
 
+import glob
+import hashlib
+import json
+import logging
 import os
+import re
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from functools import partial
 from http import HTTPStatus
 from pathlib import Path
+from typing import Any
 
-from huggingface_hub import HfApi, SpaceHardware
+import pyarrow as pa
+from huggingface_hub import DatasetCard, DatasetCardData, HfApi, ModelCard, RepoCard, SpaceHardware, get_session
 from huggingface_hub.errors import HfHubHTTPError, HFValidationError
-from huggingface_hub.utils import validate_repo_id
+from huggingface_hub.utils import build_hf_headers, httpx, validate_repo_id
 from tqdm.auto import tqdm
 
+import artemis_hf
 from artemis_hf.cache import cache_dir
+from artemis_hf.captioning.loading import check_source
+from artemis_hf.captioning.records import CLASSIFIER_RECORD, RECORD, load_classifier_record, load_record
+from artemis_hf.contrast.index import MANIFEST as INDEX_MANIFEST
+from artemis_hf.contrast.index import OUR_FILES, Index
+from artemis_hf.data import PreparedDataset
+from artemis_hf.data.builder import image_features
+from artemis_hf.data.credits import TERMS, data_licence, hub_name, model_licence
+from artemis_hf.data.image_shards import (
+    PACKING_LIST,
+    SHARD_FOLDER,
+    PackingList,
+    cut_into_shards,
+    existing,
+    image_names,
+    write_shard,
+)
+from artemis_hf.data.image_store import IMAGE_FOLDER
+from artemis_hf.data.prepared import MANIFEST, Manifest
+from artemis_hf.data.splits import PAINTINGS
+from artemis_hf.emotions import ARTEMIS_EMOTIONS, EmotionSet
 from artemis_hf.errors import InputError, one_line
-from artemis_hf.hub.contents import Contents, contents_of
-from artemis_hf.storage import atomic_folder, scratch_folder
+from artemis_hf.metrics import modules
+from artemis_hf.storage import atomic_folder, finish_swaps, is_unused, scratch_folder
+from artemis_hf.training.checkpoints import MODEL_FILES, OLD_PAINTINGS
+
+logger = logging.getLogger(__name__)
+
+Files = dict[str, Path | str | Callable[[Path], None]]
+"""By path in the repository: a file to copy, text, or a function that writes the file."""
+
+SPACE, CARD = "space", "README.md"
+_PACKAGE = Path(artemis_hf.__file__).resolve().parent
+_HEX = "[0-9a-f]"
+_MODEL_PARTS = (
+    *(name.replace("-*", f"-{'[0-9]' * 5}") for name in MODEL_FILES),
+    *(RECORD, CLASSIFIER_RECORD, "tokenizer.json", "tokenizer.model", "tokenizer_config.json"),
+    *("special_tokens_map.json", "processor_config.json", "preprocessor_config.json"),
+    *("video_preprocessor_config.json", "*_image_processor/preprocessor_config.json"),
+)
+_DATA_PARTS = (
+    *(f"{IMAGE_FOLDER}/??/{_HEX * 24}.jpg", f"*-*-{_HEX * 12}.parquet"),
+    *(f"{SHARD_FOLDER}/*/*-of-?????-{_HEX * 8}.parquet", MANIFEST, *OUR_FILES),
+)
+# Version 0.1 listed no files. By the file that marks one of its uploads, these are the names that it used.
+_UNLISTED = {
+    **dict.fromkeys((RECORD, CLASSIFIER_RECORD), _MODEL_PARTS),
+    **dict.fromkeys((MANIFEST, INDEX_MANIFEST), _DATA_PARTS),
+    f"{_PACKAGE.name}/__init__.py": (f"{_PACKAGE.name}/*.py",),
+}
+_LIST_TITLE = "Files from artemis-hf, which its next upload replaces:"
+_FILE_LIST = re.compile(rf"\n<!-- {_LIST_TITLE}\r?\n(.*?)-->\r?\n?", re.DOTALL)
+_ABOUT_MOVING = re.compile(r"`datasets` caches the images' absolute paths\..*?\n\n", re.DOTALL)
+_ABOUT_STREAMING = (
+    "Each row holds its images, so a whole subset takes far more room than its paintings do. With `streaming=True`\n"
+    "nothing is stored. artemis-hf's commands take a downloaded copy of this repository as `--dataset`.\n\n"
+)
+
+
+@dataclass(frozen=True)
+class Contents:
+    repo_type: str
+    card: str
+    files: Files
+    restricted: bool = False
+    """Whether it holds, or has learnt from, images or annotations that are not the synthetic gallery's."""
+    sdk: str | None = None
 
 
 def export(source: str | Path, out: str | Path, *, repo_id: str | None = None, dataset_id: str | None = None) -> Path:
@@ -31,9 +105,9 @@ def export(source: str | Path, out: str | Path, *, repo_id: str | None = None, d
         The folder that was written.
     """
     out = Path(out).expanduser()
-    if out.exists() and (not out.is_dir() or any(out.iterdir())):
+    if out.exists() and not (out.is_dir() and is_unused(out)):
         raise InputError(f"{out} exists. Choose another --out, or delete it.")
-    contents = contents_of(source, repo_id and _checked(repo_id), dataset_id and _checked(dataset_id))
+    contents = _contents(source, repo_id and _checked(repo_id), dataset_id and _checked(dataset_id))
     with atomic_folder(out, ()) as draft:
         _write(contents, draft)
     return out
@@ -66,11 +140,11 @@ def push(
         InputError: The upload fails, or the repository is public and `public` is not set. It is also raised, after the
             upload, if `public` is set and the repository was private before.
     """
-    contents, api = contents_of(source, _checked(repo_id), dataset_id and _checked(dataset_id)), HfApi()
+    contents, api = _contents(source, _checked(repo_id), dataset_id and _checked(dataset_id)), HfApi()
     if public and contents.restricted and not may_share_data:
         raise InputError(
-            f"{source} holds or has learnt from real images or annotations, and ArtEmis may not be passed on. "
-            "Leave --public out, or if you have the right to share them, add --may-share-data."
+            f"{source} holds or has learnt from real images or annotations. Leave --public out, or if you have "
+            "the right to share them (ArtEmis's terms give none), add --may-share-data."
         )
     if hardware is not None and contents.sdk != "gradio":
         raise InputError(f"--hardware is for `space`, and {source} does not run anywhere. Leave it out.")
@@ -92,16 +166,33 @@ def push(
     with scratch_folder(cache_dir("uploads")) as folder:  # the system's temporary folder is often small
         _write(contents, folder, link=True)
         with _hub_errors(repo_id, contents):
+            outdated = _uploaded_before(api, repo_id, contents.repo_type) - contents.files.keys()
             api.upload_folder(
                 repo_id=repo_id,
                 repo_type=contents.repo_type,
                 folder_path=folder,
-                delete_patterns=contents.replaces or None,
+                delete_patterns=[glob.escape(name) for name in outdated] or None,
                 commit_message="Upload with artemis-hf",
             )
     if private and public:  # its history may hold what was never meant to be seen
         raise InputError(f"{address} is uploaded, but it was private before and stays so. Open it in its settings.")
     return str(address)
+
+
+def _uploaded_before(api: HfApi, repo_id: str, repo_type: str) -> set[str]:
+    """The repository's files that came from us, as the end of its card lists them."""
+    present = api.list_repo_files(repo_id, repo_type=repo_type)
+    if CARD in present:
+        prefix = "" if repo_type == "model" else f"{repo_type}s/"
+        address = f"{api.endpoint}/{prefix}{repo_id}/resolve/main/{CARD}"
+        try:
+            card = get_session().get(address, headers=build_hf_headers(), follow_redirects=True).raise_for_status()
+            if listed := _FILE_LIST.search(card.text):
+                return set(listed[1].splitlines()).intersection(present)
+        except httpx.HTTPError as error:
+            logger.warning(f"Our earlier files are known by their names, as the card cannot be read: {one_line(error)}")
+    patterns = [pattern for marker in _UNLISTED.keys() & present for pattern in _UNLISTED[marker]]
+    return {name for name in present if any(fnmatchcase(name, pattern) for pattern in patterns)}
 
 
 @contextmanager
@@ -118,8 +209,8 @@ def _hub_errors(repo_id: str, contents: Contents) -> Iterator[None]:
 def _cure(status: int, contents: Contents) -> str:
     if status == HTTPStatus.PAYMENT_REQUIRED and contents.sdk == "gradio":
         return (
-            "The Hub runs a Gradio Space only for a paid plan (PRO, Team or Enterprise), or on hardware that you pay "
-            "for. Subscribe, choose such --hardware, or serve it yourself with `artemis-hf demo`."
+            "The Hub runs a Gradio Space on a paid plan, on paid hardware, or on ZeroGPU, which a personal account "
+            "over 30 days old has for two Spaces. Add --hardware zero-a10g, subscribe, or run `artemis-hf demo`."
         )
     if status == HTTPStatus.PAYMENT_REQUIRED:
         return "The owner's plan does not cover this. Free some storage, or see the billing settings on the Hub."
@@ -139,15 +230,169 @@ def _checked(repo_id: str) -> str:
 
 
 def _write(contents: Contents, folder: Path, link: bool = False) -> None:
-    for name, content in tqdm(contents.files.items(), desc="Writing", unit=" files", leave=False, disable=None):
+    listed = "".join(f"{name}\n" for name in sorted(contents.files))
+    card = f"{_FILE_LIST.sub('', contents.card)}\n<!-- {_LIST_TITLE}\n{listed}-->\n"
+    for name, content in tqdm((contents.files | {CARD: card}).items(), desc="Writing", leave=False, disable=None):
         (target := folder / name).parent.mkdir(parents=True, exist_ok=True)
         if isinstance(content, str):
             target.write_text(content, encoding="utf-8", newline="\n")
         elif callable(content):
             content(target)
-        elif not content.is_file():
-            raise InputError(f"{content} is missing. Restore it, or make its folder again.")
         elif link and os.name == "posix":  # weights need no second copy
-            target.symlink_to(content.resolve())
+            target.symlink_to(existing(content).resolve())
         else:
-            shutil.copyfile(content, target)
+            shutil.copyfile(existing(content), target)
+
+
+def _contents(source: str | Path, repo_id: str | None, dataset_id: str | None = None) -> Contents:
+    folder = Path(source).expanduser()
+    finish_swaps(folder)
+    if (folder / RECORD).is_file() or (folder / CLASSIFIER_RECORD).is_file():
+        return _model(folder, repo_id, dataset_id)
+    if dataset_id:
+        raise InputError(f"--dataset-id is for a trained model's card, and {source} is none. Leave it out.")
+    if (folder / MANIFEST).is_file():
+        return _dataset(folder, repo_id)
+    if (folder / INDEX_MANIFEST).is_file():
+        return _index(folder)
+    if str(source) == SPACE:
+        return _space()
+    if str(source) in (names := modules.names()):
+        return _metric(str(source), repo_id)
+    if folder.is_dir():
+        check_source(folder)  # says best what is wrong with an unfinished run
+    raise InputError(
+        f"Cannot publish {source}. Give the folder of a trained model, a dataset or an index, "
+        f"`{SPACE}`, or one of the metrics: {', '.join(names)}."
+    )
+
+
+def _model(folder: Path, repo_id: str | None, dataset_id: str | None) -> Contents:
+    """Only the model itself: its folder may also hold logs, a checkpoint, or a report with paintings in it."""
+    record, classifier = load_record(folder), load_classifier_record(folder)
+    synthetic = record.synthetic if record else bool(classifier and classifier["dataset"]["synthetic"])
+    paths = [path for pattern in _MODEL_PARTS if pattern != OLD_PAINTINGS for path in folder.glob(pattern)]
+    files: Files = {path.relative_to(folder).as_posix(): path for path in sorted([*paths, *_code_of(folder)])}
+    card: Any = ModelCard(_read_card(folder))
+    card.text = re.sub(r'path/to/[^"`\s]+', lambda match: repo_id or match[0], card.text)
+    # The Hub checks these, and the cards that version 0.1 wrote would not pass.
+    if card.data.license == "other" and not card.data.license_name:
+        for name, value in model_licence(not synthetic).items():
+            card.data[name] = value
+    for result in card.data.eval_results or ():
+        result.dataset_type = dataset_id or hub_name(result.dataset_type)
+    if dataset_id:
+        card.data.datasets = [dataset_id]
+    return Contents("model", card.content, files, not synthetic)
+
+
+def _code_of(folder: Path) -> list[Path]:
+    """The modules that the model's settings name, and those that they import. A user's speaker has its own."""
+    settings = (folder / name for name in ("config.json", "processor_config.json", "preprocessor_config.json"))
+    maps = [json.loads(path.read_bytes()).get("auto_map", {}) for path in settings if path.is_file()]
+    wanted, found = re.findall(r'"(\w+)\.\w+"', json.dumps(maps)), []
+    while wanted:
+        path = folder / f"{wanted.pop()}.py"
+        if path.is_file() and path not in found:
+            found.append(path)
+            wanted += re.findall(r"^\s*from \.(\w+) import", path.read_text(encoding="utf-8"), re.MULTILINE)
+    return found
+
+
+def _dataset(folder: Path, repo_id: str | None) -> Contents:
+    """Each split of each subset is a run of shards, with the rows and the order of the prepared folder."""
+    data, manifest = PreparedDataset(folder), Manifest.read(folder)
+    files: Files = {}
+    shards_of: dict[str, list[str]] = {}  # by a table's hash: splits with the same rows share their shards
+    configs, named = [], set()
+    for subset, tables in manifest.shards.items():
+        data_files = []
+        for split, table in tables.items():
+            if table.sha256 not in shards_of:
+                rows = data.paintings(split) if subset == PAINTINGS else data.rows(subset, split)
+                shards = _shards(f"{subset}/{split}", table.sha256, rows, data.folder, data.emotions)
+                shards_of[table.sha256] = list(shards)
+                files |= shards
+                named |= image_names(rows)
+            data_files.append({"split": split, "path": list(shards_of[table.sha256])})
+        default = {"default": True} if subset == data.default_subset else {}
+        configs.append({"config_name": subset, **default, "data_files": data_files})
+
+    anchors_only = _bare_images(sorted(named - image_names(data.paintings())), data.folder)
+    image_shards = [name for table in manifest.shards[PAINTINGS].values() for name in shards_of[table.sha256]]
+    own = [MANIFEST, *(table.file for tables in manifest.shards.values() for table in tables.values())]
+    files |= anchors_only | _as_they_are(data.folder, own, [*image_shards, *anchors_only], named)
+
+    card = DatasetCard(_read_card(folder))
+    card.data["configs"] = configs
+    card.text = _ABOUT_MOVING.sub(_ABOUT_STREAMING, card.text)
+    if repo_id:
+        card.text = re.sub(r'load_dataset\("[^"]+"', f'load_dataset("{repo_id}"', card.text)
+    return Contents("dataset", card.content, files, not data.synthetic)
+
+
+def _index(folder: Path) -> Contents:
+    index = Index(folder)
+    terms = TERMS if index.from_artemis else "Its images keep the terms of their owners."
+    if index.synthetic:
+        terms = "Its images are a synthetic gallery."
+    header = DatasetCardData(viewer=False, tags=["artemis-hf"], **data_licence(index.synthetic, index.from_artemis))
+    card = (
+        f"---\n{header.to_yaml()}\n---\n\n# An index of {len(index):,} images\n\n"
+        f"For `artemis-hf opposite`, and for the demo Space as `ARTEMIS_INDEX`. {terms}\n"
+    )
+    images, own = image_names(index.paintings), [name for name in OUR_FILES if name != IMAGE_FOLDER]
+    shards = _bare_images(sorted(images), index.folder)
+    files = shards | _as_they_are(index.folder, own, list(shards), images)
+    return Contents("dataset", card, files, not index.synthetic)
+
+
+def _metric(name: str, repo_id: str | None) -> Contents:
+    """`evaluate` looks for a script named after the repository. Its Gradio widget is broken, so the page is static."""
+    folder, script = Path(modules.path(name)), (repo_id or name).rpartition("/")[2]
+    card = RepoCard.load(folder / CARD)
+    card.data["sdk"] = "static"
+    page = (
+        f"<!doctype html><meta charset=utf-8><title>{name}</title><p>With artemis-hf installed:"
+        f"<pre>evaluate.load({json.dumps(repo_id or name)})</pre><p>README.md, under Files, is its manual.\n"
+    )
+    return Contents("space", card.content, {f"{script}.py": folder / f"{name}.py", "index.html": page}, sdk="static")
+
+
+def _space() -> Contents:
+    """The package goes along, so that the Space runs this very version and needs no package index to have it."""
+    in_wheel = _PACKAGE / "hub" / SPACE
+    top = in_wheel if in_wheel.is_dir() else _PACKAGE.parents[1] / "spaces"
+    files: Files = {name: top / name for name in ("app.py", "requirements.txt")}
+    for path in sorted(_PACKAGE.rglob("*")):
+        name = path.relative_to(_PACKAGE.parent).as_posix()
+        if path.is_file() and path.parent != in_wheel and not re.search(r"/(\.|__pycache__/)", name):
+            files[name] = path
+    return Contents("space", _read_card(top), files, sdk="gradio")
+
+
+def _shards(name: str, sha256: str, rows: pa.Table, folder: Path, emotions: EmotionSet) -> Files:
+    """The hash is in the names because the `datasets` cache notices new names, not new content."""
+    schema, parts = image_features(rows.schema, emotions).arrow_schema, cut_into_shards(rows, folder)
+    return {
+        f"{SHARD_FOLDER}/{name}-{number:05}-of-{len(parts):05}-{sha256[:8]}.parquet": partial(
+            write_shard, part, schema, folder
+        )
+        for number, part in enumerate(parts)
+    }
+
+
+def _bare_images(names: list[str], folder: Path) -> Files:
+    if not names:
+        return {}
+    sha256 = hashlib.sha256("".join(names).encode()).hexdigest()
+    return _shards("images/images", sha256, pa.table({"file_name": names}), folder, ARTEMIS_EMOTIONS)
+
+
+def _as_they_are(folder: Path, names: Sequence[str], image_shards: Sequence[str], images: set[str]) -> Files:
+    packing_list = PackingList.of(folder, names, image_shards, images).model_dump_json(indent=2) + "\n"
+    return {PACKING_LIST: packing_list, **{name: folder / name for name in names}}
+
+
+def _read_card(folder: Path) -> str:
+    return existing(folder / CARD).read_text(encoding="utf-8-sig")

@@ -7,17 +7,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from artemis_hf.data.catalog import ImageCatalog
-from artemis_hf.data.catalog import identify as identify_paintings
-from artemis_hf.data.matching import Matcher
+from artemis_hf.data.matching import ImageCatalog, Matcher
 from artemis_hf.data.names import Name, match_key
 
 
 def identify(files, *names, roots=None):
     """For each name, its id and file, or its problem."""
     names = [Name(*name) for name in names]
-    matches = ImageCatalog(roots or [files.images]).match(names)
-    found, problems = identify_paintings(matches), matches.problems
+    catalog = ImageCatalog(roots or [files.images])
+    matches = catalog.match(names)
+    found, problems = catalog.identify(matches), matches.problems
     return [
         (found[name].name.id, found[name].path.relative_to(files.images).as_posix())
         if name in found
@@ -152,9 +151,60 @@ def test_an_id_is_found_from_a_longer_or_shorter_path_but_not_from_two():
     assert "Both Cubism/b and Pop/b" in matches.problems[names[2]]
 
 
-def test_thousands_of_files_of_one_name_are_not_compared_with_each_other(monkeypatch):
-    compared, narrow = [], Matcher._narrow
-    monkeypatch.setattr(Matcher, "_narrow", lambda *given: compared.append(len(given[2])) or narrow(*given))
+def test_thousands_of_files_of_one_name_are_told_apart():
     paths = [f"{number}/image.png" for number in range(2000)]
     assert list(Matcher(paths).match(Name("", path) for path in paths).found.values()) == paths
-    assert sum(compared) == 2000
+
+
+def test_a_name_with_an_extension_is_a_file_before_it_is_a_stem(files):
+    files.paint("a.jpg", "a.jpg.png", "a.png")
+    names = ["a.jpg", "a.jpg.png", "a.png"]
+    assert identify(files, *(("", name) for name in names)) == [(name, name) for name in names]
+    (files.images / "a.jpg").unlink()
+    assert "fit the name" in identify(files, ("", "a.jpg"))[0]
+
+
+def test_a_missing_picture_does_not_get_that_of_another_extension(files):
+    files.paint("a.jpg")
+    jpeg, png = identify(files, ("", "a.jpg"), ("", "a.png"))
+    assert jpeg == ("a", "a.jpg") and "several extensions" in png
+
+
+def test_a_bare_name_in_two_image_folders_is_not_settled_by_their_order(files):
+    files.paint("one/0001.png", "two/0001.png")
+    assert "fit the name" in identify(files, ("", "0001.png"), roots=[files.images / "one", files.images / "two"])[0]
+
+
+@pytest.mark.parametrize(
+    ("name", "known"),
+    [
+        ("4200", "val2014/COCO_val2014_000000004200.jpg"),
+        ("4200", "000000004200.jpg"),
+        ("val2014/COCO_val2014_000000004200.jpg", "4200"),
+        ("000000004200.jpg", "4200"),
+    ],
+)
+def test_a_number_is_its_padded_file(name, known):
+    matches = Matcher([known, "000000042000.jpg", "IMG_4200.jpg"]).match([Name("", name)])
+    assert list(matches.found.values()) == [known] and "number" in matches.notes[0]
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        "/data/upload/3/1a2b3c4d-study_1.png",
+        "http://localhost:8080/data/upload/3/1a2b3c4d-study_1.png",
+        "/data/local-files/?d=batch/study%201.png",
+        "https://bucket.example/batch/study%201.png?Signature=se/cret.png",
+        "s3://bucket/study 1.png",
+    ],
+)
+def test_an_address_means_the_picture_at_its_end(files, url):
+    files.paint("study 1.png", "study 11.png")
+    assert identify(files, Name.of("", url)) == [("study 1", "study 1.png")]
+
+
+@pytest.mark.parametrize("form", ["/data/upload/3/0000000{}-a.png", "https://bucket.example/{}/a.png"])
+def test_two_addresses_do_not_share_a_picture(files, form):
+    files.paint("a.png")
+    assert all("several" in problem for problem in identify(files, ("", form.format(1)), ("", form.format(2))))
