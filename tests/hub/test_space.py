@@ -54,9 +54,10 @@ def running(folder, arguments, variables):
 
 def test_its_requirements_are_those_of_the_package_and_its_pages():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
-    wanted = [*project["dependencies"], *project["optional-dependencies"]["demo"]]
+    extras = project["optional-dependencies"]
+    wanted = [*project["dependencies"], *extras["analysis"], *extras["demo"]]  # the search by meaning needs `analysis`
     listed = (ROOT / "spaces" / "requirements.txt").read_text(encoding="utf-8").splitlines()
-    assert listed == [line for line in wanted if not line.startswith("artemis-hf") and "win32" not in line]
+    assert listed == [line for line in wanted if not line.startswith(("artemis-hf", "spacy")) and "win32" not in line]
     card = SpaceCard.load(ROOT / "spaces" / "README.md").data
     assert (card.sdk, card.python_version, card.app_file) == ("gradio", "3.12", "app.py")
     assert card.sdk_version in next(each for each in map(Requirement, listed) if each.name == "gradio").specifier

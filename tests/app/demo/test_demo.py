@@ -119,6 +119,21 @@ def test_a_running_demo_follows_its_dataset_and_its_speakers(tiny, demo, photo, 
         client.predict(api_name="/explore")
 
 
+def test_the_shipped_speaker_explains_uploads_and_predicts_their_emotions(tiny, shipped, demo, photo, monkeypatch):
+    monkeypatch.chdir(photo.parent)
+    speaker = Speaker.load()
+    shares = dict(zip(EMOTIONS, speaker.predict_emotions(photo)[0].tolist(), strict=True))
+    client = Client(demo([tiny.speaker("sat")], vlm="shipped", classifier=None), verbose=False)
+    answer = client.predict(handle_file(photo), api_name="/caption")
+    (said,) = answer["captions"]
+    assert answer["distribution"] == pytest.approx(shares) and said["emotion"] == max(shares, key=shares.get)
+    assert (said["speaker"], said["trained"]) == ("vlm", True)
+    assert said["caption"] == speaker.caption(photo, said["emotion"])[0].text
+    found = client.predict(handle_file(photo), api_name="/opposite")
+    score = sum(shares[name] for name in EMOTIONS[:4]) - sum(shares[name] for name in EMOTIONS[4:8])
+    assert found["score"] == pytest.approx(score, abs=1e-5) and found["results"]
+
+
 def test_twenty_clients_at_once_each_get_their_own_answer(tiny, demo):
     address = demo()
     requests = [(tiny.files()[number % 7], EMOTIONS[number % 9]) for number in range(20)]

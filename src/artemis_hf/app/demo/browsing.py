@@ -16,7 +16,6 @@ from artemis_hf.app.demo.lazy import Lazy, in_turn
 from artemis_hf.data.names import ungarbled
 from artemis_hf.emotions import ARTEMIS_EMOTIONS, OPPOSITE, EmotionSet
 from artemis_hf.errors import InputError
-from artemis_hf.features.judges import RememberedSentences
 from artemis_hf.languages import is_english
 from artemis_hf.metrics.specificity import MULTILINGUAL_ENCODER, SENTENCE_ENCODER, load_sentence_encoder
 
@@ -209,6 +208,6 @@ def _plain(text: str) -> str:
 
 
 def _embed(name: str, texts: list[str]) -> tuple[Any, np.ndarray]:
-    encoder = in_turn(load_sentence_encoder, name)()
-    vectors = RememberedSentences(encoder, name).encode(texts)
+    encoder: Any = in_turn(load_sentence_encoder, name)()
+    vectors = encoder.encode(texts, batch_size=128, show_progress_bar=False)
     return encoder, vectors / np.linalg.norm(vectors, axis=1, keepdims=True)

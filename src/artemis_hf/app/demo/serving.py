@@ -197,7 +197,7 @@ def _zero_gpu_speaker(source: str | Path) -> Speaker:
     methods = ["caption"]
     if hasattr(speaker.model, "predicted_words"):  # for the other kinds it would borrow a GPU to do nothing
         methods.append("predicted_words")
-    if speaker.shipped:
+    if speaker.predicts_emotions:
         methods.append("predict_emotions")
     for name in methods:
         setattr(speaker, name, spaces.GPU(getattr(speaker, name), duration=_GPU_SECONDS))

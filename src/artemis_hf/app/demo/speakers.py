@@ -1,5 +1,6 @@
 """The demo's models, and which of them answer for an image."""
 
+import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
@@ -10,7 +11,7 @@ import numpy as np
 from transformers import PreTrainedConfig
 
 from artemis_hf.app.demo.lazy import Lazy, in_turn
-from artemis_hf.captioning import Speaker
+from artemis_hf.captioning import Speaker, default_speaker_path
 from artemis_hf.captioning.classifier import ZERO_SHOT, ImageClassifier
 from artemis_hf.captioning.loading import check_source, name_models
 from artemis_hf.captioning.records import RECORD, Record, load_record, trained_classifier
@@ -115,7 +116,8 @@ class Speakers:
 
 def _entry(name: str, source: str | Path, is_fallback: bool, load: Callable[[str | Path], Speaker]) -> Entry:
     if source == DEFAULT_VLM:
-        speaker = Lazy("Loading Tuned SmolVLM", in_turn(load, source), "HuggingFaceTB/SmolVLM-500M-Instruct")
+        adapter = json.loads(Path(default_speaker_path(), "adapter_config.json").read_bytes())
+        speaker = Lazy("Loading Tuned SmolVLM", in_turn(load, source), adapter["base_model_name_or_path"])
         return Entry(name, "Tuned SmolVLM", speaker, trained=True, shipped=True)
     title = Path(source).name.removesuffix("-Instruct") if is_fallback else name
     speaker, record = Lazy(f"Loading {title}", in_turn(load, source), source), load_record(source)
