@@ -17,7 +17,7 @@ from artemis_hf.captioning import Speaker
 from artemis_hf.captioning.contract import KINDS
 from artemis_hf.captioning.records import load_record
 from artemis_hf.data import PreparedDataset, prepare, write_gallery
-from artemis_hf.devices import process_state
+from artemis_hf.devices import default_device
 from artemis_hf.workflows import train
 
 COLUMNS = ("Precision", "Steps", "Steps/s", "NLL", "NLL, resumed", "Captions/s", "As on the CPU")
@@ -62,7 +62,7 @@ def main() -> None:
     parser.add_argument("speakers", nargs="*", default=KINDS)
     parser.add_argument("--steps", type=int, default=40)
     parser.add_argument("--paintings", type=int, default=64)
-    options, device = parser.parse_args(), process_state().device
+    options, device = parser.parse_args(), default_device()
     if device.type == "cpu":
         sys.exit("PyTorch sees no GPU. Install a build of torch for your GPU and its driver, then run this again.")
     print(f"{torch.cuda.get_device_name(device) if device.type == 'cuda' else device}, torch {torch.__version__}")

@@ -3,6 +3,7 @@
 import atexit
 import multiprocessing
 import os
+import sys
 from datetime import timedelta
 from functools import cache
 
@@ -40,8 +41,9 @@ def process_state() -> PartialState:
 
 @cache
 def _close_at_exit() -> None:
-    """A process that exits with its group still open can abort."""
-    atexit.register(PartialState().destroy_process_group)
+    """A process that exits with its group open can abort. One that has failed would wait for the others to close it."""
+    close = PartialState().destroy_process_group
+    atexit.register(lambda: hasattr(sys, "last_value") or close())  # Python sets that after an uncaught exception
 
 
 def loader_workers(device: torch.device) -> int:

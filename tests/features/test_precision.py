@@ -1,5 +1,6 @@
 """The fast path: int8 against float32, and what a checkpoint records."""
 
+import copy
 import json
 import shutil
 
@@ -14,9 +15,9 @@ from artemis_hf.cache import FeatureCache
 from artemis_hf.captioning import Speaker, caption_files
 from artemis_hf.data import open_image
 from artemis_hf.errors import InputError
-from artemis_hf.features.encoders import load_encoder
+from artemis_hf.features.encoders import Int8Linear, load_encoder
 from artemis_hf.features.extraction import cached_features, stored_images
-from artemis_hf.models.modeling_precision import PRECISIONS, Int8Linear, fast_dtype, nearest_dtype
+from artemis_hf.models.modeling_precision import PRECISIONS, EncoderCopy, fast_dtype, nearest_dtype
 
 CPU = torch.device("cpu")
 AUTO = {"precision": "auto", "epochs": 1}
@@ -67,6 +68,33 @@ def test_features_are_near_float32_alike_in_any_batch_and_follow_the_weights(sig
     encoder.load_state_dict({name: 2 * weight for name, weight in encoder.state_dict().items()})
     doubled = encoder(pixels)
     assert (encoder.requires_grad_(False)(pixels) - doubled).norm() < 0.1 * doubled.norm()
+
+
+@pytest.mark.parametrize("precision", ["int8", "bf16"])
+@pytest.mark.parametrize(
+    "edit",
+    [
+        lambda weight, encoder: weight.data[-1, -1].add_(1),
+        lambda weight, encoder: weight.data[1:].copy_(weight[1:].flip(0)),
+        lambda weight, encoder: weight.data[:, 1:].copy_(weight[:, 1:].flip(1)),
+        lambda weight, encoder: encoder.description.update(grid_size=1),
+    ],
+)
+def test_an_edited_encoder_is_not_served_stale(siglip, precision, edit):
+    encoder, pixels = load_encoder(siglip).module.requires_grad_(False), torch.randn(2, 3, 32, 32)
+    encoder.description["precision"] = precision
+    before = encoder(pixels)
+    edit(next(weight for name, weight in encoder.named_parameters() if name.endswith("fc1.weight")), encoder)
+    after = encoder(pixels)
+    assert not torch.equal(after, before) and torch.equal(after, copy.deepcopy(encoder)(pixels))
+
+
+def test_saved_code_without_the_package_does_without_int8(siglip, monkeypatch):
+    monkeypatch.setattr(EncoderCopy, "convert_to_int8", None)
+    encoder, pixels = load_encoder(siglip).module.requires_grad_(False), torch.randn(2, 3, 32, 32)
+    exact = encoder(pixels)
+    encoder.description["precision"] = "int8"
+    assert (encoder(pixels) - exact).norm() < 0.03 * exact.norm()
 
 
 def test_a_speaker_captions_from_the_very_features_that_it_was_trained_on(tiny, siglip, tmp_path):

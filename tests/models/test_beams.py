@@ -7,7 +7,6 @@ from hypothesis import strategies as st
 
 from artemis_hf.features.encoders import precomputed_encoder
 from artemis_hf.models import M2Model, SatModel
-from artemis_hf.models.generation_beams import _top
 
 SEARCHES = st.fixed_dictionaries(
     {"num_beams": st.integers(2, 4), "max_new_tokens": st.integers(3, 12)},
@@ -53,10 +52,3 @@ def test_settled_images_leave_the_batch_unless_an_option_counts_on_their_rows(op
     model.word_embedding.register_forward_hook(lambda module, args, output: rows.append(output.shape[1]))
     model.generate(**images, num_beams=2, max_new_tokens=20, **options)
     assert (rows[-1] < rows[1] == 12) == shrinks
-
-
-@given(st.integers(0, 99), st.integers(1, 6))
-def test_the_best_scores_by_blocks_are_those_of_topk(seed, count):
-    scores = torch.randn(3, 1601, generator=torch.Generator().manual_seed(seed))
-    scores[0, -3:] += 9
-    torch.testing.assert_close(_top(scores, count), tuple(scores.topk(count)))

@@ -5,6 +5,7 @@ from itertools import pairwise
 
 import pytest
 import torch
+from jinja2 import TemplateError
 from launching import run_python
 from tiny_world import SPEAKERS
 from transformers import AutoModel, AutoModelForImageTextToText, AutoProcessor, Trainer, TrainingArguments, pipeline
@@ -90,6 +91,43 @@ def test_the_pipeline_gives_the_same_captions(tiny, name):
     texts = ASKED if processor.emotions else [""] * 5
     assert speaker(images[0], text=texts[0])[0]["generated_text"] == f"{texts[0]} {expected[0]}".strip()
     assert [row["generated_text"].strip() for row in speaker(images, text=texts, return_full_text=False)] == expected
+
+
+@pytest.mark.parametrize("name", ["sat", "sat-plain", "patch-m2"])
+def test_the_pipeline_takes_chats(tiny, name):
+    model, processor = load(tiny, name)
+    texts = ["fear", "Why does this awesome view give you AWE?", "I see no danger, only sadness."]
+    chats = [
+        [
+            {"role": "system", "content": "Speak of anger."},
+            {"role": "user", "content": [{"type": "image", "path": str(file)}, {"type": "text", "text": text}]},
+        ]
+        for file, text in zip(tiny.files(), texts, strict=False)
+    ]
+    expected = captions(model, processor, inputs_of(tiny, processor, slice(3)))
+    speaker = pipeline("image-text-to-text", model=str(tiny.speaker(name)))
+    assert [row[0]["generated_text"][-1]["content"].strip() for row in speaker(text=chats, batch_size=2)] == expected
+    assert captions(model, processor, processor.apply_chat_template(chats, tokenize=True, return_dict=True)) == expected
+
+
+@pytest.mark.parametrize(
+    ("images", "text", "problem"),
+    [
+        (1, "Describe it.", "exactly one of: amus"),
+        (1, "fear or awe", "exactly one"),
+        (2, "awe", "one image"),
+        (0, "awe", "one image"),
+    ],
+)
+def test_a_chat_must_have_one_image_and_one_emotion(tiny, images, text, problem):
+    content = [*[{"type": "image", "image": tiny.images(1)[0]}] * images, {"type": "text", "text": text}]
+    with pytest.raises((ValueError, TemplateError), match=problem):
+        load(tiny, "sat")[1].apply_chat_template([{"role": "user", "content": content}], tokenize=True)
+
+
+def test_saved_code_leaves_the_tables_of_transformers_and_the_operators_of_torch_alone(tiny):
+    code = [file.read_text(encoding="utf-8") for name in SPEAKERS for file in tiny.speaker(name).glob("*.py")]
+    assert code and not any("torch.ops" in text or "MAPPING_NAMES" in text for text in code)
 
 
 def test_every_speaker_runs_without_this_package(tiny):

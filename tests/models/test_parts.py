@@ -11,28 +11,15 @@ from artemis_hf.errors import InputError
 from artemis_hf.models import SatConfig, SatModel
 from artemis_hf.models.generation_speaker import NoEchoLogitsProcessor
 from artemis_hf.models.modeling_encoder import Standardizer
-from artemis_hf.models.modeling_operations import attend, dropout, token_cross_entropy
+from artemis_hf.models.modeling_m2 import attend
 
 
-@pytest.mark.parametrize("probability", [0.1, 0.5, 0.9])
-def test_dropout_drops_its_share_and_keeps_the_mean(probability):
+def test_attention_for_bf16_training_equals_the_stock_one():
     torch.manual_seed(0)
-    dropped = dropout(torch.ones(1001, 333), probability, training=True)
-    assert dropped.unique().tolist() == pytest.approx([0, 1 / (1 - probability)])
-    for lane in range(4):  # the four values that share a draw
-        assert (dropped.flatten()[lane::4] == 0).float().mean() == pytest.approx(probability, abs=0.01)
-    assert dropout(torch.ones(9), probability, training=False).eq(1).all()
-
-
-def test_the_training_kernels_equal_the_stock_ones():
-    torch.manual_seed(0)
-    query, keys, values = (torch.randn(3, 2, rows, 8, requires_grad=True) for rows in (5, 7, 7))
+    query, keys, values = (torch.randn(3, 2, rows, 8).bfloat16().requires_grad_() for rows in (5, 7, 7))
     visible = torch.arange(7) < torch.tensor([7, 3, 1]).view(3, 1, 1, 1)
-    expected = functional.scaled_dot_product_attention(query, keys, values, visible)
-    torch.testing.assert_close(attend(query, keys, values, visible), expected)
-    logits, targets = torch.randn(300, 11), torch.randint(11, (300,))
-    expected = functional.cross_entropy(logits, targets, label_smoothing=0.1, reduction="none")
-    torch.testing.assert_close(token_cross_entropy(logits, targets, 0.1), expected)
+    expected = functional.scaled_dot_product_attention(query.float(), keys.float(), values.float(), visible)
+    torch.testing.assert_close(attend(query, keys, values, visible).float(), expected, atol=0.03, rtol=0)
 
 
 def test_x_and_x_is_banned():

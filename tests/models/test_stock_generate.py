@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from transformers import AutoModel, AutoProcessor, GenerationConfig, TextIteratorStreamer
+from transformers import AutoModel, AutoProcessor, BitsAndBytesConfig, GenerationConfig, TextIteratorStreamer
 
 
 @pytest.fixture(scope="module", params=["sat", "sat-guided", "m2", "nn", "lm"])
@@ -52,6 +52,39 @@ def test_a_streamer_gets_the_caption(loaded):
     streamer = TextIteratorStreamer(processor.tokenizer, skip_prompt=True, skip_special_tokens=True)
     ids = model.generate(**inputs, streamer=streamer)
     assert "".join(streamer) == processor.decode(ids[0], skip_special_tokens=True)
+
+
+@pytest.mark.parametrize("beams", [1, 2])
+def test_max_length_overrules_the_stored_number_of_new_tokens(loaded, beams, monkeypatch):
+    model, _, inputs = loaded
+    assert model.generate(**inputs, num_beams=beams).shape[1] > 4
+    assert model.generate(**inputs, num_beams=beams, max_length=4).shape[1] == 4
+    assert model.generate(**inputs, generation_config=GenerationConfig(num_beams=beams, max_length=4)).shape[1] == 4
+    assert model.generate(**inputs, num_beams=beams, max_length=4, max_new_tokens=2).shape[1] == 3
+    monkeypatch.setattr(model.generation_config, "max_length", 4)
+    assert model.generate(**inputs, num_beams=beams).shape[1] == 4
+
+
+def test_lengths_beyond_the_stored_ones_are_obeyed(tiny):
+    model, processor = (auto.from_pretrained(tiny.speaker("sat")) for auto in (AutoModel, AutoProcessor))
+    inputs = processor(tiny.images(1), "fear")
+    assert model.generate(**inputs, min_length=45, max_length=45).shape[1] == 45
+    model.generation_config.max_length = 20  # as Seq2SeqTrainer leaves it
+    assert model.generate(**inputs, min_length=41).shape[1] == 41
+
+
+@pytest.mark.parametrize("name", ["sat", "sat-guided", "patch-m2", "nn", "lm"])
+def test_a_speaker_in_eight_bits_is_near_float32_and_captions(tiny, name):
+    pytest.importorskip("bitsandbytes")
+    folder, options = tiny.speaker(name), {"quantization_config": BitsAndBytesConfig(load_in_8bit=True)}
+    model, processor = AutoModel.from_pretrained(folder, **options), AutoProcessor.from_pretrained(folder)
+    inputs = processor(tiny.images(2), "fear")
+    exact = AutoModel.from_pretrained(folder)(**inputs).logits
+    with torch.no_grad():
+        assert name == "nn" or (model(**inputs).logits.cpu() - exact).norm() < 0.1 * exact.norm()
+    for beams in (1, 2):
+        ids = model.generate(**inputs, num_beams=beams, max_new_tokens=4)
+        assert all(processor.batch_decode(ids, skip_special_tokens=True))
 
 
 def test_an_assistant_is_refused(loaded):

@@ -1,13 +1,15 @@
-"""Turns the name of a timm or transformers vision model into an encoder with its image processor."""
+"""Turns the name of a timm or transformers vision model into an encoder with its image processor, and into int8."""
 
 import inspect
 import json
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import torch
 from PIL.Image import Resampling
+from torch import Tensor, nn
 from transformers import (
     AutoConfig,
     AutoImageProcessor,
@@ -16,6 +18,7 @@ from transformers import (
     TimmWrapperConfig,
     ViTImageProcessor,
 )
+from transformers.activations import GELUTanh
 
 from artemis_hf.errors import InputError, one_line
 from artemis_hf.models.modeling_encoder import build_encoder
@@ -27,7 +30,7 @@ _UNUSED_SETTINGS = ("_name_or_path", "transformers_version", "architectures", "d
 @dataclass(frozen=True)
 class Encoder:
     description: dict[str, Any]
-    module: torch.nn.Module
+    module: nn.Module
     image_processor: Any
 
 
@@ -187,3 +190,71 @@ def _output_shape(module: Any, description: dict[str, Any], size: int) -> tuple[
             "Choose another encoder or image size."
         ) from error
     return vectors, width
+
+
+class Int8Linear(nn.Module):
+    """A linear layer with 8-bit weights, which rounds each input vector to 8 bits.
+
+    Each vector has a scale of its own, since a few patches of a vision transformer are a hundred times the rest.
+    """
+
+    def __init__(self, linear: nn.Linear) -> None:
+        super().__init__()
+        self.weight, self.bias = linear.weight, linear.bias  # some models read them
+        self.steps = _largest(self.weight.detach())[:, 0] / _weight_levels()
+        self.packed = _pack((self.weight.detach() / self.steps[:, None]).round_())
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        rows = inputs.reshape(-1, inputs.shape[-1])
+        step = _largest(rows) / 127
+        # The cast rounds down, and is several times faster by way of int16.
+        levels = torch.addcmul(rows.new_full(rows.shape[1:], 128.5), rows, 1 / step).to(torch.int16).to(torch.uint8)
+        product = _multiply(levels.contiguous(), self.packed, self.steps)
+        outputs = product.mul_(step) if self.bias is None else torch.addcmul(self.bias, product, step, out=product)
+        return outputs.view(*inputs.shape[:-1], -1)
+
+
+def _largest(rows: Tensor) -> Tensor:
+    return torch.maximum(rows.amax(1, keepdim=True), -rows.amin(1, keepdim=True)).clamp_(min=1e-12)
+
+
+def _pack(weight: Tensor) -> Tensor:
+    return torch.ops.onednn.qlinear_prepack(weight.to(torch.int8), None)
+
+
+def _multiply(levels: Tensor, packed: Tensor, steps: Tensor) -> Tensor:
+    """`levels`, less 128, times the weights and their `steps`."""
+    zeros = torch.zeros(len(steps), dtype=torch.long)
+    return torch.ops.onednn.qlinear_pointwise(
+        levels, 1.0, 128, packed, steps, zeros, None, 1.0, 0, torch.float32, "none", [], ""
+    )
+
+
+@cache
+def _weight_levels() -> int:
+    """A CPU without VNNI adds pairs of products in 16 bits, which overflow unless the weights keep to 7."""
+    largest = _multiply(torch.full((64, 64), 255, dtype=torch.uint8), _pack(torch.full((64, 64), 127)), torch.ones(64))
+    return 127 if (largest == 64 * 127 * 127).all() else 63
+
+
+class _OneByOne(nn.Module):
+    """SigLIP's pooling, whose products stay in floats, for one image at a time: those round by the batch's size."""
+
+    def __init__(self, attention: nn.Module) -> None:
+        super().__init__()
+        self.attention = attention
+
+    def forward(self, *inputs: Tensor) -> tuple[Tensor, None]:
+        images = zip(*(each.split(1) for each in inputs), strict=True)
+        return torch.cat([self.attention(*image)[0] for image in images]), None
+
+
+def convert_to_int8(encoder: nn.Module) -> None:
+    """It is not among the model files, since no saved model may depend on torch's private oneDNN operators."""
+    for name, part in list(encoder.named_modules()):
+        if type(part) is nn.Linear:
+            encoder.set_submodule(name, Int8Linear(part))
+        elif isinstance(part, GELUTanh):  # the exact one has the faster kernel, and differs less than the rounding
+            encoder.set_submodule(name, nn.GELU())
+        elif isinstance(part, nn.MultiheadAttention) and name.endswith("head.attention"):
+            encoder.set_submodule(name, _OneByOne(part))

@@ -1,12 +1,12 @@
-"""Runs a frozen encoder over the images that its cache does not hold yet."""
+"""A model's image inputs for stored paintings: a frozen encoder's features, cached, or else pixels."""
 
 import hashlib
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
@@ -16,13 +16,20 @@ from tqdm.auto import tqdm
 
 from artemis_hf.cache import FeatureCache, cache_dir, weights_digest
 from artemis_hf.data import PreparedDataset, open_image
-from artemis_hf.devices import usable_cores
+from artemis_hf.devices import process_state, usable_cores
 from artemis_hf.errors import InputError
-from artemis_hf.models.modeling_precision import EncoderCopy, precision_name
+from artemis_hf.models.modeling_encoder import Stream, encoders_of
+from artemis_hf.models.modeling_precision import EncoderCopy, precision_name, to_device, working_dtype
 from artemis_hf.models.processing_speaker import pixel_values
+
+if TYPE_CHECKING:
+    from artemis_hf.features.region_files import RegionFile
 
 _CACHE_VERSION = 1
 _SHARD_IMAGES = 1024  # what an interruption can cost
+_READ_IMAGES = 1024
+
+Features = dict[str, torch.Tensor]
 
 
 @dataclass(frozen=True)
@@ -30,6 +37,9 @@ class StoredImage:
     painting: str
     path: Path
     sha256: str
+
+
+Reader = Callable[[Sequence[StoredImage]], torch.Tensor]
 
 
 @dataclass(frozen=True)
@@ -121,3 +131,81 @@ def _extract(
                     f"{precision_name(dtype)}. Use --set precision=float32, or another encoder."
                 )
             cache.add([image.sha256 for image in shard], features)
+
+
+@dataclass(frozen=True)
+class _Table:
+    features: torch.Tensor
+    rows: dict[StoredImage, int]
+
+    def __call__(self, images: Sequence[StoredImage]) -> torch.Tensor:
+        rows = torch.tensor([self.rows[image] for image in images])
+        return self.features.index_select(0, to_device(rows, self.features.device))
+
+
+@dataclass(frozen=True)
+class ImageInputs:
+    """Called with images, it gives the keyword arguments that the speaker's `forward` and `generate` take."""
+
+    readers: dict[str, Reader]
+
+    @classmethod
+    def of(
+        cls,
+        model: Any,
+        processor: Any,
+        images: Sequence[StoredImage],
+        *,
+        tuned: Sequence[Stream] = (),
+        regions: "RegionFile | None" = None,
+    ) -> "ImageInputs":
+        """`tuned` lists the streams whose encoders are being trained, and so cannot be cached.
+
+        Every process must call this.
+        """
+        processes = process_state()
+        readers: dict[str, Reader] = {}
+        for stream, encoder in encoders_of(model).items():
+            image_processor = getattr(processor, stream.image_processor)
+            if encoder.description["kind"] == "precomputed":
+                if regions is None:
+                    raise InputError(
+                        "This speaker was trained on precomputed region features. Give them with --regions."
+                    )
+                shape = encoder.description["vectors"], encoder.description["size"]
+                with processes.local_main_process_first():  # the others find it cached
+                    readers[stream.features] = regions.reader(images, *shape)
+            elif stream in tuned:
+                readers[stream.pixel_values] = PixelReader(image_processor)
+            else:
+                dtype = working_dtype(encoder, model.dtype, model.device)
+                readers[stream.features] = cached_features(
+                    encoder, image_processor, images, device=model.device, dtype=dtype, processes=processes
+                )
+        return cls(readers)
+
+    def __call__(self, images: Sequence[StoredImage]) -> Features:
+        return {name: read(images) for name, read in self.readers.items()}
+
+    def held_on(self, device: torch.device, images: Sequence[StoredImage], room: int) -> "ImageInputs | None":
+        """For those images, from the memory of `device`. None if some are pixels, or they take over `room` bytes."""
+        if any(isinstance(read, PixelReader) for read in self.readers.values()):
+            return None
+        if len(images) * sum(part.nbytes for part in self(images[:1]).values()) > room:
+            return None
+        rows, starts = {image: row for row, image in enumerate(images)}, range(0, len(images), _READ_IMAGES)
+        return ImageInputs(
+            {
+                name: _Table(torch.cat([read(images[at : at + _READ_IMAGES]).to(device) for at in starts]), rows)
+                for name, read in self.readers.items()
+            }
+        )
+
+    @torch.no_grad()
+    def features(self, model: Any, images: Sequence[StoredImage]) -> Features:
+        """The same, with any pixels run through the model's encoder as it is now."""
+        inputs = self(images)
+        for stream, encoder in encoders_of(model).items():
+            if (pixels := inputs.pop(stream.pixel_values, None)) is not None:
+                inputs[stream.features] = torch.cat([encoder(part.to(model.device)) for part in pixels.split(16)])
+        return inputs

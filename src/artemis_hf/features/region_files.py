@@ -1,15 +1,18 @@
 """Region features that were computed elsewhere: the authors' base64 TSV, or HDF5 in the style of COCO's M²."""
 
 import base64
+import collections
 import hashlib
 import json
 import logging
-from collections.abc import Callable, Iterator, Sequence
+import pickle
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -21,10 +24,16 @@ from artemis_hf.data.images import EXTENSIONS
 from artemis_hf.data.names import match_key
 from artemis_hf.errors import InputError, one_line
 from artemis_hf.features.extraction import StoredImage
-from artemis_hf.features.pickles import read_pickle
 
 _MAX_LINE_BYTES = 32 * 2**20  # about 3,000 regions of 2,048 values
 _SHARD_IMAGES = 512
+_CONTAINERS = {
+    ("collections", "OrderedDict"): collections.OrderedDict,
+    ("collections", "Counter"): collections.Counter,
+    ("collections", "defaultdict"): lambda *_: {},
+    ("builtins", "set"): set,
+    ("__builtin__", "set"): set,
+}
 logger = logging.getLogger(__name__)
 
 _Entry = tuple[str, Callable[[], np.ndarray]]
@@ -171,3 +180,30 @@ def _gap(key: str) -> str:
 
 def _hash(text: str) -> str:
     return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:32]
+
+
+class _Unpickler(pickle.Unpickler):
+    stand_ins: Collection[str] = ()
+
+    def find_class(self, module: str, name: str) -> Any:
+        if (module, name) in _CONTAINERS:
+            return _CONTAINERS[module, name]
+        if name in self.stand_ins:
+            return type(name, (), {})
+        raise pickle.UnpicklingError(f"It asks for {module}.{name}, which is not plain data")
+
+
+def read_pickle(path: Path, stand_ins: Collection[str] = ()) -> Any:
+    """One of the authors' pickles as plain data, running none of the code that it names.
+
+    Objects of the classes named in `stand_ins` come back with their attributes alone. Any other class is refused.
+    """
+    try:
+        with path.open("rb") as file:
+            unpickler = _Unpickler(file)
+            unpickler.stand_ins = stand_ins
+            return unpickler.load()
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
+    except (pickle.UnpicklingError, EOFError, ValueError, TypeError, AttributeError, IndexError, KeyError) as error:
+        raise InputError(f"{path} is not a pickle that can be read safely: {one_line(error)}") from error

@@ -1,8 +1,9 @@
 """The speakers and the image classifier as transformers models. Importing this registers them with the Auto classes.
 
-The files of this folder are saved with every checkpoint, so they import only each other and third-party libraries.
+The other files here are saved with checkpoints, so they import only each other and third-party libraries.
 """
 
+from torch import nn
 from transformers import (
     AutoConfig,
     AutoModel,
@@ -11,16 +12,12 @@ from transformers import (
     AutoProcessor,
 )
 
-from .configuration_classifier import ImageEmotionConfig
-from .configuration_lm import LmConfig
-from .configuration_m2 import M2Config, PatchM2Config
-from .configuration_neighbour import NearestNeighbourConfig
-from .configuration_sat import SatConfig
-from .configuration_speaker import SpeakerConfig
-from .modeling_classifier import ImageEmotionModel
+from .configuration_speaker import LmConfig, M2Config, NearestNeighbourConfig, PatchM2Config, SatConfig, SpeakerConfig
+from .modeling_classifier import ImageEmotionConfig, ImageEmotionModel
 from .modeling_lm import LmModel
 from .modeling_m2 import M2Model, PatchM2Model
 from .modeling_neighbour import NearestNeighbourModel
+from .modeling_precision import EncoderCopy
 from .modeling_sat import SatModel
 from .modeling_speaker import Decoded, SpeakerModel, SpeakerOutput, TrainingCaptions
 from .processing_speaker import PatchM2Processor, SpeakerProcessor
@@ -66,6 +63,14 @@ def register_speaker(model: type[SpeakerModel], processor: type[SpeakerProcessor
     model.register_for_auto_class("AutoModel")
     processor.register_for_auto_class()
 
+
+def _convert_to_int8(encoder: nn.Module) -> None:
+    from artemis_hf.features.encoders import convert_to_int8  # which imports this folder
+
+    convert_to_int8(encoder)
+
+
+EncoderCopy.convert_to_int8 = _convert_to_int8
 
 register_speaker(SatModel)
 register_speaker(M2Model)

@@ -1,13 +1,25 @@
-"""What the stock `generate` needs to run a speaker without copying the image for every beam."""
+"""What the stock `generate` needs to run a speaker without copying the image for every beam, and a beam search."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
 from torch import Tensor
-from transformers import GenerationConfig, LogitsProcessor, StoppingCriteria, StoppingCriteriaList
+from torch.nn import functional
+from transformers import GenerationConfig, LogitsProcessor, LogitsProcessorList, StoppingCriteria, StoppingCriteriaList
 
 from .modeling_encoder import streams_of
+
+_STOCK_MAX_LENGTH = 20  # Seq2SeqTrainer writes it into the model's settings, though nobody asked for it
+_RULED_OUT = -1e9  # as the stock search has it
+# What our beam search follows. Others may tie a row to its place in the batch, or ask for more than captions.
+_BEAM_OPTIONS = {
+    *("num_beams", "num_return_sequences", "length_penalty", "early_stopping", "attention_mask"),
+    *("min_length", "max_length", "min_new_tokens", "max_new_tokens"),
+    *("no_repeat_ngram_size", "repetition_penalty", "suppress_tokens"),
+    *("pad_token_id", "bos_token_id", "eos_token_id", "transformers_version"),
+    *("generation_config", "logits_processor", "memory"),
+}
 
 
 class Request:
@@ -28,10 +40,14 @@ class Request:
         if self._arguments.pop("labels", None) is not None:  # a training batch, whose `input_ids` are the answers
             self._prefix = self._arguments["attention_mask"] = None
 
+    def given(self, name: str) -> Any:
+        """An option as this call has it, or None."""
+        value = self._arguments.get(name)
+        return getattr(self._settings, name, None) if value is None else value
+
     def setting(self, name: str) -> Any:
-        sources = (self._settings, self._model.generation_config)
-        choices = [self._arguments.get(name), *(getattr(source, name, None) for source in sources)]
-        return next((choice for choice in choices if choice is not None), None)
+        value = self.given(name)
+        return getattr(self._model.generation_config, name, None) if value is None else value
 
     def starts(self, images: int) -> Tensor:
         if self._prefix is not None:
@@ -43,11 +59,22 @@ class Request:
         options: dict[str, Any] = self._arguments | {"generation_config": self._settings}
         if self.setting("guidance_scale") is not None:
             options["guidance_scale"] = None
+        # A speaker's stored counts of new tokens would overrule the lengths that the caller asks for.
+        if self.given("max_new_tokens") is None and self._obeys_max_length():
+            options["max_new_tokens"] = None
+        if self.given("min_new_tokens") is None and self.given("min_length"):
+            options["min_new_tokens"] = None
         if (strings := self.setting("stop_strings")) and options.get("tokenizer") is not None:
             stop = StopStrings(options["tokenizer"], [strings] if isinstance(strings, str) else strings)
             criteria = StoppingCriteriaList([*(self._arguments.get("stopping_criteria") or ()), stop])
             options |= {"stop_strings": None, "stopping_criteria": criteria}
         return options
+
+    def _obeys_max_length(self) -> bool:
+        if self.given("max_length") is not None:
+            return True
+        stored = self._model.generation_config
+        return stored.max_length not in (None, _STOCK_MAX_LENGTH) and stored.max_length <= (stored.max_new_tokens or 0)
 
 
 @dataclass(frozen=True)
@@ -111,3 +138,94 @@ class StopStrings(StoppingCriteria):
             for old, new in zip(before, after, strict=True)
         ]
         return torch.tensor(done, device=input_ids.device)
+
+
+def is_plain_beam_search(model: Any, options: dict[str, Any]) -> bool:
+    if not all(isinstance(each, NoEchoLogitsProcessor) for each in options["logits_processor"]):
+        return False
+    settings = model.generation_config.to_diff_dict()
+    if (given := options.get("generation_config")) is not None:
+        settings |= given.to_diff_dict()
+    settings |= options
+    others = (value for name, value in settings.items() if name not in _BEAM_OPTIONS and not name.startswith("_"))
+    plain = all(value is None or value is False for value in others)
+    return plain and (settings.get("num_beams") or 1) > 1 and settings.get("eos_token_id") is not None
+
+
+@dataclass
+class _Finished:
+    """Each image's best finished captions so far, best first. All are [images, beams, ...]."""
+
+    ids: Tensor
+    scores: Tensor
+    lengths: Tensor  # 0 for a place that no caption has taken
+
+    def offer(self, images: Tensor, ids: Tensor, scores: Tensor, ended: Tensor, padding: int) -> None:
+        padded = functional.pad(ids, (0, self.ids.shape[2] - ids.shape[2]), value=padding)
+        merged = torch.cat([self.scores[images], scores + ~ended * _RULED_OUT], 1)
+        self.scores[images], best = merged.topk(self.scores.shape[1])
+        self.ids[images] = torch.cat([self.ids[images], padded], 1).take_along_dim(best[..., None], 1)
+        self.lengths[images] = torch.cat([self.lengths[images], ended * ids.shape[2]], 1).gather(1, best)
+
+
+def quick_beam_search(
+    model: Any,
+    input_ids: Tensor,
+    logits_processor: LogitsProcessorList,
+    stopping_criteria: StoppingCriteriaList,
+    generation_config: Any,
+    memory: ImageMemory,
+    **unused: Any,
+) -> Tensor:
+    """The stock search's captions in half the time: that one works on every image until the slowest is done."""
+    config, beams, start = generation_config, generation_config.num_beams, input_ids.shape[1]
+    ends = torch.tensor(config.eos_token_id).flatten().tolist()
+    padding, considered = config.pad_token_id or ends[0], (1 + len(ends)) * beams
+    ids = input_ids.unflatten(0, (-1, beams))  # [open images, beams, tokens]
+    images, copies = torch.arange(len(ids), device=ids.device), 1 + len(memory.guidance)
+    ruled_out = torch.full(ids.shape[:2], _RULED_OUT, device=ids.device)
+    blank = functional.pad(ids, (0, config.max_length - start), value=padding)
+    finished = _Finished(blank, ruled_out.clone(), torch.zeros_like(ids[..., 0]))
+    totals = functional.pad(ruled_out[:, 1:], (1, 0))
+    unread, state = ids[:, 0], None  # an image's beams start alike, so one is read
+    while len(images):
+        decoded = model.decode(unread.repeat(copies, 1), memory.tensors, state, False)
+        width = len(unread) // len(images)
+        scores = logits_processor(ids[:, :width].flatten(0, 1), _log_chances(model, decoded.hidden[:, -1], memory))
+        totals, places = (scores.unflatten(0, (-1, width)) + totals[..., None]).flatten(1).topk(considered)
+        parents, words = places // scores.shape[1], places % scores.shape[1]
+        ids = torch.cat([ids.take_along_dim(parents[..., None], 1), words[..., None]], 2)
+        ended, length = stopping_criteria(ids.flatten(0, 1), None).view(words.shape), ids.shape[2] - start
+        normalised = totals[:, :beams] / length**config.length_penalty
+        finished.offer(images, ids[:, :beams], normalised, ended[:, :beams], padding)
+
+        totals, going_on = (totals + ended * _RULED_OUT).topk(beams)
+        hopeful = config.early_stopping == "never" and config.length_penalty > 0
+        reachable = totals[:, 0] / (config.max_length - start if hopeful else length) ** config.length_penalty
+        full = (finished.lengths[images] > 0).all(1)
+        beaten = full & ((reachable <= finished.scores[images, -1]) | (config.early_stopping is True))
+        kept = (~beaten & ~ended.all(1)).nonzero()[:, 0]
+
+        if len(kept) < len(images):
+            each = (tensor.unflatten(0, (copies, -1)) for tensor in memory.tensors)
+            memory = replace(memory, tensors=tuple(tensor[:, kept].flatten(0, 1) for tensor in each))
+        rows = (parents.gather(1, going_on)[kept] % width + width * kept[:, None]).flatten()
+        states = (tensor.unflatten(0, (copies, -1)) for tensor in decoded.state)
+        state = tuple(tensor.index_select(1, rows).flatten(0, 1) for tensor in states)
+        images, totals, ids = images[kept], totals[kept], ids.take_along_dim(going_on[..., None], 1)[kept]
+        unread = ids[..., -1:].flatten(0, 1)
+    wanted = config.num_return_sequences
+    return finished.ids[:, :wanted, : int(finished.lengths[:, :wanted].max()) or None].flatten(0, 1)
+
+
+def _log_chances(model: Any, hidden: Tensor, memory: ImageMemory) -> Tensor:
+    """As `guide` gives them. The output layer is linear, so one pass does for all the copies that guide."""
+    own, *others = hidden.chunk(1 + len(memory.guidance))
+    logits = model.lm_head(own).float()
+    if others:
+        pushed = own + sum(weight * (own - other) for weight, other in zip(memory.guidance, others, strict=True))
+        guided = model.lm_head(pushed).float()
+        best, likeliest = logits.max(-1, keepdim=True)
+        capped = guided.minimum(logits + (guided.gather(-1, likeliest) - best))
+        logits = guided.where((logits - best).exp_() >= model.config.plausibility, capped)
+    return (logits if memory.temperature == 1 else logits.div_(memory.temperature)).log_softmax(-1)

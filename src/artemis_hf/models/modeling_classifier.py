@@ -3,28 +3,59 @@
 from typing import Any
 
 import torch
+from huggingface_hub.dataclasses import strict
 from torch import Tensor, nn
+from transformers import PreTrainedConfig
 from transformers.modeling_outputs import ImageClassifierOutput
 from transformers.utils import can_return_tuple
 
-from .configuration_classifier import ImageEmotionConfig
 from .modeling_base import FrozenEncoderModel
 from .modeling_encoder import Standardizer, build_encoder
 
+FORMAT_VERSION = 1
+
+
+@strict
+class ImageEmotionConfig(PreTrainedConfig):
+    """The settings of `ImageEmotionModel`. The labels in its `id2label` are the emotions.
+
+    Args:
+        format_version: The version of the checkpoint's format. One newer than this package reads is refused.
+        encoder: The description of the image encoder, which training writes.
+        dropout: Dropout on the image's vector.
+        prior: Each emotion's share of the training votes. `None` is an even share.
+        sentiments: Each emotion's sentiment. `None` stands for those of ArtEmis's nine.
+        synthetic: Whether the classifier was trained on the synthetic gallery.
+    """
+
+    model_type = "artemis_image_emotion"
+
+    format_version: int = FORMAT_VERSION
+    encoder: dict[str, Any] | None = None
+    dropout: float | int = 0.0
+    prior: list[float] | None = None
+    sentiments: list[str] | None = None
+    synthetic: bool = False
+
+    def __post_init__(self, **kwargs: Any) -> None:
+        if self.format_version > FORMAT_VERSION:
+            raise ValueError(f"This classifier has the newer format {self.format_version}. Upgrade artemis-hf.")
+        super().__post_init__(**kwargs)
+
 
 class ImageEmotionModel(FrozenEncoderModel):
-    """A linear layer on the direction of an encoder's first vector, which is its summary of the image."""
+    """A linear layer on the direction of an encoder's first vector, which is its summary of the image.
+
+    Args:
+        config: Its settings.
+    """
 
     config: ImageEmotionConfig
     main_input_name = "pixel_values"
+    pipeline_auto_class = "AutoModelForImageClassification"
     accepts_loss_kwargs = False
 
     def __init__(self, config: ImageEmotionConfig) -> None:
-        """Build it with untrained weights. `from_pretrained` loads a trained one.
-
-        Args:
-            config: Its settings.
-        """
         super().__init__(config)
         assert config.encoder is not None
         self.encoder = build_encoder(config.encoder)

@@ -1,7 +1,8 @@
 """The speaker that writes with a pretrained language model."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from contextlib import nullcontext
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -14,22 +15,78 @@ from transformers import (
     DynamicCache,
     GenerationConfig,
     GenerationMixin,
+    LogitsProcessor,
     LogitsProcessorList,
 )
 from transformers.utils import ModelOutput, can_return_tuple
 
-from .configuration_lm import LmConfig
-from .generation_lm import NoWordTwice, OpenSentences, Prompts, prompt, twin_tokens
+from .configuration_speaker import LmConfig
 from .generation_speaker import Request
-from .modeling_planner import Planner
+from .modeling_planner import Planner, prompt, stem
 from .modeling_speaker import IGNORED_LABEL, Decoded, SpeakerModel, SpeakerOutput
 
 _CONTEXT_GAIN = 16  # times the spread of the embeddings, so that one learning rate suits all weights
 _IDLE_SHARE = 0.2  # of a cache's rows. Dropping them copies the others, so it is not done at every step
 _BATCH_SENTENCES = 320
 _UNPLANNED_SHARE = 0.1  # of the training captions, so that the model can also judge a sentence with no plan
-_FOR_LIKELIHOOD, _FOR_A_TOKEN, _FOR_A_LIKENESS, _FOR_A_REPEAT, _FOR_NO_END = 0.1, 0.16, -0.8, -4.0, -100.0
-_VAGUE, _FOR_VAGUENESS = 0.25, 3  # below this fit, a sentence could be said of any painting, and loses faster
+
+# In the choice among finished sentences:
+_LIKELIHOOD_WEIGHT = 0.1
+_TOKEN_BONUS = 0.16
+_LIKENESS_PENALTY = 0.8
+_REPEAT_PENALTY = 4.0
+_NO_END_PENALTY = 100.0
+_VAGUE = 0.25  # below this fit, a sentence could be said of any painting, and loses faster
+_VAGUENESS_WEIGHT = 3
+
+
+@dataclass(frozen=True)
+class Prompts:
+    """Not being a tensor, it passes through `generate` unexpanded."""
+
+    ids: Tensor  # [prompts, tokens], padded on the left
+    context: Tensor  # [prompts, 1, size]: the image and the emotion, added to the embedding of every token
+
+
+@dataclass
+class OpenSentences:
+    """The language model's cache, without the sentences that have ended: most end long before the last."""
+
+    keys: DynamicCache
+    mask: Tensor  # [rows, tokens]
+    context: Tensor  # [rows, 1, size]
+    owners: Tensor  # [rows]: the sequence that each one belongs to
+
+    def keep(self, rows: Tensor, owners: Tensor) -> None:
+        self.keys.batch_select_indices(rows)
+        self.mask, self.context, self.owners = self.mask[rows], self.context[rows], owners
+
+    def reorder_cache(self, beam_indices: Tensor) -> None:
+        owners, rows = (beam_indices.to(self.owners.device)[:, None] == self.owners).nonzero().T
+        self.keep(rows, owners)
+
+
+@dataclass
+class NoWordTwice(LogitsProcessor):
+    """Bans a content word once it, or one of its stem, has been said: "the sad woman looks sad"."""
+
+    twins: Tensor  # [tokens, most twins]
+
+    def __call__(self, input_ids: Any, scores: Any) -> Any:
+        return scores.scatter(1, self.twins[input_ids].flatten(1), -torch.inf)
+
+
+def twin_tokens(tokenizer: Tokenizer, content_words: Container[str], padding: int) -> Tensor:
+    """For each token that is a whole content word, all those with its stem. The rest of a row is padding."""
+    families: dict[str, list[int]] = {}
+    for token, text in enumerate(tokenizer.decode_batch([[token] for token in range(tokenizer.get_vocab_size())])):
+        word = text.strip().lower()
+        if word != text and len(word) > 2 and word in content_words:  # after a space, or with a capital
+            families.setdefault(stem(word), []).append(token)
+    twins = torch.full((tokenizer.get_vocab_size(), max(map(len, families.values()), default=1)), padding)
+    for family in families.values():
+        twins[family, : len(family)] = torch.tensor(family)
+    return twins
 
 
 class LmModel(SpeakerModel):
@@ -37,17 +94,18 @@ class LmModel(SpeakerModel):
 
     It writes one sentence from each of several such plans, and keeps the one that reads best, fits the painting and
     gives the emotion away.
+
+    Args:
+        config: Its settings, with the `stored_` fields filled in.
     """
 
     config: LmConfig
     _keep_in_fp32_modules_strict = ["planner"]  # noqa: RUF012
 
-    def __init__(self, config: LmConfig) -> None:
-        """Build it with untrained weights. `from_pretrained` loads a trained one.
+    fast_dtype: torch.dtype = torch.float32
+    """What the language model generates in. Below float32, a caption can depend on its batch."""
 
-        Args:
-            config: Its settings, with the `stored_` fields filled in.
-        """
+    def __init__(self, config: LmConfig) -> None:
         super().__init__(config)
         assert config.encoder is not None and config.stored_language_model is not None
         stored: dict[str, Any] = config.stored_language_model | {"dtype": None, "vocab_size": config.vocab_size}
@@ -124,22 +182,7 @@ class LmModel(SpeakerModel):
         output_hidden_states: bool | None = None,
         **kwargs: Any,
     ) -> SpeakerOutput:
-        """Predict each next token. In training mode most captions are prompted with a plan of their own words.
-
-        Args:
-            input_ids: The captions, `[sequences, steps]`, each with its start token and padded on the right. Each image
-                has the same number of them, in adjacent rows.
-            pixel_values: The images, as the processor prepares them.
-            features: The encoder's output, `[images, vectors, size]`, in place of `pixel_values`.
-            emotion_ids: The id of each image's emotion, `[images]`. A plain speaker needs none.
-            labels: `input_ids` with -100 on the padding. With them, the output has the losses.
-            loss_only: Save work by returning no logits.
-            prompts: Prompts that `generate` has made already, in place of the images and emotions.
-            cache: The `cache` of the last step's output, to go on from there.
-            use_cache: Return a `cache` for the next step.
-            output_hidden_states: Return what the output layer read.
-            **kwargs: `label_smoothing` smooths the loss, and `return_dict=False` gives a tuple.
-        """
+        # In training mode, most captions are prompted with a plan of their own words.
         if isinstance(cache, OpenSentences):
             return SpeakerOutput(logits=self._continue(input_ids, cache), cache=cache)  # type: ignore[arg-type]
         if prompts is None:
@@ -200,13 +243,11 @@ class LmModel(SpeakerModel):
             planned = Prompts(self._prompt_ids(plans), context[rows].repeat_interleave(count, 0))
             unplanned = Prompts(self._prompt_ids([(emotion, None) for emotion, _ in plans]), planned.context)
             starts = input_ids[rows].repeat_interleave(count, 0)
-            with (
-                nullcontext()
-                if self.fast_dtype == torch.float32
-                else torch.autocast(starts.device.type, self.fast_dtype)
-            ):
+            reduced = self.fast_dtype != torch.float32
+            with torch.autocast(starts.device.type, self.fast_dtype) if reduced else nullcontext():
                 ids = self._write(starts, planned, options)
-                fluency = _FOR_LIKELIHOOD * self._likelihood(ids, unplanned) + _FOR_A_TOKEN * (ids != self._pad).sum(1)
+                likelihood, lengths = self._likelihood(ids, unplanned), (ids != self._pad).sum(1)
+            fluency = _LIKELIHOOD_WEIGHT * likelihood + _TOKEN_BONUS * lengths
             for item, own, fluent in zip(items, ids.chunk(len(rows)), fluency.chunk(len(rows)), strict=True):
                 merit = fluent + fluent.new_tensor([self._merit(each, *item, scale) for each in own.tolist()])
                 best += own[merit.argsort(descending=True, stable=True)[:wanted]]
@@ -241,12 +282,12 @@ class LmModel(SpeakerModel):
         content = planner.content(text := self.spelling.decode(ids))
         fit = planner.fit_to_painting(content, expected)
         return (
-            config.painting_weight * (fit - _FOR_VAGUENESS * max(_VAGUE - fit, 0))
+            config.painting_weight * (fit - _VAGUENESS_WEIGHT * max(_VAGUE - fit, 0))
             + emotion_scale * config.emotion_weight * planner.heard(content, emotion)
             - config.invention_weight * planner.invention(content, expected)
-            + _FOR_A_LIKENESS * planner.likened(text)
-            + _FOR_A_REPEAT * planner.repeats(content)
-            + (0 if config.eos_token_id in ids else _FOR_NO_END)
+            - _LIKENESS_PENALTY * planner.likened(text)
+            - _REPEAT_PENALTY * planner.repeats(content)
+            - (0 if config.eos_token_id in ids else _NO_END_PENALTY)
         )
 
     def _see(self, images: dict[str, Any], emotion_ids: Tensor | None) -> tuple[Tensor, Tensor, list[int]]:

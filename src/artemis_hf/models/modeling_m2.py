@@ -7,16 +7,30 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import pad
+from torch.nn.functional import dropout, pad, scaled_dot_product_attention
 from transformers import initialization as init
 
-from .configuration_m2 import M2Config, PatchM2Config
-from .generation_beams import QuickBeams
+from .configuration_speaker import M2Config, PatchM2Config
 from .modeling_encoder import encoders_of
-from .modeling_operations import attend, attention_weights, dropout
 from .modeling_speaker import Decoded, SpeakerModel
 
 _OUTPUT_GAIN = 4  # the layers' output has unit spread, and would drown the emotion's vector
+
+
+def attention_weights(query: Tensor, keys: Tensor, visible: Tensor) -> Tensor:
+    return (query @ keys.mT * query.shape[-1] ** -0.5).masked_fill(~visible, -torch.inf).softmax(-1)
+
+
+def attend(query: Tensor, keys: Tensor, values: Tensor, visible: Tensor) -> Tensor:
+    """Fused attention, but for its bf16 backward pass on a CPU, which is five times slower at these sizes."""
+    if query.is_cpu and query.requires_grad and query.dtype == torch.bfloat16:
+        return attention_weights(query, keys, visible).to(values.dtype) @ values
+    return scaled_dot_product_attention(query, keys, values, visible)
+
+
+def _by_rows(layer: nn.Module, states: Tensor) -> Tensor:
+    """An 8-bit layer takes at most three dimensions."""
+    return layer(states.flatten(0, -2)).unflatten(0, states.shape[:-1])
 
 
 class Attention(nn.Module):
@@ -33,7 +47,7 @@ class Attention(nn.Module):
         return states.unflatten(-1, (self.heads, -1)).transpose(-3, -2)  # [..., heads, positions, head size]
 
     def finish(self, states: Tensor, attended: Tensor) -> Tensor:
-        update = self.output(attended.transpose(-3, -2).flatten(-2))
+        update = _by_rows(self.output, attended.transpose(-3, -2).flatten(-2))
         return self.norm(states + dropout(update, self.dropout, self.training))
 
 
@@ -86,7 +100,8 @@ class MeshedDecoderLayer(nn.Module):
     def read_image(self, levels: Tensor) -> tuple[Tensor, Tensor]:
         """Keys and values, [images, levels * heads, vectors, head size]: the levels pass for more heads."""
         cross = self.cross_attention
-        return cross.split(cross.key(levels)).flatten(1, 2), cross.split(cross.value(levels)).flatten(1, 2)
+        keys, values = (cross.split(_by_rows(layer, levels)).flatten(1, 2) for layer in (cross.key, cross.value))
+        return keys, values
 
     def forward(
         self, states: Tensor, image: tuple[Tensor, ...], visible: Tensor, past: tuple[Tensor, ...], weigh: bool
@@ -129,18 +144,18 @@ class Positions(nn.Module):
         return self.weight[rows.clamp(max=len(self.weight) - 1)]
 
 
-class M2Model(SpeakerModel, QuickBeams):
-    """M²: a transformer over detected regions, with learnt memory and a gated view of every encoder layer."""
+class M2Model(SpeakerModel):
+    """M²: a transformer over detected regions, with learnt memory and a gated view of every encoder layer.
+
+    Args:
+        config: Its settings.
+    """
 
     config: M2Config
     has_attention = True
+    quick_beams = True
 
     def __init__(self, config: M2Config) -> None:
-        """Build it with untrained weights. `from_pretrained` loads a trained one.
-
-        Args:
-            config: Its settings.
-        """
         super().__init__(config)
         size, emotions = config.hidden_size, len(config.emotions or ())
         self.projections = nn.ModuleList(
@@ -180,26 +195,17 @@ class M2Model(SpeakerModel, QuickBeams):
     def decode(
         self, input_ids: Tensor, memory: tuple[Tensor, ...], state: tuple[Tensor, ...] | None, attention: bool
     ) -> Decoded:
-        """Run the decoder. The attention is the last layer's, averaged over its heads and the encoder's levels.
-
-        Args:
-            input_ids: The tokens to read, `[sequences, steps]`. Each image has the same number of sequences, in
-                adjacent rows.
-            memory: What `build_memory` returned.
-            state: The `state` that the last call returned, or `None` at the start of the captions.
-            attention: Whether the caller wants the attention weights.
-        """
         visible, image, past = memory[0], memory[1:], state or ()
         states = self.word_embedding(input_ids) + self.positions(past[0].shape[2] if past else 0, input_ids.shape[1])
-        tone = (
-            0 if self.emotion_output is None else memory[-1].repeat_interleave(len(states) // len(visible), 0)[:, None]
-        )
+        per_image = len(states) // len(visible)
+        tone = 0 if self.emotion_output is None else memory[-1].repeat_interleave(per_image, 0)[:, None]
         states = states + tone
         kept: list[Tensor] = []
         for index, layer in enumerate(self.decoder_layers):
             pair = slice(2 * index, 2 * index + 2)
             states, present, weights = layer(states, image[pair], visible, past[pair], attention)
             kept += present
+        # The attention is the last layer's, averaged over its heads and the encoder's levels.
         return Decoded(states + _OUTPUT_GAIN * tone, tuple(kept), weights)
 
     def generate(self, *args: Any, **kwargs: Any) -> Any:

@@ -12,14 +12,15 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from .configuration_lm import LmConfig
+from .configuration_speaker import LmConfig
 from .tokenization_words import split_words
 
 TERMS = 9
 NEVER = -1000.0  # the worth of a word that a plan must not take
 
 # A word's concreteness is how much likelier, in nats, it is for the paintings that it is said of than for others.
-_DESCRIPTIVE, _CONCRETE = 0.3, 0.8
+_DESCRIPTIVE = 0.3
+_CONCRETE = 0.8
 _TELLING = 0.3  # the evidence for an emotion, in nats, that makes a word one of its feelings
 _STOCK_WORDS = 30  # the most widely used, with which a model would pad any sentence
 _WORDS_SHOWN = 12
@@ -29,8 +30,11 @@ _SPARE_WORDS = (0, 1, 2, 3, 3, 4, 4, 5)  # one of these is how many words a trai
 LINK = re.compile(r"\b(?:because|make|remind|like|give)(?=s?\b)")  # how an English caption ties a sight to a feeling
 _LIKENESS = re.compile(r"\b(?:(?<!I )like|reminds?|think of)\b([^.,]*)")
 
-_FOR_LIFT, _FOR_EVIDENCE, _FOR_FEELING = 0.5, 0.6, 2.0  # a word's worth is log P(word | image), with these additions
-_FOR_AFFINITY = 0.4
+# A word's worth is log P(word | image), with these additions.
+_LIFT_WEIGHT = 0.5
+_EVIDENCE_WEIGHT = 0.6
+_FEELING_WEIGHT = 2.0
+_AFFINITY_WEIGHT = 0.4
 
 
 class Shape(NamedTuple):
@@ -46,6 +50,12 @@ _SHAPES = (Shape(4, 2), Shape(3, 1, "make"), Shape(4, 2, "because"), Shape(6, 2)
 def stem(word: str) -> str:
     """Rough, but enough to see that "peace" and "peaceful" say one thing twice."""
     return word[:5] if len(word) > 5 else word.removesuffix("s")
+
+
+def prompt(emotions: list[str] | None, emotion: int, plan: str | None) -> str:
+    """Such as "sadness: trees sky lonely; medium", or with no plan, "sadness"."""
+    name = emotions[emotion] if emotions else "caption"
+    return name if plan is None else f"{name}:{plan}"
 
 
 class Planner(nn.Module):
@@ -157,8 +167,8 @@ class Planner(nn.Module):
     def _worths(self, expected: Tensor, emotion: int) -> tuple[Tensor, Tensor]:
         """Of each word, for describing the image and for naming the feeling."""
         likely, evidence = expected.log(), self.evidence[emotion]
-        describing = likely + _FOR_LIFT * (likely - self.share.log()) + _FOR_EVIDENCE * evidence
-        feeling = likely + _FOR_FEELING * evidence
+        describing = likely + _LIFT_WEIGHT * (likely - self.share.log()) + _EVIDENCE_WEIGHT * evidence
+        feeling = likely + _FEELING_WEIGHT * evidence
         return (
             describing.masked_fill(self.concreteness < _DESCRIPTIVE, NEVER),
             feeling.masked_fill((self.concreteness > _CONCRETE) | (evidence < _TELLING), NEVER),
@@ -168,8 +178,8 @@ class Planner(nn.Module):
         """For each of the worths, its best word that goes with the earlier ones. That word is then worth less."""
         plan: list[int] = []
         for worth in worths:
-            together = worth + _FOR_AFFINITY * self.affinity[plan].sum(0)
-            if len(together) and together.max() > _FOR_AFFINITY * NEVER / 2:
+            together = worth + _AFFINITY_WEIGHT * self.affinity[plan].sum(0)
+            if len(together) and together.max() > _AFFINITY_WEIGHT * NEVER / 2:
                 plan.append(word := int(together.argmax()))
                 worth[word] -= len(plan) / 4
         return plan

@@ -2,29 +2,27 @@
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import dropout
 from transformers import initialization as init
 
-from .configuration_sat import SatConfig
-from .generation_beams import QuickBeams
-from .modeling_operations import dropout
-from .modeling_recurrence import Recurrence, RecurrenceWeights
+from .configuration_speaker import SatConfig
 from .modeling_speaker import Decoded, SpeakerModel
 
 _EMOTION_GAIN = 4  # one input among hundreds would take many epochs to be heard
 
 
-class SatModel(SpeakerModel, QuickBeams):
-    """Show, Attend and Tell: an LSTM that attends to a part of the image for each word."""
+class SatModel(SpeakerModel):
+    """Show, Attend and Tell: an LSTM that attends to a part of the image for each word.
+
+    Args:
+        config: Its settings.
+    """
 
     config: SatConfig
     has_attention = True
+    quick_beams = True
 
     def __init__(self, config: SatConfig) -> None:
-        """Build it with untrained weights. `from_pretrained` loads a trained one.
-
-        Args:
-            config: Its settings.
-        """
         super().__init__(config)
         assert config.encoder is not None
         feature_size, hidden_size, emotions = config.encoder["size"], config.hidden_size, len(config.emotions or ())
@@ -67,11 +65,17 @@ class SatModel(SpeakerModel, QuickBeams):
         words = dropout(self.word_embedding(input_ids.T), self.config.word_dropout, self.training)
         inputs = self.lstm_word(words) + mood.repeat_interleave(per_image, dim=0)  # [steps, sequences, 4 * hidden]
 
-        kept = None
-        if self.config.recurrent_dropout and self.config.dropout and self.training:
-            kept = dropout(inputs.new_ones(len(inputs), *hidden.shape), self.config.dropout, True)
-        recur = self._recur_fused if torch.is_grad_enabled() and self._has_plain_layers() else self._recur
-        hiddens, contexts, weights, cell = recur(inputs, keys, values, hidden, cell, kept)
+        steps = []
+        for step_input in inputs:
+            context, weight = self._attend(hidden, keys, values)
+            gates = step_input + self.lstm_context(context) + self.lstm_hidden(hidden)
+            write, keep, content, show = gates.chunk(4, dim=1)
+            cell = keep.sigmoid() * cell + write.sigmoid() * content.tanh()
+            hidden = show.sigmoid() * cell.tanh()
+            if self.config.recurrent_dropout:
+                hidden = dropout(hidden, self.config.dropout, self.training)
+            steps.append((hidden, context, weight))
+        hiddens, contexts, weights = (torch.stack(each) for each in zip(*steps, strict=True))
 
         output = hiddens.transpose(0, 1)
         if tone:
@@ -83,52 +87,11 @@ class SatModel(SpeakerModel, QuickBeams):
         return Decoded(output.contiguous(), (hiddens[-1], cell), weights.transpose(0, 1))
 
     def penalty(self, decoded: Decoded, predicted: Tensor) -> Tensor:
-        """Compute the doubly stochastic loss: over a caption, every vector should get the same attention.
-
-        Args:
-            decoded: What `decode` returned.
-            predicted: True at the steps that have a target, `[sequences, steps]`.
-        """
+        # The doubly stochastic loss: over a caption, every vector should get the same attention.
         assert decoded.attention is not None
         received = (decoded.attention[:, : predicted.shape[1]].float() * predicted[..., None]).sum(1)
         fair_share = predicted.sum(1, keepdim=True) / received.shape[1]
         return self.config.attention_penalty * (received - fair_share).square().mean()
-
-    def _recur(
-        self, inputs: Tensor, keys: Tensor, values: Tensor, hidden: Tensor, cell: Tensor, kept: Tensor | None
-    ) -> tuple[Tensor, ...]:
-        """The hidden states, contexts and attention, each [steps, sequences, size], and the last cell."""
-        steps = []
-        for step, step_input in enumerate(inputs):
-            context, weight = self._attend(hidden, keys, values)
-            gates = step_input + self.lstm_context(context) + self.lstm_hidden(hidden)
-            write, keep, content, show = gates.chunk(4, dim=1)
-            cell = keep.sigmoid() * cell + write.sigmoid() * content.tanh()
-            hidden = show.sigmoid() * cell.tanh()
-            hidden = hidden if kept is None else hidden * kept[step]
-            steps.append((hidden, context, weight))
-        return *(torch.stack(each) for each in zip(*steps, strict=True)), cell
-
-    def _recur_fused(
-        self, inputs: Tensor, keys: Tensor, values: Tensor, hidden: Tensor, cell: Tensor, kept: Tensor | None
-    ) -> tuple[Tensor, ...]:
-        """The same as `_recur`, with a much cheaper backward pass."""
-        from_state, dtype = (self.attention_query, self.context_gate, self.lstm_hidden), keys.dtype
-        weights = RecurrenceWeights(
-            state=torch.cat([layer.weight.to(dtype) for layer in from_state]),
-            state_bias=torch.cat([layer.bias.to(dtype) for layer in from_state]),
-            context=self.lstm_context.weight.to(dtype),
-            score=self.attention_score.weight.to(dtype),
-            score_bias=self.attention_score.bias,
-        )
-        if (per_image := len(hidden) // len(keys)) > 1:
-            keys, values = (tensor.repeat_interleave(per_image, dim=0) for tensor in (keys, values))
-        return Recurrence.apply(inputs.to(dtype), keys, values.contiguous(), hidden.to(dtype), cell, kept, *weights)
-
-    def _has_plain_layers(self) -> bool:
-        """An adapter, or a hook that fetches the weights from another device, acts only when its layer is called."""
-        layers = self.attention_query, self.attention_score, self.context_gate, self.lstm_hidden, self.lstm_context
-        return all(type(layer) is nn.Linear and "forward" not in vars(layer) for layer in layers)
 
     def _attend(self, hidden: Tensor, keys: Tensor, values: Tensor) -> tuple[Tensor, Tensor]:
         query = self.attention_query(hidden).unflatten(0, (len(keys), -1))  # [images, sequences each, size]
@@ -136,7 +99,8 @@ class SatModel(SpeakerModel, QuickBeams):
             energy = (keys[:, None] + query[:, :, None]).relu_()  # [images, sequences each, vectors, size]
         else:  # one pass for two: it lacks the query, which is the same for every vector and lost in the softmax
             energy = torch.maximum(keys[:, None], -query[:, :, None])
-        weight = self.attention_score(energy).squeeze(-1).softmax(-1)
+        scores = self.attention_score(energy.flatten(0, 1))  # an 8-bit layer takes at most three dimensions
+        weight = scores.view(energy.shape[:3]).softmax(-1)
         context = torch.bmm(weight, values).flatten(0, 1)
         return self.context_gate(hidden).sigmoid() * context, weight.flatten(0, 1)
 

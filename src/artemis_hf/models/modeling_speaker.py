@@ -6,22 +6,30 @@ from typing import Any, ClassVar
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import cross_entropy, dropout
 from torch.utils.checkpoint import checkpoint
 from transformers import GenerationConfig, GenerationMixin, LogitsProcessorList
 from transformers import initialization as init
 from transformers.generation import GenerationMode
-from transformers.models.auto.modeling_auto import MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
 from transformers.utils import ModelOutput, can_return_tuple
 
 from .configuration_speaker import SpeakerConfig
-from .generation_speaker import ImageMemory, NoEchoLogitsProcessor, Request, StepCache, guide
+from .generation_speaker import (
+    ImageMemory,
+    NoEchoLogitsProcessor,
+    Request,
+    StepCache,
+    guide,
+    is_plain_beam_search,
+    quick_beam_search,
+)
 from .modeling_base import FrozenEncoderModel
 from .modeling_encoder import Standardizer, Stream, build_encoder, encoders_of, streams_of
 from .modeling_listener import Guidance, Listener
-from .modeling_operations import dropout, token_cross_entropy
 
 IGNORED_LABEL = -100
 _SPECIAL_TOKENS = 4  # the vocabulary starts with them
+_CAUSAL_MODEL = "LlamaForCausalLM"
 
 
 @dataclass
@@ -90,6 +98,7 @@ class SpeakerModel(FrozenEncoderModel, GenerationMixin):
 
     config: SpeakerConfig
     input_modalities: Any = ("image", "text")
+    pipeline_auto_class = "AutoModelForImageTextToText"
     accepts_loss_kwargs = False  # so that Trainer scales the loss for gradient accumulation itself
     # Its cache cannot be rolled back, as decoding with an assistant needs.
     _supported_generation_modes = tuple(mode for mode in GenerationMode if mode != GenerationMode.ASSISTED_GENERATION)
@@ -103,13 +112,11 @@ class SpeakerModel(FrozenEncoderModel, GenerationMixin):
     has_attention: ClassVar[bool] = False
     """Whether `decode` says where it looked."""
 
-    fast_dtype: torch.dtype = torch.float32
-    """What a speaker with a large decoder generates in. Below float32, a caption can depend on its batch."""
+    quick_beams: ClassVar[bool] = False
+    """Whether beam search may drop an image once its caption is settled. It needs a linear `lm_head`."""
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
-        # Trainer's label smoothing shifts the labels only for the classes in this table.
-        MODEL_FOR_CAUSAL_LM_MAPPING_NAMES[f"artemis_{cls.__name__}"] = cls.__name__
         # The code stored with some users' speakers calls `build_memory` `remember`.
         names = ("build_memory", "remember")
         hook = next(vars(base)[name] for base in cls.__mro__ for name in names if name in vars(base))
@@ -176,10 +183,8 @@ class SpeakerModel(FrozenEncoderModel, GenerationMixin):
             for stream in streams_of(self):
                 getattr(self, stream.standardizer).fit(features[stream.features])
         if self.lm_head.bias is not None:
-            counts = captions.tokens[captions.tokens != self.config.bos_token_id].bincount(
-                minlength=len(self.lm_head.bias)
-            )
-            log_counts = counts.clamp(min=1).log()
+            written = captions.tokens[captions.tokens != self.config.bos_token_id]
+            log_counts = written.bincount(minlength=len(self.lm_head.bias)).clamp(min=1).log()
             self.lm_head.bias.data.copy_(log_counts - log_counts.max())
 
     def store_training_set(self, features: Iterable[Tensor], captions: TrainingCaptions) -> None:
@@ -270,12 +275,11 @@ class SpeakerModel(FrozenEncoderModel, GenerationMixin):
             logits = guide(logits, memory.guidance, self.config.plausibility)
         if logits is not None and memory.temperature != 1:
             logits = logits / memory.temperature
+        attention = decoded.attention if output_attentions else None
         return SpeakerOutput(
             logits=logits,
             cache=StepCache(decoded.state) if use_cache else None,
-            attentions=(decoded.attention[:sequences],)
-            if output_attentions and decoded.attention is not None
-            else None,
+            attentions=None if attention is None else (attention[:sequences],),
             hidden_states=(decoded.hidden[:sequences],) if output_hidden_states else None,
             **({} if labels is None else self._losses(decoded, logits, labels, smoothing)),
         )
@@ -322,8 +326,11 @@ class SpeakerModel(FrozenEncoderModel, GenerationMixin):
         if self.config.ban_echo and self.config.and_token_id is not None:
             processors.append(NoEchoLogitsProcessor(self.config.and_token_id))
         memory = ImageMemory(tensors, temperature, guidance)
-        starts = request.starts(len(features[0]))
-        return super().generate(starts, logits_processor=processors, memory=memory, **request.options())
+        options = request.options() | {"logits_processor": processors, "memory": memory}
+        own_forward = type(self).forward is not SpeakerModel.forward or "forward" in vars(self)  # it would be skipped
+        if self.quick_beams and not own_forward and is_plain_beam_search(self, options):
+            options["custom_generate"] = quick_beam_search
+        return super().generate(request.starts(len(features[0])), **options)
 
     def _look(self, images: dict[str, Any], emotion_ids: Tensor | None) -> tuple[list[Tensor], Tensor | None]:
         emotion = self._one_hot(emotion_ids)
@@ -343,8 +350,10 @@ class SpeakerModel(FrozenEncoderModel, GenerationMixin):
         """The weights of guidance, and the batch followed by a copy without the emotion and one without the image."""
         copies = [(0.0, 1, 1)]  # a weight, and factors on the image and the emotion
         emotion_scale, image_scale = self.config.emotion_scale, self.config.image_scale
-        if scale is not None:
-            emotion_scale, image_scale = (1, scale) if emotion is None else (scale, image_scale)
+        if scale is not None and emotion is None:
+            image_scale = scale
+        elif scale is not None:
+            emotion_scale = scale
         if emotion is not None and emotion_scale != 1:
             copies.append((emotion_scale - 1, 1, 0))
         if image_scale != 1:
@@ -379,11 +388,12 @@ class SpeakerModel(FrozenEncoderModel, GenerationMixin):
         targets = labels[:, 1:]
         predicted, steps = targets != IGNORED_LABEL, targets.shape[1]
         # Picking out the targets would make the host wait for a GPU, so there the loss ignores the padding.
-        rows = (
-            predicted.flatten().nonzero()[:, 0] if labels.is_cpu else torch.arange(targets.numel(), device=self.device)
-        )
+        rows = torch.arange(targets.numel(), device=self.device)
+        if labels.is_cpu:
+            rows = rows[predicted.flatten()]
         kept = (decoded.hidden if logits is None else logits)[:, :steps].flatten(0, 1).index_select(0, rows)
-        losses = token_cross_entropy(self.lm_head(kept) if logits is None else kept, targets.flatten()[rows], smoothing)
+        scores = (self.lm_head(kept) if logits is None else kept).float()
+        losses = cross_entropy(scores, targets.flatten()[rows], reduction="none", label_smoothing=smoothing)
         token_loss, penalty = losses.sum() / predicted.sum(), self.penalty(decoded, predicted)
         caption_losses = losses.new_zeros(targets.numel()).index_copy(0, rows, losses).view_as(targets).sum(1)
         return {
@@ -392,6 +402,13 @@ class SpeakerModel(FrozenEncoderModel, GenerationMixin):
             "penalty": penalty,
             "caption_losses": caption_losses,
         }
+
+    def _get_name(self) -> str:
+        """Trainer's label smoothing shifts the labels only for a name that it knows as a causal model's."""
+        return _CAUSAL_MODEL
+
+    def __repr__(self) -> str:
+        return super().__repr__().replace(_CAUSAL_MODEL, type(self).__name__, 1)
 
     def _init_weights(self, module: nn.Module) -> None:
         if isinstance(module, Standardizer):
