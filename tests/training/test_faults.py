@@ -9,7 +9,6 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
-from artemis_hf import storage
 from artemis_hf.captioning import Speaker
 
 SHORT = {"epochs": 2, "checkpoint_minutes": 0, "config.dropout": 0.3, "generation.max_new_tokens": 3}
@@ -68,8 +67,7 @@ def test_the_disk_as_a_kill_leaves_it_before_any_rename_resumes_to_the_same_weig
 
     with monkeypatch.context() as patch:
         patch.setenv("ARTEMIS_HF_CACHE", str(live / "cache"))
-        for owner, name in ((Path, "replace"), (Path, "rename"), (storage, "_exchange")):
-            patch.setattr(owner, name, after_copying(getattr(owner, name)))
+        patch.setattr(Path, "replace", after_copying(Path.replace))
         tiny.train("sat", live / "sat", SHORT)
     assert len(moments) >= 8
     for moment in moments:

@@ -13,8 +13,7 @@ from hypothesis import strategies as st
 
 from artemis_hf.captioning import Speaker
 from artemis_hf.errors import InputError
-from artemis_hf.features.extraction import stored_images
-from artemis_hf.features.inputs import ImageInputs
+from artemis_hf.features.extraction import ImageInputs, stored_images
 from artemis_hf.training import batching, loop
 from artemis_hf.training.examples import CaptionBatches, Captions, SharingBatches
 from artemis_hf.training.loop import batches_in_step

@@ -5,8 +5,7 @@ import torch
 from artemis_hf.captioning import Speaker
 from artemis_hf.data import open_image
 from artemis_hf.errors import InputError
-from artemis_hf.features.extraction import StoredImage, stored_images
-from artemis_hf.features.inputs import ImageInputs
+from artemis_hf.features.extraction import ImageInputs, StoredImage, stored_images
 from artemis_hf.models.tokenization_words import build_tokenizer
 from artemis_hf.training.batching import Piece
 from artemis_hf.training.examples import CaptionBatches, Captions

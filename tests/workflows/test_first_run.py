@@ -64,8 +64,8 @@ def test_accelerate_launch_trains_with_every_core_and_a_tracker(started, tiny):
     launch = ["-m", "accelerate.commands.accelerate_cli", "launch", ROOT / "train.py"]
     output = run(folder, *launch, "--encoder", tiny.vit, "--max-steps", "3")
     record = json.loads((folder / "runs" / "sat" / "training.json").read_text())
-    assert (record["dataset"]["subset"], record["run"]["steps"]) == ("combined", 3)
-    assert "--subset full uses all" in output
+    assert (record["dataset"]["subset"], record["run"]["steps"]) == ("full", 3)
+    assert "Subset full uses all" in output
     assert list((folder / "runs" / "sat" / "logs").rglob("events.out.tfevents.*"))
     if not torch.cuda.is_available() and hasattr(os, "sched_getaffinity"):
         assert record["run"]["threads"] == min(16, len(os.sched_getaffinity(0)))

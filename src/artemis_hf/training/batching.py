@@ -13,6 +13,7 @@ from accelerate import Accelerator
 from torch.utils.data import DataLoader, Dataset
 
 from artemis_hf.devices import loader_workers
+from artemis_hf.models.modeling_precision import to_device
 
 _BUCKET_BATCHES = 50  # enough for even lengths, few enough that batches differ between epochs
 
@@ -92,10 +93,9 @@ class Batches(ABC):
             )
         loader = self._loaders[key]
         loader.sampler[:] = steps
-        early = device.type == "cuda"  # elsewhere a copy that does not wait can be corrupt
         for pieces in loader:
             yield [
-                Piece(rows.numpy(), {name: part.to(device, non_blocking=early) for name, part in inputs.items()}, *rest)
+                Piece(rows.numpy(), {name: to_device(part, device) for name, part in inputs.items()}, *rest)
                 for rows, inputs, *rest in pieces
             ]
 

@@ -92,7 +92,7 @@ def decided_once(decide: Callable[[], _Answer]) -> _Answer:
 def only_run_in(folder: Path) -> Iterator[None]:
     """Refuse a folder in which another run is at work. The system frees the lock of a run that is killed."""
     whole = folder.resolve()
-    path = whole.with_name(f".{whole.name}.lock")  # not inside, since saving replaces the folder
+    path = whole.with_name(f".{whole.name}.lock")  # beside it, so that the model's folder has only the model
     if whole.exists() and not os.access(whole.parent, os.W_OK):
         path = cache_dir("locks") / hashlib.sha256(bytes(whole)).hexdigest()
     lock = FileLock(path)

@@ -10,8 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import torch
 
-from artemis_hf.features.extraction import StoredImage
-from artemis_hf.features.inputs import ImageInputs
+from artemis_hf.features.extraction import ImageInputs, StoredImage
 from artemis_hf.models.modeling_speaker import IGNORED_LABEL, TrainingCaptions
 from artemis_hf.models.tokenization_words import split_words
 from artemis_hf.training.batching import Batches

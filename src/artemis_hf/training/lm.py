@@ -17,11 +17,9 @@ from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, PreTra
 from artemis_hf.captioning.loading import load_speaker
 from artemis_hf.errors import InputError
 from artemis_hf.features.encoders import load_encoder
-from artemis_hf.features.extraction import StoredImage
-from artemis_hf.features.inputs import ImageInputs
+from artemis_hf.features.extraction import ImageInputs, StoredImage
 from artemis_hf.languages import is_english
-from artemis_hf.models.generation_lm import prompt
-from artemis_hf.models.modeling_planner import LINK
+from artemis_hf.models.modeling_planner import LINK, prompt
 from artemis_hf.models.tokenization_words import SPECIAL_TOKENS, frequent_words, split_words
 from artemis_hf.pretrained import load_whole, loading, quiet_loading
 from artemis_hf.training.accelerator import RunAccelerator

@@ -11,7 +11,7 @@ from scipy import sparse
 from torch import Tensor
 
 from artemis_hf.languages import is_english
-from artemis_hf.models.configuration_lm import LmConfig
+from artemis_hf.models import LmConfig
 from artemis_hf.models.modeling_planner import NEVER, TERMS, Planner, stem
 from artemis_hf.models.tokenization_words import split_words
 

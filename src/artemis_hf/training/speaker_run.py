@@ -14,8 +14,7 @@ from artemis_hf.captioning.records import RECORD, load_record
 from artemis_hf.data import PreparedDataset
 from artemis_hf.errors import InputError, one_line
 from artemis_hf.evaluation.validation import score_on_validation, validation_cider
-from artemis_hf.features.extraction import stored_images
-from artemis_hf.features.inputs import ImageInputs
+from artemis_hf.features.extraction import ImageInputs, stored_images
 from artemis_hf.features.region_files import RegionFile
 from artemis_hf.metrics.cider import MIN_DOCUMENTS
 from artemis_hf.models.modeling_encoder import PixelEncoder, encoders_of
