@@ -122,7 +122,7 @@ class Crowd:
             drafts, rest = divmod(rng.uniform(0.5, 1.5) * pace, DRAFT_SECONDS)
             for edited in range(int(drafts)):
                 time.sleep(DRAFT_SECONDS)
-                self.ask("draft", f"{home}/draft", form | {"edited": edited})
+                self.ask("draft", f"{home}/draft", form | {"version": f"tab={edited + 1}"})
             time.sleep(rest)
             following = "/" + json.loads(self.ask("store an answer", f"{home}/answer", form)[0])["next"]
             self.acknowledged.append((f"prolific:w{number}", form["explanation"]))

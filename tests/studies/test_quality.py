@@ -60,7 +60,7 @@ def test_no_order_of_the_words_hides_a_copy(words):
 
 
 def test_the_contradiction_flag_on_real_explanations(real_data):
-    """The rates in docs/collection.md, on the test split. The threshold was chosen on the validation split."""
+    """On the test split. The threshold was chosen on the validation split."""
     sample = real_data / "artemis-sample"
     held_out = {row["painting"] for row in read_table(sample / "splits.csv").to_pylist() if row["split"] == "test"}
     rows = read_table(sample / "artemis_dataset_release_v0.csv").to_pylist()

@@ -10,7 +10,7 @@ import pytest
 from PIL import ExifTags, Image
 from small_studies import answer, make_study, sentence
 
-from artemis_hf.data import PreparedDataset, prepare
+from artemis_hf.data import PreparedDataset, prepare, read_table
 from artemis_hf.errors import InputError
 from artemis_hf.studies import (
     Study,
@@ -19,6 +19,7 @@ from artemis_hf.studies import (
     erase_worker,
     export_pay,
     export_study,
+    list_workers,
     start_labelling,
     study_status,
     visits,
@@ -38,9 +39,11 @@ def link_of(study, address):
     return open_link(study, address.partition("?")[0].rpartition("/")[2])
 
 
-def arrive(study, worker, quota=10):
+def arrive(study, worker, quota=10, batch="st1"):
     link = link_of(study, create_link(study, "prolific", URL, completion_code="CODE", quota=quota))
-    return visits.find_visit(study, visits.begin_visit(study, link, visits.Arrival(worker, f"session-of-{worker}")))
+    visit = visits.find_visit(study, visits.begin_visit(study, link, visits.Arrival(worker, f"session{worker}", batch)))
+    visits.record_consent(study, visit, 0)
+    return visit
 
 
 def test_a_verdict_from_a_stale_view_is_not_applied_and_every_verdict_is_kept(study):
@@ -51,6 +54,9 @@ def test_a_verdict_from_a_stale_view_is_not_applied_and_every_verdict_is_kept(st
     assert study.review("joe", {1: "approved"}, seen={1: "rejected"}) == []
     history = [(step["reviewer"], step["status"]) for step in study.answers("approved")[0]["history"]]
     assert history == [("eve", "rejected"), ("joe", "approved")]
+    version = study.answers("approved")[0]["version"]
+    study.review("eve", {1: "rejected"}), study.review("eve", {1: "approved"})
+    assert study.review("joe", {1: "pending"}, seen={1: version}) == [1]
 
 
 def test_a_pause_stops_new_tasks_and_loses_no_answer(study, cli):
@@ -87,7 +93,9 @@ def test_erasing_leaves_no_trace_in_the_files_and_frees_the_places(study):
     visit = arrive(study, "ZQX77")
     for number in range(3):
         answer(study, visit.worker, explanation=f"xylophone {number} {sentence()}", visit=visit.key)
-    visits.save_draft(study, visit, study.lease(visit.worker).token, {"explanation": "xylophone draft", "edited": 1})
+    visits.save_draft(
+        study, visit, study.lease(visit.worker).token, {"explanation": "xylophone draft", "version": "a=1"}
+    )
     study.review("eve", {2: "rejected", 3: "approved"})
     assert erase_worker(study, "zqx77") == 3
     stored = b"".join(path.read_bytes() for path in study.folder.glob("study.sqlite*")).lower()
@@ -113,12 +121,13 @@ def test_pay_is_for_approved_answers_and_ids_stay_out_of_the_dataset(study, cli,
         for _ in range(count):
             answer(study, visit.worker, visit=visit.key)
     study.review("eve", {1: "approved", 2: "approved", 3: "approved", 4: "rejected"})
-    assert "comes to 0.38." in cli("collect", "pay", study.folder, "--per-answer", "0.125")[1]
+    said = cli("collect", "pay", study.folder, "--per-answer", "0.125")[1]
+    assert "still unreviewed, and so unpaid: 1. Pay so far: 0.38." in said and "--reward" in said
     with (study.folder / "pay.csv").open(encoding="utf-8-sig", newline="") as file:
         rows = [
             [row[name] for name in ("platform_id", "approved", "pay", "submissions")] for row in csv.DictReader(file)
         ]
-    assert rows == [["'=Cmd|A1", "3", "0.38", "session-of-=Cmd|A1"], ["W2x", "0", "0.00", "session-of-W2x"]]
+    assert rows == [["'=Cmd|A1", "3", "0.38", "session=Cmd|A1"], ["W2x", "0", "0.00", "sessionW2x"]]
     for amount in ("-1", "nan", "0,15", "inf"):
         assert "not the pay" in cli("collect", "pay", study.folder, "--per-answer", amount, "--overwrite")[2]
     export_study(study, tmp_path / "data.csv", unreviewed=True)
@@ -138,8 +147,8 @@ def test_a_task_with_a_draft_outlasts_its_lease(tmp_path):
     study = Study(make_study(tmp_path, per_task=1).folder, lease_minutes=-1)
     visit = arrive(study, "w")
     token = study.lease(visit.worker).token
-    for edited, text in ((2, "later"), (1, "earlier, but slower to arrive")):
-        assert visits.save_draft(study, visit, token, {"explanation": text, "edited": edited})
+    for version, text in (("a=2", "later"), ("a=1", "earlier, but slower to arrive")):
+        assert visits.save_draft(study, visit, token, {"explanation": text, "version": version}) == "a=2"
     assert answer(study, "bob").image == study.assignment(visit.worker, token).image
     assert study.lease(visit.worker).token == token
     assert visits.read_draft(study, visit, token)["explanation"] == "later"
@@ -167,9 +176,14 @@ def test_links_are_signed_for_one_study_and_can_be_closed(study, cli, tmp_path, 
     ("line", "cause"),
     [
         (f"link STUDY prolific --url {URL}", "completion code"),
-        ("link STUDY mturk --url http://study.example.org", "not HTTPS"),
-        ("link STUDY mturk --url study.example.org", "not a site's address"),
-        (f"link STUDY mturk --url {URL} --return-to {URL};x", "not a site's address"),
+        (f"link STUDY mturk --url {URL}", "has closed"),
+        (f"link STUDY panel --url {URL} --completion-code C", "needs --id-parameter"),
+        (f"link STUDY panel --url {URL} --id-parameter id", "--completion-code or --return-to"),
+        (f"link STUDY a:b --url {URL}", "cannot name a platform"),
+        ("link STUDY prolific --completion-code C --url http://study.example.org", "not HTTPS"),
+        ("link STUDY prolific --completion-code C --url study.example.org", "not a site's address"),
+        (f"link STUDY panel --url {URL} --id-parameter id --return-to javascript:x", "not a site's address"),
+        ("checks STUDY --remove 1", "no check 1"),
         (f"invite STUDY ann --url {URL} --quota 0", "1 to 10,000"),
         ("links STUDY --revoke 123", "no link"),
         ("configure STUDY --check-every 1", "2 to 1,000"),
@@ -233,3 +247,66 @@ def test_one_answer_is_one_row_as_it_was_typed_and_no_formula(study, tmp_path, t
         assert not any(cell.startswith("=") for row in csv.reader(file) for cell in row)
     prepare([tmp_path / "v1.csv"], tmp_path / "pictures", tmp_path / "data", strict=True)
     assert PreparedDataset(tmp_path / "data").rows("full", "train")["utterance"].to_pylist() == [text]
+
+
+def test_prolific_gets_one_studys_approvals_and_only_the_pay_above_its_reward(study, cli):
+    for worker, quota, count, batch in (
+        ("full", 4, 4, "st1"),
+        ("half", 2, 2, "st1"),
+        ("poor", 1, 1, "st1"),
+        ("gone", 4, 3, "st1"),
+        ("=odd", 1, 1, "st1"),
+        ("other", 4, 4, "st2"),
+    ):
+        visit = arrive(study, worker, quota, batch)
+        for _ in range(count):
+            answer(study, visit.worker, visit=visit.key)
+    pay = ["collect", "pay", study.folder, "--per-answer", "0.333", "--reward", "0.70"]
+    assert "one of: st1, st2" in cli(*pay)[2]
+    assert "still unreviewed: 11" in cli(*pay, "--prolific-study", "st1")[2]
+    study.review("eve", dict.fromkeys(range(1, 16), "approved") | {7: "rejected"})
+    assert "sessionpoor, sessiongone, session=odd" in cli(*pay, "--prolific-study", "st1")[2]
+    assert (study.folder / "prolific-approve.txt").read_text() == "sessionfull\nsessionhalf\n"
+    assert (study.folder / "prolific-bonuses.txt").read_text() == "full,0.64\n"  # 4 x 0.333 - 0.70, rounded up
+
+
+def test_erasing_cleans_the_exports_in_the_studys_folder_and_keeps_their_other_rows(tmp_path):
+    study = make_study(tmp_path, per_task=2)
+    for worker, text in (("ZQX77", "=xylophone"), ("Bo1", "bassoon")):
+        visit = arrive(study, worker, quota=25)
+        for _ in range(25):
+            answer(study, visit.worker, explanation=f"{text} {sentence()}", visit=visit.key)
+    study.review("prolific:zqx77", dict.fromkeys(range(1, 51), "approved"))
+    export_study(study, study.folder / "annotations.csv")
+    export_study(study, study.folder / "old" / "Sheet.CSV", spreadsheet=True)
+    export_pay(study, study.folder / "pay.csv", 1, reward=5)
+    erase_worker(study, "ZQX77")
+    stored = b"".join(path.read_bytes() for path in study.folder.rglob("*.*")).lower()
+    assert b"zqx77" not in stored and b"xylophone" not in stored
+    export_study(study, tmp_path / "fresh.csv")
+    assert read_table(study.folder / "annotations.csv") == read_table(tmp_path / "fresh.csv")
+    assert read_table(study.folder / "pay.csv")["pay"].to_pylist() == ["25.00"]
+    assert (study.folder / "prolific-bonuses.txt").read_text() == "Bo1,20.00\n"
+
+
+def test_a_refusal_stops_an_answer_that_is_already_on_its_way(study):
+    visit = arrive(study, "w")
+    token = study.lease(visit.worker).token
+    visits.record_consent(study, visit, None)
+    with pytest.raises(InputError, match="withdrawn"):
+        study.submit(visit.worker, token, emotion="awe", explanation=sentence(), visit=visit.key)
+
+
+def test_prolific_gets_only_checks_with_an_instruction_and_a_removed_check_fails_nobody(study, cli, tmp_path):
+    (tmp_path / "checks.csv").write_text("painting,answer,instruction\n03.jpg,fear,\n,fear,Choose fear.\n")
+    cli("collect", "checks", study.folder, tmp_path / "checks.csv")
+
+    def work(*names):
+        for name in names * 10:
+            answer(study, name)
+        return [(row["checks"], row["failed_checks"], row["pending"]) for row in list_workers(study)]
+
+    assert work("ann", arrive(study, "w").worker) == [(2, 2, 10), (1, 1, 10)]
+    first, second = json.loads(cli("collect", "checks", study.folder, "--json")[1])
+    assert json.loads(cli("collect", "checks", study.folder, "--remove", second["id"], "--json")[1]) == [first]
+    assert work("bob") == [(1, 1, 10), (1, 1, 10), (0, 0, 10)]

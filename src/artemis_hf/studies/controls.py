@@ -8,6 +8,7 @@ import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
@@ -105,10 +106,18 @@ def read_controls(study: Study) -> Controls:
     return Controls(row["secret"], bool(row["paused"]), row["check_every"], min_seconds, pictures)
 
 
-def read_text(study: Study, name: str) -> Text:
+def read_text(study: Study, name: str, version: int | None = None) -> Text:
+    """By default, the latest version."""
+    query = "SELECT content, id FROM texts WHERE name = ? AND id = coalesce(?, id) ORDER BY id DESC"
     with study.database.read() as database:
-        row = database.execute("SELECT content, id FROM texts WHERE name = ? ORDER BY id DESC", [name]).fetchone()
+        row = database.execute(query, [name, version]).fetchone()
     return Text(*row) if row else Text(_defaults.get_template(f"{name}.md").render(study=study.settings).strip(), 0)
+
+
+def text_versions(study: Study, name: str) -> list[Text]:
+    with study.database.read() as database:
+        rows = database.execute("SELECT content, id FROM texts WHERE name = ? ORDER BY id", [name]).fetchall()
+    return [read_text(study, name, 0), *(Text(*row) for row in rows)]
 
 
 def write_text(study: Study, name: str, content: str, replaces: int | None = None) -> None:
@@ -144,7 +153,7 @@ def add_checks(study: Study | str | Path, checks: str | Path) -> int:
         study: A `Study`, or its folder.
         checks: A CSV file of up to 500 checks. Its `answer` column lists emotions, sentiments or "No Image Available",
             with `|` between. A row also needs a `painting` or an `instruction`, except in a comparison, where `answer`
-            is the right caption and `decoy` the wrong one.
+            is the right caption and `decoy` the wrong one. Workers from Prolific get only those with an `instruction`.
 
     Returns:
         How many of the checks are new.
@@ -155,7 +164,7 @@ def add_checks(study: Study | str | Path, checks: str | Path) -> int:
     if not 1 <= len(rows) <= MAX_CHECKS:
         raise InputError(f"{path} has {len(rows):,} checks. Give 1 to {MAX_CHECKS}.")
     with study.database.write() as database:
-        stored = database.execute("SELECT content FROM tasks WHERE expected IS NOT NULL")
+        stored = database.execute("SELECT content FROM tasks WHERE expected IS NOT NULL AND NOT removed")
         known = [json.loads(content)["source"] for (content,) in stored]
         added = 0
         for row in rows:
@@ -168,6 +177,26 @@ def add_checks(study: Study | str | Path, checks: str | Path) -> int:
                 raise InputError(f"{path}, line {line}: {error}") from None
             added += 1
     return added
+
+
+def list_checks(study: Study | str | Path) -> list[dict[str, Any]]:
+    """List a study's attention checks, each with its `id`, `painting`, `answer` and `instruction`."""
+    query = """
+    SELECT tasks.id, painting, json_extract(content, '$.source.answer') AS answer,
+        json_extract(content, '$.instruction') AS instruction
+    FROM tasks JOIN images ON images.id = image WHERE expected IS NOT NULL AND NOT removed ORDER BY tasks.id
+    """
+    with as_study(study).database.read() as database:
+        return [dict(row) for row in database.execute(query)]
+
+
+def remove_check(study: Study | str | Path, check: int) -> None:
+    """Withdraw the attention check with this id. Its answers still count for pay, and none counts as failed."""
+    answers = "SELECT id FROM answers JOIN leases USING (token) WHERE task = ?"
+    with (study := as_study(study)).database.write() as database:
+        if not database.execute("UPDATE tasks SET removed = 1 WHERE id = ? AND expected NOT NULL", [check]).rowcount:
+            raise InputError(f"{study.folder} has no check {check}. `artemis-hf collect checks` lists them.")
+        database.execute(f"DELETE FROM flags WHERE kind = 'failed check' AND answer IN ({answers})", [check])
 
 
 def _add(database: sqlite3.Connection, settings: Settings, row: Mapping[str, str]) -> None:

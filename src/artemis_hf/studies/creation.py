@@ -47,7 +47,7 @@ def back_up_study(study: Study | str | Path, out: str | Path) -> Study:
     with new_study(out) as draft, closing(connect_new(draft)) as copy:
         with study.database.connection() as database:
             database.backup(copy)
-        copy.execute("PRAGMA journal_mode = DELETE")
+        copy.executescript("PRAGMA journal_mode = DELETE; DELETE FROM logins")  # or restoring would undo a sign-out
         images = [name for (name,) in copy.execute("SELECT file_name FROM images")]
         images += json.loads(copy.execute("SELECT example_pictures FROM controls").fetchone()[0])
         share_images(images, study.folder, draft)

@@ -13,12 +13,14 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any, Literal
 
+from artemis_hf.data.image_store import IMAGE_FOLDER
+from artemis_hf.data.images import strip_jpeg
 from artemis_hf.emotions import ARTEMIS_EMOTIONS, EmotionSet
 from artemis_hf.errors import InputError, one_line
 from artemis_hf.storage import atomic_file, require_format
 
 DATABASE = "study.sqlite"
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 _PRIVATE_FILES = (DATABASE, f"{DATABASE}-wal", f"{DATABASE}-shm", "answers.csv", "pay.csv")
 
@@ -56,7 +58,7 @@ def create_database(
     order = random.Random(0).sample(list(tasks), len(tasks))
     with closing(connect_new(folder)) as database, database:
         database.execute("BEGIN")
-        _make_tables(database, _script("tables"))
+        _update_tables(database)
         database.execute("INSERT INTO settings VALUES (?)", [settings.to_json()])
         database.executemany(
             "INSERT INTO images VALUES (?, ?, ?, ?)",
@@ -104,6 +106,8 @@ class Database:
         with self.read() as database:
             version = _version(database)
         require_format(folder, version, FORMAT_VERSION)
+        if version < 1:
+            raise InputError(f"{self.path} is empty, or is not a study's database. Restore a copy.")
         for name in _PRIVATE_FILES:  # version 0.1, or a copy, may have left them open to all
             with suppress(OSError):
                 if (mode := (folder / name).stat().st_mode) & 0o077:
@@ -169,15 +173,17 @@ class Database:
         return database
 
     def _upgrade(self) -> None:
-        script = _script("from_format_1").format(tables=_script("tables"))
         if os.access(self.path, os.W_OK) and os.access(self.path.parent, os.W_OK):
+            for picture in (self.path.parent / IMAGE_FOLDER).glob("*/*.jpg"):  # small ones used to keep their tags
+                if (stripped := strip_jpeg(content := picture.read_bytes())) != content:
+                    with atomic_file(picture) as draft:
+                        draft.write_bytes(stripped)
             with self.write() as database:
-                if _version(database) < FORMAT_VERSION:  # unless another process came first
-                    _make_tables(database, script)
+                _update_tables(database)
         else:  # an archived study can still be counted and exported
             with self.connection() as database, closing(sqlite3.connect(":memory:", isolation_level=None)) as copy:
                 database.backup(copy)
-                _make_tables(copy, script)
+                _update_tables(copy)
                 self._upgraded_copy = copy.serialize()
 
 
@@ -189,8 +195,15 @@ def _script(name: str) -> str:
     return (files(__package__) / "sql" / f"{name}.sql").read_text(encoding="utf-8")
 
 
-def _make_tables(database: sqlite3.Connection, script: str) -> None:
+def _update_tables(database: sqlite3.Connection) -> None:
+    """Make today's tables, in an empty file or from those of an older format."""
+    if (version := _version(database)) == FORMAT_VERSION:  # another process came first
+        return
+    script = _script("tables")
+    if version:
+        script = _script(f"from_format_{version}").format(tables=script)
     for statement in script.split(";\n"):  # `executescript` would end the transaction
         database.execute(statement)
-    insert(database, "controls", secret=secrets.token_hex(32))
+    if version < 2:
+        insert(database, "controls", secret=secrets.token_hex(32))
     database.execute(f"PRAGMA user_version = {FORMAT_VERSION}")

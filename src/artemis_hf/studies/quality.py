@@ -42,7 +42,8 @@ def find_flags(
     database: sqlite3.Connection, settings: Settings, lease: sqlite3.Row, answer: Mapping[str, Any], pasted: int
 ) -> Iterator[tuple[str, str]]:
     """The kind and the reason of each flag, for an answer that is not stored yet."""
-    if lease["expected"] and _given(lease, answer) not in (expected := json.loads(lease["expected"])):
+    expected = json.loads(lease["expected"] or "[]")
+    if expected and not lease["removed"] and _given(lease, answer) not in expected:
         yield "failed check", f"expected {' or '.join(expected)}"
     (least,) = database.execute(
         "SELECT coalesce(min_seconds, ?) FROM controls", [MIN_SECONDS[settings.kind]]

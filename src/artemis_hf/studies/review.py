@@ -1,5 +1,6 @@
 """Finding answers to review, and storing verdicts with their history."""
 
+import hashlib
 import json
 import sqlite3
 import time
@@ -12,8 +13,10 @@ from artemis_hf.studies.database import insert
 
 STATUSES = ("pending", "approved", "rejected")
 
-_ANSWERS = """
-SELECT answers.*, annotator, swapped, content, task, expected,
+# Reviews are only ever added to an answer, so their number is its version.
+_VERSION = "(SELECT count(*) FROM reviews WHERE answer = answers.id)"
+_ANSWERS = f"""
+SELECT answers.*, {_VERSION} AS version, annotator, swapped, content, task, expected,
     shown.art_style AS shown_style, shown.painting AS shown_painting, shown.file_name AS shown_file,
     picked.art_style, picked.painting, picked.file_name,
     (SELECT json_group_object(kind, detail) FROM flags WHERE answer = answers.id) AS flags,
@@ -60,17 +63,39 @@ def read_answers(database: sqlite3.Connection, ids: list[int]) -> list[dict[str,
     return [rows[id_] | {column: json.loads(rows[id_][column]) for column in ("flags", "history")} for id_ in ids]
 
 
+def list_version(database: sqlite3.Connection, ids: list[int]) -> str:
+    """Changes when an answer joins the list, leaves it or is reviewed."""
+    query = f"SELECT group_concat(id || ':' || {_VERSION}) FROM answers WHERE id IN (SELECT value FROM json_each(?))"
+    (versions,) = database.execute(query, [json.dumps(ids)]).fetchone()
+    return hashlib.sha256(str(versions).encode()).hexdigest()[:24]
+
+
+def count_judged(database: sqlite3.Connection, version: str, status: str) -> int:
+    """How many answers have this status from a verdict on that very list. None, if one was reviewed again since."""
+    query = """
+    SELECT count(*) * min(id = (SELECT max(id) FROM reviews AS later WHERE later.answer = reviews.answer))
+    FROM reviews WHERE list_version = ? AND status = ?
+    """
+    return database.execute(query, [version, status]).fetchone()[0] or 0
+
+
 def apply_verdicts(
-    database: sqlite3.Connection, reviewer: str, verdicts: Mapping[int, str], seen: Mapping[int, str]
+    database: sqlite3.Connection,
+    reviewer: str,
+    verdicts: Mapping[int, str],
+    seen: Mapping[int, int | str],
+    of_list: str | None = None,
 ) -> list[int]:
-    """See `Study.review`."""
+    """See `Study.review`. A verdict that an answer has already, as after a double click, is not written again."""
     if unknown := set(verdicts.values()) - set(STATUSES):
         raise InputError(f"Unknown status {unknown.pop()!r}. Choose one of: {', '.join(STATUSES)}.")
     stale, now = [], time.time()
+    query = f"SELECT status, task, {_VERSION} AS version FROM answers JOIN leases USING (token) WHERE id = ?"
     for id_, status in verdicts.items():
-        query = "SELECT status, task FROM answers JOIN leases USING (token) WHERE id = ?"
         before = database.execute(query, [id_]).fetchone()
-        if id_ in seen and (before is None or before["status"] not in (seen[id_], status)):
+        if before and before["status"] == status:
+            continue
+        if id_ in seen and (before is None or seen[id_] not in (before["version"], before["status"])):
             stale.append(id_)
             continue
         if before is None:
@@ -80,10 +105,5 @@ def apply_verdicts(
         database.execute(
             "UPDATE answers SET status = ?, reviewer = ?, reviewed = ? WHERE id = ?", [status, reviewer, now, id_]
         )
-        insert(database, "reviews", answer=id_, status=status, reviewer=reviewer, reviewed=now)
+        insert(database, "reviews", answer=id_, status=status, reviewer=reviewer, reviewed=now, list_version=of_list)
     return stale
-
-
-def describe_stale(ids: list[int]) -> str:
-    listed = ", ".join(map(str, ids[:20])) + (" and more" if len(ids) > 20 else "")
-    return f"Not changed, because they were reviewed or erased after this page was opened: answers {listed}."

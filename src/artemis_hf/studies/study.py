@@ -18,6 +18,7 @@ from artemis_hf.studies.quality import check_explanation, check_name, find_flags
 from artemis_hf.studies.review import Selection, apply_verdicts, select_answers
 
 BLOCKED = "You can no longer take part in this study. Please contact the researchers if you have a question."
+DECLINED = "Not saved: you have not agreed to take part, or have withdrawn in another tab."
 
 _LEASE = "SELECT * FROM leases JOIN tasks ON tasks.id = task WHERE token = ? AND annotator = ?"
 _TAKE = """
@@ -51,9 +52,17 @@ SELECT id FROM tasks WHERE expected IS NULL AND answered < :wanted AND {_HAS_ROO
     ))
 ORDER BY answered, id LIMIT 1
 """
+_SKIPPED = f"""
+SELECT count(*) FROM leases JOIN tasks ON tasks.id = task
+WHERE annotator = :name AND state = 'skipped' AND expected IS NULL AND {_HAS_ROOM}
+"""
+# Prolific allows a check of ours only if it tells the worker what to answer.
 _CHECKS = """
-SELECT tasks.id, state FROM tasks LEFT JOIN leases ON task = tasks.id AND annotator = ?
-WHERE expected IS NOT NULL ORDER BY answered, tasks.id
+SELECT tasks.id, state FROM tasks LEFT JOIN leases ON task = tasks.id AND annotator = :name
+WHERE expected IS NOT NULL AND NOT removed AND (
+    json_extract(content, '$.instruction') != ''
+    OR (SELECT platform FROM workers WHERE name = :name) IS NOT 'prolific'
+) ORDER BY answered, tasks.id
 """
 
 
@@ -201,12 +210,16 @@ class Study:
             if lease["state"] == "answered":
                 return False
             _require_unblocked(database, lease["annotator"])
+            consent = latest_consent(database, visit)
+            if consent and consent["text"] is None:
+                raise InputError(DECLINED)
             if database.execute(_QUOTA_MET, {"visit": visit}).fetchone():
                 raise InputError("You have given all the answers that were asked for.")
             answer = self._columns(lease, choice, emotion, explanation)
             if database.execute("SELECT 1 FROM answers WHERE words = ?", [answer.get("words")]).fetchone():
                 raise InputError("That explanation was given before. Please write one about this very picture.")
             answer["seconds"] = None if lease["started"] is None else now - lease["started"]
+            answer["consent"] = consent["text"] if consent else None
             flags = list(find_flags(database, self.settings, lease, answer, pasted))
             status = "approved" if self.settings.kind == "compare" else "pending"
             row = insert(database, "answers", token=token, submitted=now, status=status, visit=visit, **answer)
@@ -265,20 +278,22 @@ class Study:
             offset: How many to pass over first.
 
         Returns:
-            A dictionary for each answer, with its `id`, `annotator`, `emotion`, `explanation`, `flags` and the
-                `history` of its reviews, among others.
+            A dictionary for each answer, with its `id`, `annotator`, `emotion`, `explanation`, `flags`, the
+                `history` of its reviews and its `version`, among others.
         """
         with self.database.read() as database:
             return select_answers(database, Selection(status), limit, offset)
 
-    def review(self, reviewer: str, verdicts: Mapping[int, str], *, seen: Mapping[int, str] | None = None) -> list[int]:
+    def review(
+        self, reviewer: str, verdicts: Mapping[int, str], *, seen: Mapping[int, int | str] | None = None
+    ) -> list[int]:
         """Set the status of answers. A rejected answer frees its place for another annotator.
 
         Args:
             reviewer: The reviewer's name.
             verdicts: The new status by the answer's id: `approved`, `rejected` or `pending`.
-            seen: The status that the reviewer saw, by id. An answer that has since got another, or been erased, is left
-                alone.
+            seen: The `version` that the reviewer saw, by id. An answer that has since been reviewed or erased is left
+                alone. A status may stand for a version, if only a change of status matters.
 
         Returns:
             The ids of the answers that were left alone.
@@ -340,6 +355,15 @@ def _require_unblocked(database: sqlite3.Connection, name: str) -> None:
         raise InputError(BLOCKED)
 
 
+def latest_consent(database: sqlite3.Connection, visit: str | None) -> sqlite3.Row | None:
+    return database.execute("SELECT text FROM consents WHERE visit = ? ORDER BY id DESC", [visit]).fetchone()
+
+
+def count_skipped(database: sqlite3.Connection, name: str, per_task: int) -> int:
+    """How many of the tasks that an annotator has skipped still need an answer."""
+    return database.execute(_SKIPPED, {"name": name, "now": time.time(), "wanted": per_task}).fetchone()[0]
+
+
 def choose_task(database: sqlite3.Connection, name: str, per_task: int, now: float) -> int | None:
     """The one in hand, else an attention check if one is due, else the one with the fewest answers."""
     given = {"name": name, "now": now, "wanted": per_task}
@@ -362,7 +386,7 @@ def count_answers(database: sqlite3.Connection, name: str) -> int:
 
 def _due_check(database: sqlite3.Connection, name: str, every: int) -> int | None:
     """One in each run of `every` answers, at a place that differs between runs and people. Nobody sees one twice."""
-    checks = database.execute(_CHECKS, [name]).fetchall()
+    checks = database.execute(_CHECKS, {"name": name}).fetchall()
     unseen = [check["id"] for check in checks if check["state"] is None]
     if not (every and unseen):
         return None

@@ -1,15 +1,21 @@
 """The people of a study: what each has done, and blocking or erasing one."""
 
 import json
+import logging
 import sqlite3
 import statistics
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
+from artemis_hf.data.tables import read_table, write_csv
 from artemis_hf.errors import InputError
+from artemis_hf.studies.database import private_file
 from artemis_hf.studies.quality import check_name
 from artemis_hf.studies.study import Study, as_study
 from artemis_hf.studies.visits import worker_name
+
+logger = logging.getLogger(__name__)
 
 _WORKERS = """
 SELECT workers.*,
@@ -17,7 +23,7 @@ SELECT workers.*,
     count(*) FILTER (WHERE status = 'approved') AS approved,
     count(*) FILTER (WHERE status = 'rejected') AS rejected,
     count(*) FILTER (WHERE EXISTS (SELECT 1 FROM flags WHERE answer = answers.id)) AS flagged,
-    count(*) FILTER (WHERE task IN (SELECT id FROM tasks WHERE expected IS NOT NULL)) AS checks,
+    count(*) FILTER (WHERE task IN (SELECT id FROM tasks WHERE expected IS NOT NULL AND NOT removed)) AS checks,
     count(*) FILTER (
         WHERE EXISTS (SELECT 1 FROM flags WHERE answer = answers.id AND kind = 'failed check')
     ) AS failed_checks,
@@ -28,6 +34,8 @@ WHERE {condition} GROUP BY name ORDER BY name
 """
 _THEIR_TOKENS = "SELECT token FROM leases WHERE annotator = :name"
 _THEIR_ANSWERS = f"SELECT id FROM answers WHERE token IN ({_THEIR_TOKENS})"
+_THEIR_TEXTS = f"SELECT explanation FROM answers WHERE token IN ({_THEIR_TOKENS})"
+_THEIR_IDS = "SELECT platform_id, submission FROM workers JOIN visits ON worker = name WHERE name = :name"
 _ERASE = (
     """UPDATE tasks SET answered = answered - 1 WHERE id IN (
         SELECT task FROM leases JOIN answers USING (token) WHERE annotator = :name AND status != 'rejected'
@@ -37,6 +45,8 @@ _ERASE = (
     f"DELETE FROM answers WHERE token IN ({_THEIR_TOKENS})",
     f"DELETE FROM drafts WHERE token IN ({_THEIR_TOKENS})",
     "DELETE FROM leases WHERE annotator = :name",
+    "DELETE FROM logins WHERE name = :name",  # or an open tab would enrol them again
+    "DELETE FROM consents WHERE visit IN (SELECT key FROM visits WHERE worker = :name)",
     "DELETE FROM visits WHERE worker = :name",
     "DELETE FROM workers WHERE name = :name",
     "UPDATE answers SET reviewer = 'erased' WHERE reviewer = :name",
@@ -87,7 +97,7 @@ def block_worker(study: Study | str | Path, worker: str, *, blocked: bool = True
 
 
 def erase_worker(study: Study | str | Path, worker: str) -> int:
-    """Remove a worker's ids, invitations, answers and drafts for good. Earlier exports and backups still hold them.
+    """Remove a worker's ids, invitations, answers and drafts for good, also from the exports in the study's folder.
 
     Args:
         study: A `Study`, or its folder.
@@ -99,7 +109,15 @@ def erase_worker(study: Study | str | Path, worker: str) -> int:
     study = as_study(study)
     with study.database.write() as database:
         given = {"name": _find(study, database, worker)}
-        (count,) = database.execute(f"SELECT count(*) FROM ({_THEIR_ANSWERS})", given).fetchone()
+        texts = [row[0] for row in database.execute(_THEIR_TEXTS, given)]
+        ids = {cell for row in database.execute(_THEIR_IDS, given) for cell in row}
+        # The files go first, since the database is needed to find their rows.
+        for path in study.folder.rglob("*.[cC][sS][vV]"):
+            _erase_rows(path, given["name"], set(texts))
+        for path in study.folder.rglob("prolific-*.txt"):
+            lines = path.read_text(encoding="utf-8").splitlines(keepends=True)
+            with private_file(path) as draft:
+                draft.write_text("".join(line for line in lines if line.strip().split(",")[0] not in ids), "utf-8")
         for statement in _ERASE:
             database.execute(statement, given)
         for id_, invitee in database.execute("SELECT id, invitee FROM links WHERE invitee IS NOT NULL").fetchall():
@@ -108,7 +126,31 @@ def erase_worker(study: Study | str | Path, worker: str) -> int:
     with study.database.connection() as database:  # deleted rows linger in free pages and in the log
         database.execute("VACUUM")
         database.execute("PRAGMA wal_checkpoint(TRUNCATE)")
-    return count
+    return len(texts)
+
+
+def _erase_rows(path: Path, name: str, explanations: set[str]) -> None:
+    """Take a worker out of an export. Its other rows stay, with any column that the researcher has added."""
+    try:
+        table = read_table(path)
+    except InputError as error:
+        logger.warning(f"This file was left as it is: {error}")
+        return
+    rows, kept = table.to_pylist(), []
+    gone: Counter[tuple[str, str]] = Counter()
+    for row in rows:
+        if name not in (row.get("worker"), row.get("annotator")) and row.get("utterance", "") not in explanations:
+            kept.append(row | {"reviewer": "erased"} if row.get("reviewer") == name else row)
+        elif row.get("repetition"):
+            gone[row.get("art_style"), row.get("painting")] += 1
+    if kept == rows:
+        return
+    for row in kept:
+        if row.get("repetition", "").isdecimal():
+            row["repetition"] = int(row["repetition"]) - gone[row.get("art_style"), row.get("painting")]
+    encoding = "utf-8-sig" if path.read_bytes().startswith("\ufeff".encode()) else "utf-8"
+    with private_file(path) as draft, draft.open("w", encoding=encoding, newline="") as file:
+        write_csv(file, table.column_names, (row.values() for row in kept))
 
 
 def _find(study: Study, database: sqlite3.Connection, worker: str) -> str:

@@ -51,7 +51,7 @@ def test_a_workers_link_reaches_no_review_and_nobody_elses_work(study, users, se
     address, worker, ann = serve(study, users=users), client(), client("ann", "her secret")
     link = prolific(study, address, "eve")  # the name of a reviewer's account
     home, token = enter(worker, link)
-    worker.post(f"{home}/draft", data=filled(token, explanation="my private draft", edited=1))
+    worker.post(f"{home}/draft", data=filled(token, explanation="my private draft", version="a=1"))
     assert "my private draft" in worker.get(home).text and not worker.cookies
     for route in reviewing.router.routes:
         (method,), path = route.methods, route.path.format(folder="00", name="a.jpg")
@@ -63,7 +63,7 @@ def test_a_workers_link_reaches_no_review_and_nobody_elses_work(study, users, se
 
     other, _ = enter(worker, prolific(study, address, "w2"))
     assert "not yours" in worker.post(f"{other}/answer", data=filled(token), headers=JSON).json()["problem"]
-    assert worker.post(f"{other}/draft", data=filled(token, edited=2)).json() == {"kept": False}
+    assert worker.post(f"{other}/draft", data=filled(token, version="a=2")).json()["kept"] is False
     same_id, _ = enter(worker, link.replace("SESSION_ID=s1", "SESSION_ID=guess"))
     assert same_id != home and "my private draft" not in worker.get(same_id).text
     assert "Saved" not in worker.get(home, params={"saved": token}).text and study.answers("pending") == []
@@ -79,33 +79,31 @@ def test_links_close_a_server_that_has_no_logins(study, serve, client):
         serve(study)
 
 
-def test_only_the_platforms_own_sites_are_returned_to(study):
+def test_a_link_needs_a_real_id_and_returns_only_where_the_researcher_said(study):
     """Addresses only: nothing here opens a connection."""
 
-    def arrival(platform, query):
-        address = create_link(study, platform, "https://study.example.org", completion_code="A&B")
+    def arrival(platform, query, **options):
+        address = create_link(study, platform, "https://study.example.org", completion_code="A&B", **options)
         link = open_link(study, address.partition("?")[0].rpartition("/")[2])
         return visits.find_visit(study, visits.begin_visit(study, link, visits.read_arrival(link, query)))
 
-    hit = {"workerId": "W", "assignmentId": "A", "hitId": "H"}
-    for site in ("https://www.mturk.com", "https://workersandbox.mturk.com"):
-        assert arrival("mturk", hit | {"turkSubmitTo": site}).return_address == f"{site}/mturk/externalSubmit"
-    for site in ("", "http://www.mturk.com", "https://www.mturk.com.example.org", "https://www.mturk.com@example.org"):
-        with pytest.raises(InputError, match="not a known MTurk site"):
-            arrival("mturk", hit | {"turkSubmitTo": site})
+    general = {"id_parameter": "who", "return_to": "https://panel.example.org/done/?s=1&p={id}"}
+    assert arrival("panel", {"who": "a&b"}, **general).return_address == "https://panel.example.org/done/?s=1&p=a%26b"
     ids = {"PROLIFIC_PID": "P", "STUDY_ID": "S", "SESSION_ID": "E"}
     assert arrival("prolific", ids).return_address == "https://app.prolific.com/submissions/complete?cc=A%26B"
-    for wrong in ("", " ", "x" * 81, "{{%PROLIFIC_PID%}}"):
+    for wrong in ("", " ", "x" * 81, "{{%PROLIFIC_PID%}}", "%SURVEY_CODE%", "${id}"):
         with pytest.raises(InputError, match=r"PROLIFIC_PID is missing|no id of yours"):
             arrival("prolific", ids | {"PROLIFIC_PID": wrong})
+        with pytest.raises(InputError, match=r"who is missing|no id of yours"):
+            arrival("panel", {"who": wrong}, **general)
 
 
 def test_consent_comes_first_and_again_when_its_text_changes(study, users, serve, client):
     address, worker, eve = serve(study, users=users), client(), client("eve", "other secret")
     home, token = enter(worker, prolific(study, address))
-    edit = {"name": "consent", "version": 0}
-    assert "is saved" in eve.post("/review/texts", data=edit | {"content": "New **terms**."}).text
-    stale = eve.post("/review/texts", data=edit | {"content": "From an older page."})
+    edit = {"name": "consent", "consent-version": 0}
+    assert "is saved" in eve.post("/review/texts", data=edit | {"consent": "New **terms**."}).text
+    stale = eve.post("/review/texts", data=edit | {"consent": "From an older page."})
     assert stale.status_code == 409 and "From an older page." in stale.text
     assert read_text(study, "consent").content == "New **terms**."
     assert worker.post(f"{home}/answer", data=filled(token), headers=JSON).status_code == 403
@@ -140,7 +138,7 @@ def test_bulk_verdicts_reach_only_what_the_page_counted(study, serve, client):
 
     def opened(**selection):
         page = eve.get("/review/answers", params=selection)
-        counted = {name: field(page, name) for name in ("newest", "total")}
+        counted = {name: field(page, name) for name in ("newest", "version")}
         return lambda verdict: eve.post("/review/answers/all", params=selection, data=counted | {"verdict": verdict})
 
     unflagged, everything = opened(worker="ann", flag="none"), opened()
@@ -148,7 +146,7 @@ def test_bulk_verdicts_reach_only_what_the_page_counted(study, serve, client):
     assert "Answers now rejected: 2." in unflagged("rejected").text
     assert "Nothing was changed" in everything("approved").text
     assert [[row["id"] for row in study.answers(status)] for status in ("rejected", "pending")] == [[1, 4], [2, 3, 5]]
-    assert "rejected by local" in eve.get("/review/answers?status=rejected&page=99").text
+    assert "rejected by local" in eve.get("/review/answers?status=rejected&start=99").text
     assert "Nothing was erased" in eve.post("/review/workers/erase", data={"worker": "ann"}).text
     assert "Answers removed: 4." in eve.post("/review/workers/erase", data={"worker": "ann", "sure": "true"}).text
     assert [row["name"] for row in list_workers(study)] == ["bob"]
@@ -202,6 +200,42 @@ def test_adding_a_user_hashes_every_password_and_a_new_one_ends_old_logins(
         add_user(users, "eve", "short")
 
 
+def test_a_removed_account_is_signed_out_and_the_last_one_stays(study, users, serve, client, cli):
+    serve(study, users=users)
+    ann = client("ann", "her secret")
+    assert cli("collect", "remove-user", users, "Ann")[0] == 0
+    assert ann.get("/work/me", headers=JSON).status_code == 401
+    assert client().post("/login", data={"username": "ann", "password": "her secret"}).status_code == 400
+    assert "no account" in cli("collect", "remove-user", users, "ann")[2]
+    assert "last account" in cli("collect", "remove-user", users, "eve")[2]
+    assert client("eve", "other secret").get("/review", headers=JSON).status_code == 200
+
+
+def test_the_server_keeps_a_draft_only_from_a_tab_that_saw_the_last_one(study, users, serve, client):
+    home, token = enter(worker := client(), prolific(study, serve(study, users=users)))
+    versions = ["a=2", "a=1", "b=7", "a=2&b=8", "a=3"]
+    replies = [worker.post(f"{home}/draft", data=filled(token, explanation=one, version=one)) for one in versions]
+    assert [reply.json()["kept"] for reply in replies] == [True, False, False, True, False]
+    assert "Skipping discards" in worker.post(f"{home}/skip", data={"token": token}).text
+    assert "a=2&amp;b=8</textarea>" in worker.get(home).text
+
+
+def test_a_form_that_is_sent_twice_is_applied_once_and_never_undoes_later_work(study, serve, client):
+    for _ in range(3):
+        answer(study, "ann")
+    serve(study)
+    page = (eve := client()).get("/review/answers")
+    form = {name: field(page, name) for name in ("newest", "version")}
+    form |= {"id": [1, 2, 3], "seen": ["pending"] * 3, "seen_version": [0] * 3, "verdict-2": "rejected"}
+    for _ in range(2):
+        said = eve.post("/review/answers/all", data=form | {"verdict": "approved"}).text
+        assert "Answers now approved: 2. Verdicts saved: 1." in said and 'id="problem"' not in said
+    assert [len(row["history"]) for status in ("approved", "rejected") for row in study.answers(status)] == [1, 1, 1]
+    study.review("joe", {1: "pending", 2: "pending", 3: "pending"})  # the list looks as it did
+    said = eve.post("/review/answers/all", data=form | {"verdict": "approved"}).text
+    assert "this list has changed" in said and "answers 2." in said and len(study.answers("pending")) == 3
+
+
 @pytest.fixture
 def https(port, tmp_path):
     """nginx with the recipe of the docs, on loopback. Gives a client that trusts its certificate."""
@@ -212,7 +246,7 @@ def https(port, tmp_path):
     subprocess.run([*request.split(), "-keyout", key, "-out", certificate], check=True, capture_output=True)
     with socket.create_server(("127.0.0.1", 0)) as probe:
         outer = probe.getsockname()[1]
-    docs = (Path(__file__).parents[3] / "docs" / "study-server.md").read_text(encoding="utf-8")
+    docs = (Path(__file__).parents[3] / "docs" / "crowd.md").read_text(encoding="utf-8")
     recipe = re.search(r"```nginx\n(.*?)```", docs, re.DOTALL)[1]
     recipe = recipe.replace("listen 443", f"listen 127.0.0.1:{outer}").replace(":7860", f":{port}")
     recipe = recipe.replace("/etc/letsencrypt/live/study.example.org", str(tmp_path))

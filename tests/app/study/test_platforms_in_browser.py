@@ -1,9 +1,9 @@
-"""A worker's whole path, from stand-ins for Prolific and MTurk that run on loopback."""
+"""A worker's whole path, from stand-ins for Prolific and another platform that run on loopback."""
 
 import threading
 from html import escape
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from urllib.parse import parse_qsl, urlencode
+from urllib.parse import parse_qsl
 
 import pytest
 from playwright.sync_api import expect
@@ -20,13 +20,7 @@ def platform():
 
     class StandIn(BaseHTTPRequestHandler):
         def do_GET(self):
-            path, _, query = self.path.partition("?")
-            self.reply(path, query)
-
-        def do_POST(self):
-            self.reply(self.path, self.rfile.read(int(self.headers["Content-Length"])).decode())
-
-        def reply(self, path, fields):
+            path, _, fields = self.path.partition("?")
             if fields:
                 server.received.append((self.command, path, dict(parse_qsl(fields)), self.headers["Referer"]))
             self.send_response(200)
@@ -82,42 +76,30 @@ def test_from_prolific_and_back_with_a_completion_code(study, users, serve, new_
     ]
 
 
-def test_from_mturks_preview_to_its_submit_in_a_frame_without_cookies_or_storage(
-    users, serve, page, platform, cli, tmp_path
-):
+def test_from_any_platform_and_back_without_cookies_or_storage(users, serve, page, platform, cli, tmp_path):
     study = make_study(tmp_path)
-    options = ["--url", serve(study, users=users), "--quota", 2, "--return-to", platform.address]
-    link = cli("collect", "link", study.folder, "mturk", *options)[1].strip()
+    options = ["--url", serve(study, users=users), "--quota", 2, "--id-parameter", "participantId"]
+    options += ["--return-to", f"{platform.address}/credit?study=7&who={{id}}"]
+    link = cli("collect", "link", study.folder, "panel", *options)[1].strip()
+    platform.page = f'<a href="{link}?other=1&amp;participantId=Px-42">Open study</a>'
     page.add_init_script(NO_STORAGE)
-
-    def open_hit(**query):
-        platform.page = f'<iframe src="{escape(f"{link}?{urlencode(query)}")}" width="1100" height="650"></iframe>'
-        page.goto(platform.address)
-        return page.frame_locator("iframe")
-
-    frame = open_hit(assignmentId="ASSIGNMENT_ID_NOT_AVAILABLE", hitId="H1")
-    expect(frame.get_by_text("Accept the HIT to begin")).to_be_visible()
-    expect(frame.get_by_role("heading", name="An example")).to_be_visible()
-    assert frame.get_by_role("button").count() == 0 and list_workers(study) == []
-
-    accepted = {"assignmentId": "AS1", "hitId": "H1", "workerId": "A2WORKER", "turkSubmitTo": platform.address}
-    frame = open_hit(**accepted)
-    press(frame, "I agree")
-    press(frame, "Start")
+    page.goto(platform.address)
+    page.get_by_text("Open study").click()
+    press(page, "I agree")
+    press(page, "Start")
     for done in range(2):
-        expect(frame.locator(".progress")).to_contain_text(f"{done} of 2")
-        expect(frame.locator(".pictures img")).to_have_js_property("naturalWidth", 320)
-        page.frames[1].wait_for_load_state()
-        frame.get_by_label("awe").check()
-        frame.get_by_label("Explanation").fill(text := sentence())
-        expect(frame.locator("#draft")).to_have_text("Draft kept")
-        frame = open_hit(**accepted)
-        expect(frame.get_by_label("Explanation")).to_have_value(text)
-        press(frame, "Submit")
-    press(frame, "Submit the HIT")
-    expect(frame.get_by_text("Received")).to_be_visible()
-    assert platform.received == [("POST", "/mturk/externalSubmit", {"assignmentId": "AS1", "answers": "2"}, None)]
-    assert page.context.cookies() == [] and len(study.answers("pending")) == 2
-
-    frame = open_hit(**accepted | {"assignmentId": "AS2", "hitId": "H2"})  # another HIT has a quota of its own
-    expect(frame.locator(".progress")).to_contain_text("0 of 2")
+        expect(page.locator(".progress")).to_contain_text(f"{done} of 2")
+        page.wait_for_load_state()
+        page.get_by_label("awe").check()
+        page.get_by_label("Explanation").fill(text := sentence())
+        page.evaluate("sendDraft()")
+        page.goto(f"{link}?participantId=Px-42")
+        expect(page.get_by_label("Explanation")).to_have_value(text)
+        press(page, "Submit")
+    page.get_by_role("link", name="Return to Panel").click()
+    expect(page.get_by_text("Received")).to_be_visible()
+    assert platform.received == [("GET", "/credit", {"study": "7", "who": "Px-42"}, None)]
+    assert [(row["name"], row["platform_id"], row["pending"]) for row in list_workers(study)] == [
+        ("panel:px-42", "Px-42", 2)
+    ]
+    assert page.context.cookies() == []

@@ -63,7 +63,7 @@ class Access:
             return False
 
     def stamp(self, name: str, secret: str) -> str | None:
-        """Kept in a login's cookie, which so ends when the account is removed or gets a new password."""
+        """Kept with a login, which so ends when the account is removed or gets a new password."""
         user = self._find(name)
         return None if user is None else hmac.new(secret.encode(), user.password.encode(), "sha256").hexdigest()
 
@@ -110,6 +110,20 @@ def add_user(users: str | Path, name: str, password: str, *, role: str | None = 
     rows = _read_rows(path) if path.exists() else {}
     account = rows.setdefault(check_name(name), {"name": check_name(name), "password": "", "role": _ROLES[0]})
     account |= {"password": _hasher.hash(password), "role": role or account["role"]}
+    _write_rows(path, rows)
+
+
+def remove_user(users: str | Path, name: str) -> None:
+    """Remove an account from a file of logins, which signs it out. Its answers and verdicts stay in the study."""
+    rows = _read_rows(path := Path(users).expanduser().resolve())
+    if rows.pop(check_name(name), None) is None:
+        raise InputError(f"{users} has no account {name!r}. Check the spelling.")
+    if not rows:
+        raise InputError(f"{name} has the last account in {users}. Add another first.")
+    _write_rows(path, rows)
+
+
+def _write_rows(path: Path, rows: dict[str, dict[str, str]]) -> None:
     for row in rows.values():
         if not _is_hashed(row["password"]):
             row["password"] = _hasher.hash(row["password"])

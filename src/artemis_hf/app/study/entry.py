@@ -7,11 +7,9 @@ from fastapi.responses import JSONResponse
 from limits import parse
 
 from artemis_hf.app.study.site import CurrentPage, Page, PageRoute, Refusal
-from artemis_hf.app.study.working import instructions_page
 from artemis_hf.errors import InputError
-from artemis_hf.studies.controls import read_controls
 from artemis_hf.studies.quality import check_name
-from artemis_hf.studies.visits import begin_visit, is_preview, open_link, read_arrival, returning_visit
+from artemis_hf.studies.visits import begin_visit, open_link, read_arrival, returning_visit
 
 # The tightest limit is for a name and an address together, so that a stranger cannot easily lock someone out.
 _TRIES = parse("5 per 5 minutes")
@@ -24,7 +22,7 @@ router = APIRouter(route_class=PageRoute)
 
 @router.api_route("/", methods=["GET", "HEAD"])
 def home(page: CurrentPage) -> Response:
-    if (name := page.site.login(page.request)) is None:
+    if (name := page.login) is None:
         return page.render("sign_in", logins=page.site.access.logins, username="")
     return page.redirect("review" if page.site.access.logins and page.site.access.reviews(name) else "work/me")
 
@@ -44,38 +42,25 @@ def sign_in(
         if not in_browser:
             return JSONResponse({"detail": str(error)}, status)
         return page.render("sign_in", status, logins=access.logins, username=username[:100], problem=str(error))
-    page.request.session.clear()
-    page.request.session.update(name=name, stamp=access.stamp(name, page.site.secret))
+    page.sign_in(name)
     return page.redirect("") if in_browser else JSONResponse({"success": True})
 
 
 @router.api_route("/logout", methods=["GET", "POST"])
 def sign_out(page: CurrentPage) -> Response:
-    page.request.session.clear()
+    page.sign_out()
     return page.redirect("")
 
 
 @router.get("/join/{token}")
 def join(page: CurrentPage, token: str) -> Response:
-    link = page.link = open_link(page.study, token)
-    if is_preview(link, page.request.query_params):
-        return instructions_page(page, None)
+    link = open_link(page.study, token)
     arrival = read_arrival(link, page.request.query_params)
     if (key := returning_visit(page.study, link, arrival)) is None:
         if not page.site.limiter.hit(_ARRIVALS_OF_ADDRESS, "arrivals", page.address):
             raise Refusal(429, "Too many people have come from your network. Please try again in an hour.")
         key = begin_visit(page.study, link, arrival)
     return page.redirect(f"work/{key}")
-
-
-@router.get("/example/{number}")
-def example_picture(page: CurrentPage, number: int) -> Response:
-    """Open to all, since MTurk's preview shows it."""
-    if number not in range(len(pictures := read_controls(page.study).example_pictures)):
-        raise Refusal(404, "There is no such picture.")
-    response = page.image(pictures[number].partition("/")[2])
-    response.headers["Cache-Control"] = "no-cache"
-    return response
 
 
 def _check_password(page: Page, name: str, password: str) -> None:

@@ -3,8 +3,11 @@
 import hashlib
 import json
 import re
+import secrets
+import time
 from collections.abc import Callable, Coroutine
 from datetime import UTC, datetime
+from functools import cached_property
 from typing import Annotated, Any
 
 from fastapi import Depends, Request, Response
@@ -17,14 +20,14 @@ from limits.strategies import FixedWindowRateLimiter
 from markdown_it import MarkdownIt
 from markupsafe import Markup
 
-from artemis_hf.app.study.access import Access
+from artemis_hf.app.study.access import LOGIN_SECONDS, Access
 from artemis_hf.data.image_store import IMAGE_FOLDER, is_stored_name
 from artemis_hf.errors import InputError
 from artemis_hf.studies import Study
 from artemis_hf.studies.controls import read_controls
-from artemis_hf.studies.visits import Link, has_links, is_loopback
+from artemis_hf.studies.visits import has_links, is_loopback
 
-_POLICY = "form-action 'self' {0}; frame-ancestors 'self' {0}; default-src 'self'; base-uri 'self'"
+_POLICY = "form-action 'self'; frame-ancestors 'self'; default-src 'self'; base-uri 'self'"
 _ADD_LOGINS = "Serve it with --users and a file made by `artemis-hf collect add-user`."
 _PROXY_HEADER = re.compile(r"via|.*(forwarded|proxy|(real|client|connecting)-?ip|x-original|x-envoy|tailscale).*")
 _markdown = MarkdownIt("js-default")  # which shows HTML as text
@@ -59,14 +62,6 @@ class Site:
         self.cookie_name = f"study-{hashlib.sha256(self.secret.encode()).hexdigest()[:8]}"
         self.limiter = FixedWindowRateLimiter(MemoryStorage())
 
-    def login(self, request: Request) -> str | None:
-        """The name under which the request is signed in."""
-        name = request.session.get("name")
-        if name is None or not self.access.logins:
-            return name
-        stamp = self.access.stamp(name, self.secret)
-        return name if stamp is not None and stamp == request.session.get("stamp") else None
-
     def require_logins_for_links(self) -> None:
         if not self.access.logins and has_links(self.study):
             raise Refusal(403, f"This study has links for workers, so its review needs logins. {_ADD_LOGINS}")
@@ -81,16 +76,36 @@ class Page:
         self.study = self.site.study
         self.root = "../" * (request.url.path.count("/") - 1) or "./"
         self.address = request.client.host if request.client else ""
-        self.link: Link | None = None
-        """The one by which the worker came. Only MTurk's lets another site frame the page, or be posted to."""
+
+    @cached_property
+    def login(self) -> str | None:
+        """The name under which the request is signed in."""
+        query = "SELECT name, stamp FROM logins WHERE key = ? AND expires > ?"
+        with self.study.database.read() as database:
+            row = database.execute(query, [self.request.session.get("login"), time.time()]).fetchone()
+        if row is None or not self.site.access.logins:
+            return row and row["name"]
+        stamp = self.site.access.stamp(row["name"], self.site.secret)
+        return row["name"] if stamp is not None and stamp == row["stamp"] else None
+
+    def sign_in(self, name: str) -> None:
+        self.sign_out()
+        key, stamp = secrets.token_hex(16), self.site.access.stamp(name, self.site.secret)
+        with self.study.database.write() as database:
+            database.execute("INSERT INTO logins VALUES (?, ?, ?, ?)", [key, name, stamp, time.time() + LOGIN_SECONDS])
+        self.request.session["login"] = key
+
+    def sign_out(self) -> None:
+        """On the server too, so that no copy of the cookie stays valid."""
+        if key := self.request.session.get("login"):
+            with self.study.database.write() as database:
+                database.execute("DELETE FROM logins WHERE key = ? OR expires < ?", [key, time.time()])
+        self.request.session.clear()
 
     def render(self, template: str, status: int = 200, /, **values: Any) -> Response:
         common = {"root": self.root, "settings": self.study.settings, "notice": None, "problem": None}
-        partner = ""
-        if self.link is not None and self.link.platform == "mturk":
-            partner = self.link.return_to or "https://*.mturk.com"
         headers = {
-            "Content-Security-Policy": _POLICY.format(partner),
+            "Content-Security-Policy": _POLICY,
             "Referrer-Policy": "same-origin",  # a worker's address is their key
             "X-Content-Type-Options": "nosniff",
             "Cache-Control": "no-store",
@@ -118,7 +133,7 @@ class Page:
 
 
 class PageRoute(APIRoute):
-    """Refuses forms that other sites send, and shows an `InputError` as a page."""
+    """Refuses outsiders where there are no logins, and forms that other sites send. Shows an `InputError`."""
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()

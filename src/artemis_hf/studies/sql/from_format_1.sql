@@ -1,4 +1,4 @@
--- Runs in one transaction, with format 2's tables made at the mark.
+-- Runs in one transaction, with today's tables made at the mark.
 
 DROP INDEX tasks_by_need;
 DROP INDEX leases_by_annotator;

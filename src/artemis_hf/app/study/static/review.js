@@ -1,13 +1,19 @@
-// The dashboard keeps itself up to date, and a page of answers can be approved in one go.
+// The dashboard keeps itself up to date, a form is sent once, and leaving a page does not drop its edits unasked.
 
 const REFRESH_MS = 10_000;
 const figures = document.getElementById("figures");
 
 async function refresh() {
-  if (!document.hidden && !figures.contains(document.activeElement)) {
-    const reply = await fetch("review/figures", {redirect: "error"}).catch(() => null);
+  if (!document.hidden) {
+    const request = {redirect: "error", signal: AbortSignal.timeout(3 * REFRESH_MS)};
+    const reply = await fetch("review/figures", request).catch(() => null);
     const fresh = reply?.ok && await reply.text().catch(() => null);
-    if (fresh) figures.innerHTML = fresh;
+    if (fresh) {
+      const controls = () => [...figures.querySelectorAll("a, button, h1")];
+      const focused = controls().indexOf(document.activeElement);
+      figures.innerHTML = fresh;
+      controls()[focused]?.focus({preventScroll: true});
+    }
     document.getElementById("outdated").hidden = Boolean(fresh);
   }
   setTimeout(refresh, REFRESH_MS);
@@ -20,3 +26,18 @@ document.getElementById("approve-rest")?.addEventListener("click", () => {
     pending.closest(".verdict").querySelector("[type=radio][value=approved]").checked = true;
   }
 });
+
+// The second click of a double click would send a form again, or press whatever the next page has in that place.
+document.addEventListener("click", event => event.detail > 1 && event.target.closest("button") && event.preventDefault());
+
+const edited = document.querySelector("form[data-edits]");
+if (edited) {
+  const values = () => new URLSearchParams(new FormData(edited)).toString();
+  const saved = edited.dataset.edits === "unsaved" ? null : values();
+  let sending = false;
+  edited.addEventListener("submit", () => sending = true);
+  addEventListener("beforeunload", event => {
+    if (!sending && values() !== saved) event.preventDefault();
+    sending = false;
+  });
+}

@@ -3,13 +3,15 @@
 
 const DRAFT_DELAY_MS = 3000;
 const TIMEOUT_MS = 20_000;
-const DRAFT_FIELDS = ["choice", "emotion", "explanation", "pasted", "step", "edited"];
+const DRAFT_FIELDS = ["choice", "emotion", "explanation", "pasted", "step", "version"];
 
 const byId = id => document.getElementById(id);
 const form = byId("task");
 const fields = form.elements;
 const candidates = [...form.querySelectorAll(".candidate input")];
 const storageKey = `draft ${fields.token.value}`;
+const tab = Math.random().toString(36).slice(2, 10);
+let rivalVersion = "";
 let draftTimer = null;
 let sending = false;
 let enlarged = 0;
@@ -25,14 +27,19 @@ async function post(action, options) {
   return {status: reply.status, ...await reply.json()};
 }
 
-function showProblem(text, canMoveOn = false) {
+function showProblem(text, offer = "") {
   byId("problem").hidden = !text;
   byId("problem").firstElementChild.textContent = text;
-  byId("move-on").hidden = !canMoveOn;
+  for (const control of form.querySelectorAll("[data-offer]")) control.hidden = control.dataset.offer !== offer;
+  if (text) byId("notice")?.remove();
 }
 
-// Drafts. The browser's copy outlives a server that is down. The server's copy serves where the browser may store
-// nothing, as in another site's frame.
+// Drafts. The browser's copy outlives a server that is down. The server's copy serves other devices, and browsers that
+// may store nothing. A version counts each tab's edits, and a draft replaces only one whose every edit it has seen.
+
+const edits = version => new URLSearchParams(version ?? "");
+const hasSeen = (version, other) => [...edits(other)].every(([id, count]) => +count <= +edits(version).get(id));
+const browsersDraft = () => new URLSearchParams(withStorage(storage => storage.getItem(storageKey)) ?? "");
 
 function withStorage(use) {
   try {
@@ -43,30 +50,54 @@ function withStorage(use) {
 }
 
 function restoreDraft() {
-  const draft = new URLSearchParams(withStorage(storage => storage.getItem(storageKey)) ?? "");
-  if (Number(draft.get("edited")) <= Number(fields.edited.value)) return;
+  const draft = browsersDraft();
+  if (!draft.has("token") || (draft.has("version") && hasSeen(fields.version.value, draft.get("version")))) return;
   for (const name of DRAFT_FIELDS) {
-    if (fields[name] && draft.has(name)) fields[name].value = draft.get(name);
+    if (fields[name]) fields[name].value = draft.get(name) ?? "";
   }
+  sendDraft();
 }
 
-function keepDraft() {
-  fields.edited.value = Math.max(Date.now(), Number(fields.edited.value) + 1);
-  withStorage(storage => storage.setItem(storageKey, values()));
+function showRival(version) {
+  rivalVersion = version;
+  showProblem("This draft is not kept, since you have another for this task, from another tab or device.", "drafts");
+}
+
+function keepDraft(alsoSeen = "") {
+  const version = edits(fields.version.value);
+  for (const [id, count] of edits(alsoSeen)) version.set(id, Math.max(count, version.get(id)));
+  version.set(tab, Number(version.get(tab)) + 1);
+  fields.version.value = version;
   byId("draft").textContent = "";
+  byId("notice")?.remove();
+  const stored = browsersDraft().get("version");
+  if (!hasSeen(version, stored)) return showRival(stored);
+  withStorage(storage => storage.setItem(storageKey, values()));
   draftTimer ??= setTimeout(sendDraft, DRAFT_DELAY_MS);
 }
 
 async function sendDraft() {
   clearTimeout(draftTimer);
   draftTimer = null;
-  const sent = fields.edited.value;
+  const sent = fields.version.value;
+  if (!hasSeen(sent, browsersDraft().get("version"))) return;
   const reply = await post("draft", {keepalive: true}).catch(() => null);
-  if (sending || sent !== fields.edited.value) return;
+  if (sending || sent !== fields.version.value) return;
   byId("draft").textContent = reply?.kept ? "Draft kept" : reply ? "" : "Offline";
   if (!reply) draftTimer ??= setTimeout(sendDraft, DRAFT_DELAY_MS);
-  else if (reply.kept === false && byId("problem").hidden) showProblem("This task was answered or skipped in another tab.", true);
+  else if (reply.kept) return;
+  else if (reply.version) showRival(reply.version);
+  else if (byId("problem").hidden) showProblem(reply.problem ?? "This task was answered or skipped in another tab.", "move-on");
 }
+
+byId("this-draft").addEventListener("click", () => {
+  showProblem("");
+  keepDraft(rivalVersion);
+});
+byId("other-draft").addEventListener("click", () => {
+  if (hasSeen(fields.version.value, browsersDraft().get("version"))) withStorage(storage => storage.removeItem(storageKey));
+  location.reload();
+});
 
 // Steps
 
@@ -83,8 +114,8 @@ function showStep() {
 
 function goToStep(step) {
   fields.step.value = step;
-  keepDraft();
   showProblem("");
+  keepDraft();
   showStep();
   scrollTo(0, 0);
   if (picking()) form.querySelector("[name=choice]:checked").focus();
@@ -96,12 +127,12 @@ function enlargeCandidate(position) {
   enlarge(pictureOf(candidates[enlarged]), form.querySelector(".given img"));
 }
 
-async function send(action) {
+async function send(action, body = values()) {
   if (sending) return;
   sending = true;
   byId("submit").ariaDisabled = "true";
   const unreachable = {problem: "The server did not answer, so this may not be saved. Your work is still here: please try again."};
-  const reply = await post(action, {signal: AbortSignal.timeout(TIMEOUT_MS)}).catch(() => unreachable);
+  const reply = await post(action, {body, signal: AbortSignal.timeout(TIMEOUT_MS)}).catch(() => unreachable);
   if (reply.next) {
     withStorage(storage => storage.removeItem(storageKey));
     location.replace(new URL(reply.next, document.baseURI));
@@ -109,18 +140,19 @@ async function send(action) {
   }
   sending = false;
   byId("submit").ariaDisabled = null;
-  showProblem(reply.problem ?? unreachable.problem, [401, 403, 409].includes(reply.status));
+  showProblem(reply.problem ?? unreachable.problem, reply.offer ?? ([401, 403, 409].includes(reply.status) ? "move-on" : ""));
 }
 
 form.addEventListener("submit", event => {
   event.preventDefault();
   if (event.submitter === byId("skip")) send("skip");
+  else if (event.submitter === byId("discard")) send("skip", new URLSearchParams(new FormData(form, event.submitter)));
   else if (!picking()) send("answer");
   else if (fields.choice.value) goToStep(2);
   else showProblem("Please pick a painting, or No Image Available.");
 });
-// The second click of a double click on Continue would land on Submit.
-byId("submit").addEventListener("click", event => event.detail > 1 && event.preventDefault());
+// The second click of a double click would land on Submit after Continue, or on the next task.
+form.addEventListener("click", event => event.detail > 1 && event.target.closest("button") && event.preventDefault());
 form.addEventListener("keydown", event => {
   if (event.key !== "Enter" || !(event.ctrlKey || event.metaKey)) return;
   event.preventDefault();
@@ -158,6 +190,7 @@ if (candidates.length) {
   });
 }
 
+history.replaceState(null, "", location.pathname);  // or a reload would say "Saved." again
 restoreDraft();
 showStep();
 focusStart();
