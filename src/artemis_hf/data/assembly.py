@@ -128,7 +128,8 @@ def read_annotations(
     """
     if not tables:
         raise InputError("No annotation file was given. Give the ArtEmis CSV, Contrastive.csv, or your own.")
-    parts, names, notes = [], {}, []
+    parts, notes = [], []
+    names: dict[str, Name] = {}
     for number, captions in enumerate(tables):
         by, folder = captions.best_column(images), captions.folder
         _refuse_swallowed_rows(captions, emotions)

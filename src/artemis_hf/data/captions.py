@@ -14,11 +14,9 @@ from artemis_hf.data.layouts import LIST_START, cell_list, read_cells
 from artemis_hf.data.matching import Matcher
 from artemis_hf.data.names import Name, pack_names
 from artemis_hf.data.tables import LINE, column_name, distinct
-from artemis_hf.data.tables import unguarded as unguarded
 from artemis_hf.errors import InputError
 
 MAX_CAPTION_CHARACTERS = 10_000
-FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 Columns = Mapping[str, str]
 """From one of `ROLES` to the header that holds it, in place of the usual names."""

@@ -36,11 +36,6 @@ def data_licence(synthetic: bool, from_artemis: bool) -> dict[str, Any]:
     return dict(_ARTEMIS_LICENCE) if from_artemis else {}
 
 
-def model_licence_fields(synthetic: bool) -> dict[str, Any]:
-    """A model holds its pretrained parts, so it is never under the synthetic gallery's licence alone."""
-    return {"license": "other", "license_name": "base-model-terms"} if synthetic else dict(_ARTEMIS_LICENCE)
-
-
 def model_licence(from_artemis: bool) -> dict[str, Any]:
     """For the header of a model's card. A model holds its pretrained parts, whose terms apply whatever it learnt."""
     return dict(_ARTEMIS_LICENCE) if from_artemis else {"license": "other", "license_name": "base-model-terms"}

@@ -131,7 +131,7 @@ class Matcher:
             folders, file = _split(name.id)
             upload = _UPLOAD.search(name.painting)
             parents[name], extensions[name] = (upload[1],) if upload else folders[-1:], _extension(file)
-        lost = {}
+        lost: dict[Name, str] = {}
         if len(set(filter(None, extensions.values()))) > 1:
             problem = f"{entry.target} fits names with several extensions. Add the picture that is missing."
             lost |= {name: problem for name in names if extensions[name] not in ("", _extension(entry.file))}

@@ -13,7 +13,7 @@ import torch
 from artemis_hf.captioning.records import RECORD, UNFINISHED, Record, load_record
 from artemis_hf.emotions import EMOTIONS
 from artemis_hf.errors import InputError, one_line
-from artemis_hf.features.pickles import read_pickle
+from artemis_hf.features.region_files import read_pickle
 from artemis_hf.hub.official_weights import Weights, m2_settings, m2_weights, resnet_name, sat_settings, sat_weights
 from artemis_hf.models.tokenization_words import SPECIAL_TOKENS
 from artemis_hf.training.assembly import Assembly

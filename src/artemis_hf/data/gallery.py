@@ -10,7 +10,7 @@ from random import Random
 
 from PIL import Image
 
-from artemis_hf.data.gallery.drawing import COLOURS, PALETTES, SKIES, SUBJECTS, Canvas, Colour, Sky, Subject, wave
+from artemis_hf.data.drawing import COLOURS, PALETTES, SKIES, SUBJECTS, Canvas, Colour, Sky, Subject, wave
 from artemis_hf.data.image_store import carry_over
 from artemis_hf.data.splits import C40_ANNOTATIONS
 from artemis_hf.emotions import ARTEMIS_EMOTIONS, EMOTIONS, SENTIMENTS
