@@ -4,25 +4,23 @@ import hashlib
 import io
 import json
 import os
-import sqlite3
 import tempfile
 import uuid
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from tqdm.auto import tqdm
 
-from artemis_hf.errors import InputError, one_line
+from artemis_hf.errors import InputError
 from artemis_hf.storage import atomic_file, remove_abandoned_drafts
 
 if TYPE_CHECKING:
     from torch import Tensor
 
-_VERSION = 2
+_VERSION = 3
 
 
 def cache_dir(name: str) -> Path:
@@ -31,6 +29,11 @@ def cache_dir(name: str) -> Path:
     folder = Path(os.environ.get("ARTEMIS_HF_CACHE") or user_cache / "artemis-hf") / name
     folder.mkdir(parents=True, exist_ok=True)
     return folder
+
+
+def cache_folder(kind: str, *identity: Any) -> Path:
+    """The folder for a `DiskCache`. `identity` is all that its values depend on, apart from their keys."""
+    return cache_dir(kind) / _text_digest(json.dumps([_VERSION, *identity], sort_keys=True, default=str))[:24]
 
 
 def weights_digest(weights: Mapping[str, "Tensor"]) -> str:
@@ -60,48 +63,8 @@ def processor_digest(processor: Any) -> str:
         return files_digest(sorted(filter(Path.is_file, Path(folder).rglob("*"))))
 
 
-class DiskCache:
-    """Small results, such as captions. `identity` is all that they depend on but their keys. Processes share it."""
-
-    def __init__(self, *identity: Any) -> None:
-        digest = hashlib.sha256(json.dumps([_VERSION, *identity], sort_keys=True, default=str).encode())
-        self.path = cache_dir("results") / f"{digest.hexdigest()[:24]}.sqlite"
-
-    def read(self, keys: Iterable[str]) -> dict[str, bytes]:
-        """Those that it holds."""
-        with self._database() as database:
-            rows = (database.execute("SELECT * FROM results WHERE key = ?", [key]).fetchone() for key in keys)
-            return dict(row for row in rows if row is not None)
-
-    def write(self, results: Mapping[str, bytes]) -> None:
-        with self._database() as database:
-            database.executemany("REPLACE INTO results VALUES (?, ?)", results.items())
-
-    def forget(self) -> None:
-        self.path.unlink(missing_ok=True)
-
-    def arrays(
-        self, keys: list[str], compute: Callable[[list[str]], Iterable[np.ndarray]], size: int, title: str
-    ) -> list[np.ndarray]:
-        """An array for each key. `compute` gets the new keys once each, `size` at a time, the shortest first."""
-        known = self.read(set(keys))
-        missing = sorted(set(keys) - known.keys(), key=lambda key: (len(key), key))
-        for start in tqdm(range(0, len(missing), size), title, unit="batch", leave=False, disable=not missing or None):
-            batch = missing[start : start + size]
-            fresh = dict(zip(batch, map(_packed, compute(batch)), strict=True))
-            self.write(fresh)
-            known |= fresh
-        arrays = {key: np.load(io.BytesIO(content)) for key, content in known.items()}
-        return [arrays[key] for key in keys]
-
-    @contextmanager
-    def _database(self) -> Iterator[sqlite3.Connection]:
-        try:
-            with closing(sqlite3.connect(self.path, timeout=60)) as database, database:
-                database.execute("CREATE TABLE IF NOT EXISTS results (key TEXT PRIMARY KEY, result BLOB)")
-                yield database
-        except sqlite3.DatabaseError as error:
-            raise InputError(f"Cannot use the cache {self.path}: {one_line(error)} Delete it, or make room.") from error
+def model_digest(model: Any, processor: Any) -> str:
+    return _text_digest(f"{weights_digest(model.state_dict())} {model.config} {processor_digest(processor)}")
 
 
 class _Shard(NamedTuple):
@@ -111,11 +74,11 @@ class _Shard(NamedTuple):
     dtype: np.dtype
 
 
-class FeatureCache:
-    """One encoder's outputs, by image. A folder of shards, each `NAME.npy` with its image hashes in `NAME.keys`.
+class DiskCache:
+    """One model's outputs, by the hash of each input. A folder of shards, each `NAME.npy` with its `NAME.keys`.
 
     Shards never change and the keys are written last, so several processes can add to the folder at once, and one
-    that is killed leaves nothing half visible. A damaged shard is dropped, and its images count as missing again.
+    that is killed leaves nothing half visible. A damaged shard is dropped, and its keys count as missing again.
     No file stays open: a full dataset has more shards than macOS lets a process hold.
     """
 
@@ -132,10 +95,10 @@ class FeatureCache:
             if listing.stem not in self._opened:
                 self._open(listing)
 
-    def add(self, keys: Sequence[str], features: np.ndarray) -> None:
+    def add(self, keys: Sequence[str], values: np.ndarray) -> None:
         listing = self.folder / f"{uuid.uuid4().hex}.keys"
         content = io.BytesIO()
-        np.save(content, np.ascontiguousarray(features))  # to a file, NumPy would not say that the disk is full
+        np.save(content, np.ascontiguousarray(values))  # to a file, NumPy would not say that the disk is full
         with atomic_file(listing.with_suffix(".npy")) as draft:
             draft.write_bytes(content.getbuffer())
         with atomic_file(listing) as draft:
@@ -143,33 +106,50 @@ class FeatureCache:
         self._open(listing)
 
     def get(self, keys: Sequence[str]) -> np.ndarray:
-        """[images, vectors, size]"""
+        """The keys' arrays, stacked."""
         wanted = defaultdict(list)
         for place, (shard, row) in enumerate(map(self._places.__getitem__, keys)):
             wanted[shard].append((place, row))
         first = next(iter(wanted))
-        features = np.empty((len(keys), *first.row_shape), first.dtype)
+        values = np.empty((len(keys), *first.row_shape), first.dtype)
         for shard, rows in wanted.items():
             with shard.path.open("rb") as file:
                 for place, row in rows:
-                    file.seek(shard.start + row * features[place].nbytes)
-                    if file.readinto(features[place].data) < features[place].nbytes:
+                    file.seek(shard.start + row * values[place].nbytes)
+                    if file.readinto(values[place].data) < values[place].nbytes:
                         raise InputError(f"The cache file {shard.path} was cut short. Run the command again.")
-        return features
+        return values
+
+    def vectors(self, texts: list[str], compute: Callable[[list[str]], Any], size: int, title: str) -> np.ndarray:
+        """A vector for each text. `compute` gets the new texts once each, `size` at a time, the shortest first."""
+        keys = {text: _text_digest(text) for text in texts}
+        missing = sorted((text for text, key in keys.items() if key not in self), key=lambda text: (len(text), text))
+        for start in tqdm(range(0, len(missing), size), title, unit="batch", leave=False, disable=not missing or None):
+            batch = missing[start : start + size]
+            self.add([keys[text] for text in batch], np.asarray(compute(batch), np.float32))
+        return self.get([keys[text] for text in texts])
+
+    def read(self, names: Iterable[str]) -> dict[str, bytes]:
+        """Those that `write` has stored."""
+        return {name: self.get([key]).item() for name in names if (key := _text_digest(name)) in self}
+
+    def write(self, results: Mapping[str, bytes]) -> None:
+        """Store short texts, such as captions as JSON."""
+        self.add(list(map(_text_digest, results)), np.array([[result] for result in results.values()]))
 
     def __contains__(self, key: str) -> bool:
         return key in self._places
 
     def __reduce__(self) -> tuple[type, tuple[Path]]:
         """Data-loader workers read the listings themselves."""
-        return FeatureCache, (self.folder,)
+        return DiskCache, (self.folder,)
 
     def _open(self, listing: Path) -> None:
         try:
             keys = listing.read_text(encoding="ascii").split()
             rows = np.load(path := listing.with_suffix(".npy"), mmap_mode="r")
             if not rows.flags.c_contiguous:
-                raise ValueError("An image's values are not together.")
+                raise ValueError("A key's values are not together.")
             shard = _Shard(path, rows.offset, rows.shape[1:], rows.dtype)
             places = {key: (shard, row) for key, row in zip(keys, range(len(rows)), strict=True)}
         except (FileNotFoundError, ValueError, EOFError):
@@ -181,7 +161,8 @@ class FeatureCache:
         self._opened.add(listing.stem)
 
 
-def _packed(array: np.ndarray) -> bytes:
-    content = io.BytesIO()
-    np.save(content, array)
-    return content.getvalue()
+FeatureCache = DiskCache
+
+
+def _text_digest(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()

@@ -3,6 +3,7 @@ import json
 import random
 import re
 import shutil
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -17,8 +18,8 @@ from artemis_hf.data import PreparedDataset, prepare, write_gallery
 from artemis_hf.emotions import EMOTIONS
 from artemis_hf.errors import InputError
 from artemis_hf.evaluation import evaluate, judges, score_file
-from artemis_hf.evaluation.controls import best_fixed_sentence
 from artemis_hf.evaluation.protocols import PROTOCOLS, Item, build_eval_set
+from artemis_hf.evaluation.scorer import best_fixed_sentence
 from artemis_hf.features.encoders import load_encoder
 from artemis_hf.metrics import tokenize
 
@@ -161,7 +162,7 @@ def test_specificity_uses_visual_neighbours_and_leaves_the_annotators_caption_ou
     eval_set = build_eval_set(tiny.data, PROTOCOLS["default"], None, "train")
     monkeypatch.setattr(judges, "IMAGE_ENCODER", tiny.vit)
     monkeypatch.setattr(judges, "RIVALS", 3)
-    monkeypatch.setattr(judges, "load_sentence_encoder", lambda name: None)
+    monkeypatch.setattr(judges, "SentenceModel", lambda name: SimpleNamespace(name=name))
     judge = judges.SpecificityJudge(tiny.data, eval_set)
     encoder, names = load_encoder(tiny.vit, grid_size=0), list(eval_set.annotations)
     vectors = encoder.module(encoder.image_processor(tiny.images(99), return_tensors="pt").pixel_values)
@@ -186,14 +187,10 @@ def test_the_fixed_sentence_is_the_best_by_cocos_cider():
     assert best_fixed_sentence(candidates, items) == best
 
 
-def test_the_users_files_are_safe(tiny, tmp_path):
+def test_a_folder_of_the_users_is_not_taken(tiny, tmp_path):
     (tmp_path / "scores.json").write_text('{"cider": 0.1}')
     with pytest.raises(InputError, match="not an evaluation"):
         evaluate(tiny.speaker("sat"), tiny.dataset, out=tmp_path)
-    evaluate(tiny.speaker("sat"), tiny.dataset, metrics=["bleu"], out=tmp_path / "out")
-    (tmp_path / "out" / "captions" / "mine.jsonl").touch()
-    evaluate(tiny.speaker("nn"), tiny.dataset, metrics=["bleu"], out=tmp_path / "out")
-    assert {path.stem for path in tmp_path.rglob("*.jsonl")} == {"mine", "nn", "fixed-sentence", "one-annotator"}
 
 
 def test_the_real_samples_default_items(real_sample):

@@ -3,7 +3,8 @@ import json
 import pytest
 
 from artemis_hf.errors import InputError
-from artemis_hf.evaluation import metric_names, score_file
+from artemis_hf.evaluation import score_file
+from artemis_hf.metrics import ngrams
 
 ITEMS = [
     {"prediction": "A calm lake.", "references": ["a calm blue lake", "Still water"]},
@@ -69,7 +70,7 @@ def test_emotions_give_a_breakdown(tmp_path, cli):
 
 
 def test_meteor_without_its_tables(tmp_path, monkeypatch):
-    monkeypatch.setattr(metric_names, "meteor_available", lambda: False)
+    monkeypatch.setattr(ngrams, "meteor_available", lambda: False)
     (tmp_path / "a.jsonl").write_text(json_lines(ITEMS), "utf-8")
     result = score_file(tmp_path / "a.jsonl")
     assert result["meteor"] is None and "[meteor]" in result["notes"][0]
@@ -212,7 +213,8 @@ def test_a_caption_meets_only_references_of_its_language(tmp_path):
     assert "tokenizer:intl-words+ptb+zh-words|language:en+es+zh" in result["signature"]
     assert score_file(mine, known, ["rouge_l"], language="Spanish")["rouge_l"] == 0
     mine.write_text("image,caption\na,la casa roja\n")
-    assert "mix languages" in score_file(mine, known, ["rouge_l"])["notes"][0]
+    with pytest.raises(InputError, match="mix languages"):
+        score_file(mine, known, ["rouge_l"])
     assert score_file(mine, known, ["rouge_l"], language="en")["rouge_l"] == 0
 
 
@@ -240,3 +242,77 @@ def test_a_files_own_emotions_get_a_breakdown(tmp_path):
     assert "'Joy' is not an ArtEmis emotion" in result["notes"][0]
     sides = score_file(path, metrics=["rouge_l"], emotions="joy:positive,dread:negative")["per_emotion"]["rouge_l"]
     assert sides["sentiments"]["negative"] == 0
+
+
+def scored(folder, *files, **options):
+    paths = [folder / f"{number}.jsonl" for number in range(len(files))]
+    for path, rows in zip(paths, files, strict=True):
+        path.write_text(json_lines(rows), "utf-8")
+    return score_file(*paths, metrics=["rouge_l"], **options)
+
+
+@pytest.mark.parametrize(
+    "said",
+    [
+        "<think>\nOne sentence.\n</think>\n\nA red boat.",
+        "The prompt opened it.</think>A red boat.<|im_end|>",
+        "<thinking>" + "hm " * 9000 + "</thinking><answer>A red boat.</answer>",
+        "[THINK]Hm.[/THINK]A red boat.</s><pad><pad>",
+        "A red boat.<end_of_utterance> <think>cut off",
+        "<|im_start|>user\nDescribe it.<|im_end|>\n<|im_start|>assistant\nA red boat.<|endoftext|>",
+        "<|channel|>analysis<|message|>Hm.<|end|><|start|>assistant<|channel|>final<|message|>A red boat.<|return|>",
+        "[CLS] A red boat. [SEP]",
+        "<start> A red boat <end>",
+        "A red boat.<｜end▁of▁sentence｜>",
+    ],
+    ids=range(10),
+)
+def test_reasoning_and_special_tokens_are_not_words(tmp_path, said):
+    plain = {"prediction": "I think <unk> is the end", "references": ["I think <unk> is the end"]}
+    result = scored(tmp_path, [{"prediction": said, "references": ["A red boat."]}, plain])
+    assert result["rouge_l"] == pytest.approx(1) and result["notes"][0].startswith("1 captions of")
+
+
+@pytest.mark.parametrize("key", ["question_id", "sample_id", "qid", "id", "idx"])
+def test_answers_are_paired_by_their_ids(tmp_path, key):
+    gold = [{key: number, "text": text} for number, text in enumerate(["a boat", "the mill", "some cows"])]
+    assert scored(tmp_path, gold[::-1], gold)["rouge_l"] == pytest.approx(1)
+    unnumbered = [{"text": row["text"]} for row in gold]
+    assert scored(tmp_path, gold, unnumbered)["rouge_l"] == pytest.approx(1)
+    with pytest.raises(InputError, match="names no images"):
+        scored(tmp_path, gold[::-1], unnumbered)
+
+
+def test_an_id_tells_questions_about_one_image_apart_unless_the_images_contradict_it(tmp_path):
+    texts = [("1.jpg", "a boat"), ("1.jpg", "the mill"), ("0.jpg", "some cows")]
+    gold = [{"question_id": number, "image": image, "text": text} for number, (image, text) in enumerate(texts)]
+    swapped = [gold[0] | {"text": "the mill"}, gold[1] | {"text": "a boat"}, gold[2]]
+    assert scored(tmp_path, swapped, gold)["rouge_l"] == pytest.approx(1 / 3)
+    assert scored(tmp_path, gold, [{"question_id": n, "text": texts[n][1]} for n in (2, 0, 1)])[
+        "rouge_l"
+    ] == pytest.approx(1)
+    renumbered = [gold[2] | {"question_id": 0}, gold[0] | {"question_id": 1}]
+    assert scored(tmp_path, renumbered, gold)["rouge_l"] == pytest.approx(1)
+
+
+def test_coco_numbers_lmms_eval_samples_and_our_own_caption_files(tmp_path):
+    known = [{"image": f"val2014/COCO_val2014_{number:012}.jpg", "caption": f"w{number}"} for number in (42, 420)]
+    results = [{"image_id": number, "caption": f"w{number}"} for number in (420, 42)]
+    samples = [{"doc_id": 0, "target": ["a boat", "the sea"], "filtered_resps": ["a boat"]}]
+    assert scored(tmp_path, results, known)["rouge_l"] == scored(tmp_path, samples)["rouge_l"] == pytest.approx(1)
+    fields = {"model": "a", "image_sha256": "0" * 64, "emotion": "awe", "predicted": True, "probabilities": {"awe": 1}}
+    result = scored(tmp_path, [row | fields for row in known], known)
+    assert result["rouge_l"] == pytest.approx(1) and "emotion:predicted" in result["signature"]
+    with pytest.raises(InputError, match="by different models"):
+        scored(tmp_path, [known[0] | {"model": name} for name in "ab"], known)
+
+
+def test_columns_and_the_encoding_can_be_named(tmp_path, cli):
+    (tmp_path / "a.csv").write_text("Obraz,Opis\na,żółta łódź\n", "cp1250")
+    (tmp_path / "b.csv").write_text("Obraz,Wzór\na,żółta łódź\n", "utf-8")
+    command = ["score", tmp_path / "a.csv", "--references", tmp_path / "b.csv", "--metrics", "rouge_l", "--json"]
+    command += ["--encoding", "cp1250", "--column", "image=Obraz", "--column", "prediction=Opis"]
+    status, out, _ = cli(*command, "--column", "reference=Wzór")
+    assert (status, json.loads(out)["rouge_l"]) == (0, pytest.approx(1))
+    status, _, error = cli(*command, "--column", "reference=Wzór", "--column", "emotion=Uczucie")
+    assert status and "no column 'Uczucie'" in error

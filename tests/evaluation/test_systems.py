@@ -5,18 +5,19 @@ import json
 import re
 import shutil
 import statistics
+from functools import partial
 from pathlib import Path
 
 import pytest
 from tiny_judges import write_image_text_model
-from transformers import pipeline
+from transformers import CLIPVisionModel, SiglipVisionModel, pipeline
 
 from artemis_hf.captioning import Speaker
 from artemis_hf.data import PreparedDataset, prepare
 from artemis_hf.errors import InputError
 from artemis_hf.evaluation import evaluate, write_items
-from artemis_hf.features import extraction, judges
-from artemis_hf.reports.tables import write_table
+from artemis_hf.features.extraction import stored_images
+from artemis_hf.reports.pages import write_table
 
 QUICK = {"metrics": ["bleu", "cider", "diversity", "emotional_alignment", "emotion_control"], "split": "validation"}
 NGRAMS = {"metrics": ["bleu", "cider"], "split": "validation"}
@@ -97,8 +98,8 @@ def test_the_items_file_is_all_that_must_be_captioned(tiny, cli, tmp_path, name)
 def test_extra_and_repeated_items_are_named_and_change_no_score(tiny, rows, tmp_path):
     extra = [rows[0], rows[0] | {"painting_id": "nowhere/else"}]
     summary = evaluate([feelings, write(tmp_path / "more.jsonl", rows + extra)], tiny.dataset, **QUICK)
-    whole, partial = (row["scores"] for row in summary["models"])
-    assert partial == {key: whole[key] for key in whole if key not in ("captions_per_painting", "emotion_recall")}
+    whole, lacking = (row["scores"] for row in summary["models"])
+    assert lacking == {key: whole[key] for key in whole if key not in ("captions_per_painting", "emotion_recall")}
     notes = " ".join(summary["notes"])
     assert "1 extra captions, which are not scored: nowhere/else" in notes
     assert f"repeats 1 items, which are scored once: {rows[0]['painting_id']}" in notes
@@ -143,46 +144,99 @@ def test_what_gives_no_captions_is_refused(tiny, system, message):
         evaluate(system, tiny.dataset, **NGRAMS)
 
 
-def test_a_function_is_cached_only_on_request(tiny):
-    asked = []
+def say(text, images, emotions):
+    return [text] * len(images)
 
-    def slow(images, emotions):
-        asked.append(len(images))
-        if len(asked) == 2:
-            raise KeyboardInterrupt
-        return feelings(images, emotions)
 
-    def captions(**options):
-        before = sum(asked)
-        summary = evaluate(slow, tiny.dataset, metrics=["bleu"], split="train", **options)
-        return sum(asked) - before, summary
+def bleu(systems, dataset, **options):
+    summary = evaluate(systems, dataset, **{"metrics": ["bleu"], "split": "validation"} | options)
+    return [round(row["scores"]["bleu_1"], 6) for row in summary["models"]]
 
-    with pytest.raises(KeyboardInterrupt):
-        captions(cache=True)
-    (rest, resumed), (whole, fresh) = captions(cache=True), captions()
-    assert whole - rest == asked[0] and resumed["models"] == fresh["models"]
-    assert any("from an earlier call" in note for note in resumed["notes"])
-    assert (captions(cache=True)[0], captions(cache=False)[0]) == (0, whole)
+
+@pytest.mark.parametrize("cache", [None, True])
+def test_a_function_never_gets_the_captions_of_another(tiny, cache):
+    assert bleu(partial(say, "The sky."), tiny.dataset, cache=cache) > [0]
+    assert bleu(partial(say, "zzz qqq"), tiny.dataset, cache=cache) == [0]
+
+
+def test_a_function_goes_on_from_the_key_that_the_user_names(tiny, tmp_path):
+    answers = iter(["First."])
+    with pytest.raises(StopIteration):
+        bleu({"mine": lambda *batch: say(next(answers), *batch)}, tiny.dataset, split="train", cache="try")
+    systems = dict.fromkeys(("mine", "other"), partial(say, "Later."))
+    bleu(systems, tiny.dataset, split="train", cache="try", out=tmp_path)
+    mine, other = ([row["prediction"] for row in lines(tmp_path / "captions" / f"{name}.jsonl")] for name in systems)
+    assert mine == ["First."] * 16 + ["Later."] * (len(mine) - 16) and set(other) == {"Later."}
+    assert bleu({"mine": partial(say, "zzz")}, tiny.dataset, split="train", cache="another") == [0]
+    with pytest.raises(InputError, match="Several captioners are called 'partial'"):
+        bleu([partial(say, "a"), partial(say, "b")], tiny.dataset, cache="try")
 
 
 def test_a_speakers_captions_are_kept_until_it_changes(tiny, monkeypatch, tmp_path):
-    speaker, calls = Speaker.load(tiny.speaker("sat")), []
-    caption_features = speaker.caption_features
-    monkeypatch.setattr(speaker, "caption_features", lambda *a, **k: calls.append(1) or caption_features(*a, **k))
-    first = evaluate(speaker, tiny.dataset, **NGRAMS, cache=False)
-    assert evaluate(speaker, tiny.dataset, **NGRAMS) == first and len(calls) == 1
+    speaker = Speaker.load(tiny.speaker("sat"))
+    first = evaluate(speaker, tiny.dataset, **NGRAMS)
+    with monkeypatch.context() as patch:
+        patch.setattr(speaker, "caption_features", lambda *_, **__: pytest.fail("It was captioned again."))
+        assert evaluate(speaker, tiny.dataset, **NGRAMS) == first
     speaker.model.generation_config.max_new_tokens = 2
     short = evaluate(speaker, tiny.dataset, **NGRAMS, out=tmp_path / "out")["models"][0]
     assert short["unfinished"] == short["items"] > first["models"][0]["unfinished"]
     assert "<mark>unfinished</mark>" in (tmp_path / "out" / "report.html").read_text(encoding="utf-8")
     again = evaluate(tmp_path / "out" / short["captions"], tiny.dataset, **NGRAMS)["models"][0]
     assert again["unfinished"] == short["items"]
-    list(speaker.model.parameters())[-1].data += 1
-    evaluate(speaker, tiny.dataset, **NGRAMS)
-    assert len(calls) == 3
-    speaker.processor.tokenizer.add_tokens(["unheard"])
-    evaluate(speaker, tiny.dataset, **NGRAMS)
-    assert len(calls) == 4
+    for weight in speaker.model.parameters():
+        weight.data.neg_()
+    assert bleu(speaker, tiny.dataset) == bleu(speaker, tiny.dataset, cache=False)
+    assert bleu(speaker, tiny.dataset) != pytest.approx([short["scores"]["bleu_1"]], abs=1e-5)
+
+
+def test_a_changed_tokenizer_gives_its_new_words(tiny, tmp_path):
+    folder = shutil.copytree(tiny.speaker("sat"), tmp_path / "sat")
+    assert bleu(folder, tiny.dataset) > [0]
+    saved = json.loads((folder / "tokenizer.json").read_text())
+    vocabulary = saved["model"]["vocab"]
+    saved["model"]["vocab"] = {f"z{word}" if word.isalpha() else word: id_ for word, id_ in vocabulary.items()}
+    (folder / "tokenizer.json").write_text(json.dumps(saved))
+    assert bleu(folder, tiny.dataset) == [0]
+
+
+def test_reasoning_and_end_tokens_are_not_scored(tiny, rows, tmp_path):
+    marked = [row | {"caption": f"<think>{'sky ' * 3000}</think>{row['caption']}<|im_end|>"} for row in rows]
+    systems = [
+        feelings,
+        write(tmp_path / "marked.jsonl", marked),
+        lambda *batch: [f"{x}</s>" for x in feelings(*batch)],
+    ]
+    assert len(set(bleu(systems, tiny.dataset))) == 1
+
+
+def test_a_pictures_hash_outranks_its_name(tiny, rows, tmp_path):
+    images = stored_images(tiny.data)
+    misnamed = [
+        row | {"painting_id": rows[0]["painting_id"], "image_sha256": images[row["painting_id"]].sha256, "model": "m"}
+        for row in rows
+    ]
+    originals = [row | {"image_sha256": row["painting_id"].encode().hex(), "probability": 0.5} for row in rows]
+    files = [write(tmp_path / "misnamed.jsonl", misnamed), write(tmp_path / "originals.jsonl", originals)]
+    assert len(set(bleu([feelings, *files], tiny.dataset))) == 1
+    with pytest.raises(InputError, match="caption different pictures as"):
+        bleu(write(tmp_path / "two.jsonl", [*originals, originals[0] | {"image_sha256": "ab"}]), tiny.dataset)
+
+
+def test_predicted_emotions_a_folder_of_texts_and_chosen_columns(tiny, rows, cli, tmp_path):
+    names = sorted({row["painting_id"] for row in rows})
+    told = {"emotion": "anger", "caption": "The sky.", "predicted": True, "probabilities": {"anger": 1.0}}
+    predicted = write(tmp_path / "predicted.jsonl", [{"image": name} | told for name in names])
+    for name in names:
+        (tmp_path / "texts" / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / "texts" / f"{name}.txt").write_text("The sky.")
+    (tmp_path / "own.csv").write_text("Werk,Antwort\n" + "".join(f"{name},The sky.\n" for name in names), "utf-16")
+    options = ["--dataset", tiny.dataset, "--split", "validation", "--metrics", "bleu", "--out", tmp_path / "out"]
+    chosen = ["--column", "image=Werk", "--column", "caption=Antwort", "--encoding", "utf-16"]
+    status, out, _ = cli("evaluate", predicted, tmp_path / "texts", tmp_path / "own.csv", *options, *chosen, "--json")
+    models = json.loads(out)["models"]
+    assert status == 0 and "emotion:predicted" in models[0]["signature"]
+    assert [round(row["scores"]["bleu_1"], 6) for row in models] == bleu(partial(say, "The sky."), tiny.dataset) * 3
 
 
 @pytest.mark.parametrize("family", ["siglip", "clip"])
@@ -193,8 +247,8 @@ def test_images_are_read_once_and_a_shared_judge_does_not_count(tiny, image_text
     insider.pretrained_models = [f"someone/{family}"]
     options = {"metrics": ["bleu", "image_match", "pair_accuracy"], "judges": {"image_match": image_text[family]}}
     (first,) = evaluate(feelings, tiny.dataset, split="train", **options)["models"]
-    for module, reader in ((extraction, "open_image"), (judges, "as_rgb")):
-        monkeypatch.setattr(module, reader, lambda *_: pytest.fail("An image was encoded again."))
+    tower = SiglipVisionModel if family == "siglip" else CLIPVisionModel
+    monkeypatch.setattr(tower, "forward", lambda self, pixel_values, **_: pytest.fail("An image was encoded again."))
     summary = evaluate([feelings, insider], tiny.dataset, split="train", **options, out=tmp_path / "out")
     assert summary["models"][0]["scores"] == first["scores"] and first["not_counted"] == []
     assert f"|image_match:{family}@" in first["signature"] and {"image_match", "pair_accuracy"} < set(
@@ -263,15 +317,24 @@ def test_a_name_stays_text_in_latex_and_markdown(tmp_path):
     assert r"| \[a\]\|\\b\~\<i\>\_{\$} | 1 |" in (tmp_path / "t.md").read_text()
 
 
-def test_the_users_file_in_the_output_folder_is_not_replaced(tiny, rows, tmp_path):
-    evaluate(feelings, tiny.dataset, **NGRAMS, out=tmp_path)
-    mine = write(tmp_path / "captions" / "mine.jsonl", rows)
-    for _ in range(2):
-        evaluate(mine, tiny.dataset, **NGRAMS, out=tmp_path)
-    assert lines(mine) == rows and {path.name for path in mine.parent.glob("mine*")} == {
-        "mine.jsonl",
-        "mine-scored.jsonl",
-    }
+def test_no_captions_in_the_output_folder_are_ever_lost(tiny, rows, tmp_path):
+    options, captions = {"metrics": ["diversity"], "split": "validation", "out": tmp_path}, tmp_path / "captions"
+    evaluate({"paid": feelings}, tiny.dataset, **options)
+    paid, mine = (captions / "paid.jsonl").read_bytes(), write(captions / "mine.jsonl", rows)
+    summary = evaluate(
+        [captions / "paid.jsonl", f"mine={captions / 'paid.jsonl'}"], tiny.dataset, **options, paintings=1
+    )
+    assert [row["captions"] for row in summary["models"]] == [
+        "captions/paid-scored.jsonl",
+        "captions/mine-scored.jsonl",
+    ]
+    assert (captions / "paid.jsonl").read_bytes() == paid and lines(mine) == rows
+
+    evaluate({"paid": partial(say, "New.")}, tiny.dataset, **options)
+    assert lines(captions / "paid.jsonl")[0]["prediction"] == "New." and (captions / "paid-scored.jsonl").is_file()
+    assert [path.read_bytes() for path in captions.glob("earlier/paid-*")] == [paid] and lines(mine) == rows
+    with pytest.raises(InputError, match="would replace"):
+        evaluate(shutil.copy(mine, tmp_path / "scores.csv"), tiny.dataset, **options)
 
 
 def test_a_language_is_scored_against_its_own_references_as_sacrebleu_does(tiny, tmp_path):

@@ -6,7 +6,7 @@ import pytest
 import torch
 from transformers import ViTImageProcessor
 
-from artemis_hf.cache import FeatureCache
+from artemis_hf.cache import DiskCache
 from artemis_hf.data import open_image
 from artemis_hf.features.encoders import load_encoder
 from artemis_hf.features.extraction import cached_features, stored_images
@@ -21,12 +21,22 @@ def own_cache(tmp_path, monkeypatch):
 
 def test_rows_are_found_across_shards_and_processes(tmp_path):
     features = np.arange(24, dtype="f").reshape(4, 2, 3)
-    first, second = FeatureCache(tmp_path), FeatureCache(tmp_path)
+    first, second = DiskCache(tmp_path), DiskCache(tmp_path)
     first.add(["a", "b"], features[:2])
     second.add(["c", "d"], features[2:])
     assert "c" not in first
     first.refresh()
     assert np.array_equal(pickle.loads(pickle.dumps(first)).get(["d", "a", "d"]), features[[3, 0, 3]])
+
+
+def test_texts_of_any_length_and_vectors_come_back_as_they_were_stored(tmp_path):
+    cache, said = DiskCache(tmp_path / "texts"), {"a b\n": b'["caf\xc3\xa9"]', "": b"1", "c": b'"a longer one"'}
+    for name, text in said.items():
+        cache.write({name: text})
+    assert DiskCache(cache.folder).read([*said, "absent"]) == said
+    for texts, factor, expected in ((["ab", "c"], 1, [2, 1]), (["def", "ab", "def"], 10, [30, 2, 30])):
+        vectors = DiskCache(tmp_path).vectors(texts, lambda new, by=factor: [[by * len(text)] for text in new], 1, "")
+        assert vectors[:, 0].tolist() == expected
 
 
 @pytest.mark.parametrize("suffix", ["npy", "keys"])

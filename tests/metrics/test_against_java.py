@@ -11,7 +11,7 @@ import pytest
 from snowballstemmer.english_stemmer import EnglishStemmer
 
 from artemis_hf.metrics import ngram_statistics, tokenize
-from artemis_hf.metrics.meteor.lexicon import load_lexicon, require_sources
+from artemis_hf.metrics.meteor import load_lexicon, require_sources
 
 
 def score(rows, **options):

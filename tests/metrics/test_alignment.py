@@ -1,3 +1,5 @@
+import os
+
 import numpy as np
 import pytest
 
@@ -67,5 +69,10 @@ def test_a_classifier_is_loaded_from_its_folder(tmp_path):
 
     statistics = alignment_statistics(["boo " * 600, ""], ["fear", "awe"], classifier=str(tmp_path))
     assert statistics.item_scores()["emotion_heard"].tolist() == [1, 0]
+    model.classifier.bias.data[EMOTIONS.index("awe")] = 200
+    config = (tmp_path / "config.json").stat()
+    model.save_pretrained(tmp_path)
+    os.utime(tmp_path / "config.json", ns=(config.st_atime_ns, config.st_mtime_ns))
+    assert alignment_statistics(["boo"], ["awe"], classifier=str(tmp_path)).scores() == {"emotion_heard": 1}
     with pytest.raises(InputError, match="Cannot load the text classifier"):
         alignment_statistics(["boo"], ["fear"], classifier=str(tmp_path / "absent"))

@@ -20,8 +20,9 @@ from artemis_hf import metrics
 from artemis_hf.data.images import as_rgb
 from artemis_hf.errors import InputError
 from artemis_hf.features.extraction import stored_images
-from artemis_hf.features.judges import ImageTextModel
-from artemis_hf.metrics.fluency import FluencyProbe
+from artemis_hf.metrics.fluency import FluencyProbe, TextModel
+from artemis_hf.metrics.image_match import ImageTextModel
+from artemis_hf.metrics.judges import windows
 
 PARTS = (
     ["the sky", "her face", "a boat"],
@@ -135,6 +136,29 @@ def test_the_vectors_give_the_models_own_similarities(tiny, tmp_path, family):
         (judge.encode_images(pictures), output.image_embeds),
     ]:
         assert torch.cosine_similarity(torch.tensor(ours), theirs).min() > 0.995
+
+
+@given(st.text("ab .\n天。", max_size=200), st.integers(3, 40))
+def test_windows_fit_and_lose_nothing(text, limit):
+    parts = windows(text, lambda part, **_: {"input_ids": ["start", *part]}, limit)
+    assert all(len(part) < limit for part in parts) and "".join("".join(parts).split()) == "".join(text.split())
+
+
+def test_a_long_caption_fits_an_image_as_its_best_window_does(tmp_path):
+    said = ["a dark sky.", "the calm sea.", "a red boat.", "an old mill."]
+    judge = ImageTextModel(write_image_text_model(tmp_path / "clip", "clip", said))
+    caption = " ".join(sentence for sentence in said for _ in range(4))
+    parts, pictures = judge.windows(caption), [square(colour) for colour in ("red", "blue", "lime", "white")]
+    assert len(parts) > 1 and " ".join(parts) == caption
+    texts, images = torch.tensor(judge.encode_texts(parts)), torch.tensor(judge.encode_images(pictures))
+    best = torch.cosine_similarity(texts[:, None], images, dim=2).max(dim=0).values.argmax()
+    hits = metrics.image_match_statistics([caption] * 4, pictures, model=judge).item_scores()["image_match"]
+    assert hits.tolist() == [row == best for row in range(4)]
+
+
+def test_the_fluency_judge_reads_the_end_of_a_long_text(tiny):
+    dark, calm = TextModel(tiny.bert).encode([f"{'the sky ' * 400}{end}" for end in ("dark", "calm sea")])
+    assert not np.array_equal(dark, calm)
 
 
 def test_emotion_control_counts_captions_by_painting_and_recall_by_emotion():

@@ -8,9 +8,8 @@ from hypothesis import strategies as st
 
 from artemis_hf.errors import InputError
 from artemis_hf.metrics import meteor_available, ngram_statistics
-from artemis_hf.metrics.meteor.lexicon import load_lexicon
-from artemis_hf.metrics.meteor.paraphrases import load_paraphrases
-from artemis_hf.metrics.ragged import Encoded
+from artemis_hf.metrics.corpus import Encoded
+from artemis_hf.metrics.meteor import load_lexicon, load_paraphrases
 
 
 def meteor(predictions, references, **options):
@@ -49,6 +48,17 @@ def test_an_item_scores_what_its_best_reference_does(coco, prediction, reference
     rows = [references, *([text] for text in references)]
     together, *alone = meteor([prediction] * len(rows), rows).item_scores()["meteor"]
     assert 0 <= together == max(alone) <= 1
+
+
+@pytest.mark.parametrize(("said", "wanted"), [("a " * 5000, "a " * 5000), ("big " * 2000, "large " * 1500)], ids="ab")
+def test_thousands_of_repeats_are_refused_before_the_search(coco, said, wanted):
+    with pytest.raises(InputError, match=r"cannot align a caption that has '\w+' \d,000 times"):
+        meteor([said], [[wanted] * 5])
+
+
+def test_a_long_text_and_a_loop_against_short_references_are_scored(coco):
+    text = " ".join(f"w{number}" for number in range(1500))
+    assert meteor([text, "a " * 5000], [[text], ["the sky"] * 5]).item_scores()["meteor"] == pytest.approx([1, 0])
 
 
 def test_missing_tables_are_an_error_that_says_how_to_get_them(monkeypatch):

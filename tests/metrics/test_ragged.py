@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from artemis_hf.metrics.ragged import sort_with_labels
+from artemis_hf.metrics.corpus import sort_with_labels
 
 
 @given(st.lists(st.tuples(st.integers(0, 3) | st.integers(2**55, 2**63 - 1), st.integers(0, 300))))

@@ -28,3 +28,9 @@ def test_any_text_gives_one_line_that_does_not_depend_on_the_others(captions):
 def test_bad_input_is_named(arguments, message):
     with pytest.raises(InputError, match=message):
         tokenize(*arguments)
+
+
+@pytest.mark.parametrize("tokenizer", ["ptb", "whitespace", "13a", "intl", "char", "none", "intl-words"])
+def test_an_accent_is_the_same_in_any_unicode_form(tokenizer):
+    composed, decomposed = tokenize(["un caf\u00e9 \ud55c", "un cafe\u0301 \u1112\u1161\u11ab"], tokenizer)
+    assert composed == decomposed and "\u00e9" in composed

@@ -8,7 +8,7 @@ from typer import Argument, Option
 from artemis_hf.cli.console import is_first_process, note, print_evaluation, print_json, print_table
 from artemis_hf.cli.options import AsJson, Dataset, Fast, RegionIds, Regions, TrustRemoteCode
 from artemis_hf.errors import InputError
-from artemis_hf.reports.columns import LABELS, format_score
+from artemis_hf.reports import LABELS, format_score
 
 _PROTOCOLS = (
     "What counts as an item and as its references: "
@@ -21,6 +21,15 @@ Tokenizer = Annotated[
     Option(
         help="How text is cut into words: ptb (COCO's), whitespace, or one of sacrebleu's, such as zh, intl or char. "
         "By default one that suits the text."
+    ),
+]
+Encoding = Annotated[
+    str | None, Option(help="The encoding of files of captions that are not UTF-8. By default it is detected.")
+]
+Column = Annotated[
+    list[str] | None,
+    Option(
+        metavar="ROLE=NAME", help="The header that holds `image`, `prediction`, `reference`, `emotion` or `language`."
     ),
 ]
 
@@ -69,14 +78,17 @@ def evaluate(
     items: Annotated[
         Path | None, Option(help="Write the images and emotions that need captions to this .jsonl or .csv file.")
     ] = None,
+    encoding: Encoding = None,
+    column: Column = None,
     fast: Fast = False,
-    no_cache: Annotated[bool, Option("--no-cache", help="Caption anew what was captioned before.")] = False,
+    no_cache: Annotated[bool, Option("--no-cache", help="Neither use nor keep cached captions.")] = False,
     out: Annotated[Path, Option(help="The folder for the scores, captions and report.")] = Path("runs/evaluation"),
     as_json: AsJson = False,
     trust_remote_code: TrustRemoteCode = False,
 ) -> None:
     """Score speakers and files of captions on a split, beside controls, and write a report."""
     from artemis_hf import evaluation
+    from artemis_hf.data.captions import parse_columns
 
     eval_set: dict[str, Any] = {"subset": subset, "split": split, "protocol": protocol, "language": language}
     eval_set |= {"paintings": paintings, "metrics": None if metrics is None else metrics.split(",")}
@@ -94,6 +106,8 @@ def evaluate(
         classifier=classifier,
         judges=dict(map(_judge, judge or ())),
         tokenizer=tokenizer,
+        encoding=encoding,
+        columns=parse_columns(column),
         cache=False if no_cache else None,
         fast=fast,
         regions=regions,
@@ -125,10 +139,13 @@ def score(
     tokenizer: Tokenizer = None,
     language: Annotated[str | None, Option(help="Score only this language, or name the files' language.")] = None,
     emotions: Annotated[str | None, Option(help="Your own emotion labels, as for `prepare`.")] = None,
+    encoding: Encoding = None,
+    column: Column = None,
     as_json: AsJson = False,
 ) -> None:
     """Score any system's captions as the COCO scorer does."""
     from artemis_hf import evaluation
+    from artemis_hf.data.captions import parse_columns
 
     result = evaluation.score_file(
         file,
@@ -137,6 +154,8 @@ def score(
         tokenizer=tokenizer,
         language=language,
         emotions=emotions,
+        encoding=encoding,
+        columns=parse_columns(column),
     )
     for text in result["columns"]:
         note(f"Read {text}")

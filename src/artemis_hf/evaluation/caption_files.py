@@ -4,25 +4,28 @@ import json
 import logging
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
 from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from artemis_hf.data import PreparedDataset
-from artemis_hf.data.captions import MAX_CAPTION_CHARACTERS, CaptionTable, read_captions
+from artemis_hf.data.captions import MAX_CAPTION_CHARACTERS, CaptionTable
 from artemis_hf.data.layouts import cell_list
 from artemis_hf.data.matching import Matcher
-from artemis_hf.data.tables import write_spreadsheet
+from artemis_hf.data.tables import write_csv
 from artemis_hf.errors import InputError
+from artemis_hf.evaluation.file_scores import all_predicted, note_models, same_language_or_unknown
 from artemis_hf.evaluation.protocols import EvalSet, Key
 from artemis_hf.evaluation.systems import Entry
 from artemis_hf.features.extraction import StoredImage
-from artemis_hf.languages import same_language
+from artemis_hf.metrics.validation import clean_captions
 from artemis_hf.storage import atomic_file
 
 logger = logging.getLogger(__name__)
 
 _NAMED = 3
+_WRITTEN_FIELDS = ["painting_id", "emotion", "prediction", "references", "reference_emotions"]
 
 
 class _Row(NamedTuple):
@@ -42,9 +45,9 @@ def write_requests(path: Path, keys: list[Key], images: Mapping[str, StoredImage
     rows = [(painting, str(images[painting].path.resolve()), emotion) for painting, emotion in keys]
     with atomic_file(path) as draft:
         if path.suffix.lower() == ".csv":
-            write_spreadsheet(draft, header, rows)
+            write_csv(draft, header, rows)
         elif path.suffix.lower() in (".jsonl", ".ndjson"):
-            _write_lines(draft, (dict(zip(header, row, strict=True)) for row in rows))
+            draft.write_bytes(_lines(dict(zip(header, row, strict=True)) for row in rows))
         else:
             raise InputError(f"Cannot tell the format of {path}. End its name in .csv or .jsonl.")
         if path.exists() and path.read_bytes() not in (b"", draft.read_bytes()):
@@ -54,43 +57,42 @@ def write_requests(path: Path, keys: list[Key], images: Mapping[str, StoredImage
             )
 
 
-def write_captions(path: Path, eval_set: EvalSet, entry: Entry) -> None:
+def captions_as_lines(eval_set: EvalSet, entry: Entry) -> bytes:
     """One line for each item, as `score` reads it. `read_entry` finds in it all that the entry holds."""
     probed = {item.painting for item in eval_set.probes} if entry.of(eval_set.probes) else set()
-    rows: list[dict[str, Any]] = []
+    said = {key: eval_set.protocol.written(text) for key, text in entry.captions.items()}
+    rows = []
     for item in eval_set.items:
-        row = {
-            "painting_id": item.painting,
-            "emotion": item.emotion,
-            "prediction": eval_set.protocol.written(entry.captions[item.key]),
-        }
-        rows.append(row | {"references": item.references, "reference_emotions": item.reference_emotions})
+        row: dict[str, Any] = {"painting_id": item.painting, "emotion": item.emotion, "prediction": said[item.key]}
+        row |= {"references": item.references, "reference_emotions": item.reference_emotions}
         if eval_set.language:
-            rows[-1]["language"] = eval_set.language
+            row["language"] = eval_set.language
         if entry.unfinished is not None:
-            rows[-1]["finished"] = item.key not in entry.unfinished
+            row["finished"] = item.key not in entry.unfinished
         if item.painting in probed:
             probed.remove(item.painting)
-            rows[-1]["every_emotion"] = [
-                eval_set.protocol.written(entry.captions[item.painting, name]) for name in eval_set.emotions
-            ]
+            row["every_emotion"] = [said[item.painting, name] for name in eval_set.emotions]
+        rows.append(row)
     if entry.built_on:
         rows[0]["pretrained_models"] = list(entry.built_on)
-    _write_lines(path, rows)
+    return _lines(rows)
 
 
-def read_entry(name: str, path: Path, data: PreparedDataset, eval_set: EvalSet, notes: list[str]) -> Entry:
+def is_written_by_evaluate(path: Path) -> bool:
+    with suppress(OSError, ValueError, TypeError), path.open("rb") as file:
+        return list(json.loads(file.readline()))[:5] == _WRITTEN_FIELDS
+    return False
+
+
+def read_entry(name: str, table: CaptionTable, data: PreparedDataset, eval_set: EvalSet, notes: list[str]) -> Entry:
     """Missing items and conflicting ones are refused. Extra and repeated ones are left out, and `notes` names them."""
-    table = read_captions(path, predicted=True, required=["image"])
+    path = table.path
+    note_models(table, notes)
     rows, problems = _rows(table, data, notes)
-    own = [
-        row
-        for row in rows
-        if not (row.language and eval_set.language) or same_language(row.language, eval_set.language)
-    ]
-    entry = Entry(name, name, {}, grounded=any(row.emotion for row in rows))
-    sources, extra, repeated = _assign(own, eval_set, entry.grounded)
-    entry.captions = {key: row.text for key, row in sources.items()}
+    own = [row for row in rows if same_language_or_unknown(row.language, eval_set.language)]
+    emotion_source = "predicted" if all_predicted(table) else None if any(row.emotion for row in rows) else "none"
+    sources, extra, repeated = _assign(own, eval_set, grounded=emotion_source is None)
+    entry = Entry(name, {key: row.text for key, row in sources.items()}, emotion_source=emotion_source)
     foreign = len(rows) - len(own)
     if missing := list(dict.fromkeys(item.key for item in eval_set.items if item.key not in entry.captions)):
         cause = f" It has names that fit no painting: {problems[0]}" if problems else ""
@@ -104,9 +106,7 @@ def read_entry(name: str, path: Path, data: PreparedDataset, eval_set: EvalSet, 
     if repeated and eval_set.protocol.item != "row":  # such a protocol repeats its items itself
         notes.append(f"{path} repeats {len(repeated):,} items, which are scored once: {_listed(repeated)}.")
     if foreign:
-        notes.append(
-            f"{path} has {foreign:,} captions in other languages than {eval_set.language}, which are not scored."
-        )
+        notes.append(f"{path} has {foreign:,} captions that are not in {eval_set.language}, which are not scored.")
 
     for (painting, _), row in sources.items():
         if len(row.every_emotion) == len(eval_set.emotions):
@@ -140,26 +140,34 @@ def _assign(rows: list[_Row], eval_set: EvalSet, grounded: bool) -> tuple[dict[K
 
 def _rows(table: CaptionTable, data: PreparedDataset, notes: list[str]) -> tuple[list[_Row], list[str]]:
     """The rows, and why any image's name means no painting."""
-    meanings = defaultdict(list)
-    for painting, file in zip(*data.paintings().select(["painting_id", "file_name"]).to_pydict().values(), strict=True):
-        meanings[painting].append(painting)
-        meanings[file].append(painting)  # identical images are stored once
-    matcher = Matcher(meanings)
+    by_name, by_hash = defaultdict(list), defaultdict(list)
+    for painting in data.paintings().select(["painting_id", "file_name", "image_sha256"]).to_pylist():
+        by_name[painting["painting_id"]].append(painting["painting_id"])
+        by_name[painting["file_name"]].append(painting["painting_id"])  # identical images are stored once
+        by_hash[painting["image_sha256"]].append(painting["painting_id"])
+    matcher = Matcher(by_name)
     names = table.names(column := table.best_column(matcher))
     logger.info(f"Read {table.describe(column)}")
     matches = matcher.match(filter(None, names))
     notes += matches.notes
-    rows, cells = [], map(table.column, ("line", "text", "emotion", "language", "finished", "every_emotion"))
-    for name, line, text, emotion, language, finished, every in zip(names, *cells, strict=True):
+    texts = clean_captions([text or "" for text in table.column("text")], table.path, notes)
+    cells = map(table.column, ("line", "image_sha256", "emotion", "language", "finished", "every_emotion"))
+    rows: list[_Row] = []
+    pictures: dict[str, tuple[str, str]] = {}
+    for name, text, line, digest, emotion, language, finished, every in zip(names, texts, *cells, strict=True):
         place = table.place(line)
         if name is None:
             raise InputError(f"{place} has no {column}. Give every row one.")
-        if len(text or "") > MAX_CAPTION_CHARACTERS:
+        if len(text) > MAX_CAPTION_CHARACTERS:
             raise InputError(f"{place}: a caption may have {MAX_CAPTION_CHARACTERS:,} characters. Shorten it.")
-        paintings = meanings.get(matches.found.get(name, ""), [])
-        rows.append(
-            _Row(place, name.id, paintings, text or "", emotion, language, finished, cell_list(every or "") or [])
-        )
+        paintings = by_name.get(matches.found.get(name, ""), [])
+        if digest in by_hash:  # the hash says which picture was captioned, whatever its file was called
+            paintings = [each for each in paintings if each in by_hash[digest]] or by_hash[digest]
+        elif digest and paintings:  # a dataset stores smaller copies, so the originals have other hashes
+            first_digest, first_place = pictures.setdefault(paintings[0], (digest, place))
+            if first_digest != digest:
+                raise InputError(f"{first_place} and {place} caption different pictures as {paintings[0]}. Keep one.")
+        rows.append(_Row(place, name.id, paintings, text, emotion, language, finished, cell_list(every or "") or []))
     return rows, list(matches.problems.values())
 
 
@@ -175,6 +183,5 @@ def _listed(items: Collection[Key | str]) -> str:
     return ", ".join(shown) + (f" and {len(items) - _NAMED:,} more" if len(items) > _NAMED else "")
 
 
-def _write_lines(path: Path, rows: Iterable[dict[str, Any]]) -> None:
-    with path.open("w", encoding="utf-8") as file:
-        file.writelines(json.dumps(row, ensure_ascii=False) + "\n" for row in rows)
+def _lines(rows: Iterable[dict[str, Any]]) -> bytes:
+    return "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows).encode(errors="backslashreplace")

@@ -5,6 +5,7 @@ import logging
 import random
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -16,24 +17,40 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 
 from artemis_hf import metrics
-from artemis_hf.cache import files_digest
 from artemis_hf.captioning.records import trained_classifier
 from artemis_hf.data import PreparedDataset
 from artemis_hf.errors import InputError
-from artemis_hf.evaluation.protocols import EvalSet
-from artemis_hf.evaluation.scoring import Measurement
+from artemis_hf.evaluation.protocols import EvalSet, Item
 from artemis_hf.features.encoders import load_encoder
 from artemis_hf.features.extraction import StoredImage, stored_images
-from artemis_hf.features.judges import ImageTextModel, RememberedSentences, TextModel
 from artemis_hf.features.search import Search, embed_images
-from artemis_hf.metrics.fluency import CALIBRATION_CAPTIONS, LANGUAGE_MODEL, FluencyProbe
-from artemis_hf.metrics.image_match import RIVALS
-from artemis_hf.metrics.specificity import MULTILINGUAL_ENCODER, SENTENCE_ENCODER, load_sentence_encoder
+from artemis_hf.metrics import Statistics
+from artemis_hf.metrics.alignment import TextClassifier
+from artemis_hf.metrics.fluency import CALIBRATION_CAPTIONS, LANGUAGE_MODEL, FluencyProbe, TextModel
+from artemis_hf.metrics.image_match import RIVALS, ImageTextModel
+from artemis_hf.metrics.specificity import MULTILINGUAL_ENCODER, SENTENCE_ENCODER, SentenceModel
+from artemis_hf.metrics.validation import composed
 
 logger = logging.getLogger(__name__)
 
 IMAGE_ENCODER = "timm/resnet18.a1_in1k"
 _MAX_JUDGE_CAPTIONS = 50_000
+
+
+@dataclass(frozen=True)
+class Measurement:
+    """Statistics, and the item of each of their rows."""
+
+    statistics: Statistics
+    items: Sequence[Item]
+
+    @property
+    def paintings(self) -> list[str]:
+        """The unit of resampling."""
+        return [item.painting for item in self.items]
+
+    def intervals(self) -> dict[str, list[float]]:
+        return {key: list(pair) for key, pair in metrics.bootstrap_intervals(self.statistics, self.paintings).items()}
 
 
 class Judge(ABC):
@@ -57,7 +74,7 @@ class SpecificityJudge(Judge):
         if len(paintings := list(self.references)) < 2:
             raise InputError("Specificity needs two or more paintings that have two or more captions each.")
         self.source = model or (SENTENCE_ENCODER if eval_set.english else MULTILINGUAL_ENCODER)
-        self.encoder = RememberedSentences(load_sentence_encoder(self.source), self.source)
+        self.encoder = SentenceModel(self.source)
         stored, rivals = stored_images(data), min(RIVALS, len(paintings) - 1)
         images = [stored[painting] for painting in paintings]
         vectors = embed_images(load_encoder(IMAGE_ENCODER, grid_size=0), images, torch.float32)
@@ -65,7 +82,7 @@ class SpecificityJudge(Judge):
         self.neighbours = {
             name: [paintings[other] for other in row] for name, row in zip(paintings, nearest, strict=True)
         }
-        self.name = f"{_model_name(self.source).rpartition('/')[2]}+{Path(IMAGE_ENCODER).name}@{rivals}"
+        self.name = f"{self.encoder.name}+{Path(IMAGE_ENCODER).name}@{rivals}"
 
     def __call__(self, eval_set: EvalSet, captions: Sequence[str]) -> Measurement | None:
         pairs = [pair for pair in zip(eval_set.items, captions, strict=True) if pair[0].painting in self.references]
@@ -82,40 +99,31 @@ class EmotionJudge(Judge):
 
     def __init__(self, data: PreparedDataset, eval_set: EvalSet, classifier: str | None = None) -> None:
         self.source = classifier or trained_classifier("text-emotion", data)
-        self.classifier: Any = self.source or _tfidf_classifier(data, eval_set)
-        self.name = _model_name(self.source) if self.source else f"tfidf-logistic@{data.fingerprint[:8]}"
-        metrics.alignment_statistics(
-            ["A trial, to fail early."], [0], classifier=self.classifier, emotion_set=eval_set.emotions
-        )
+        self.classifier: Any = TextClassifier(self.source) if self.source else _tfidf_classifier(data, eval_set)
+        self.name = self.classifier.name if self.source else f"tfidf-logistic@{data.fingerprint[:8]}"
+        self.options: dict[str, Any] = {"classifier": self.classifier, "emotion_set": eval_set.emotions}
+        metrics.alignment_statistics(["A trial, to fail early."], [0], **self.options)
 
     def __call__(self, eval_set: EvalSet, captions: Sequence[str]) -> Measurement:
         emotions = [item.emotion for item in eval_set.items]
         # v1's majority rule is about one caption for each painting.
         votes = [eval_set.annotations[item.painting].emotions for item in eval_set.items]
-        statistics = metrics.alignment_statistics(
-            captions,
-            emotions,
-            votes if eval_set.protocol.item == "painting" else None,
-            classifier=self.classifier,
-            emotion_set=eval_set.emotions,
-        )
-        return Measurement(statistics, eval_set.items)
+        majorities = votes if eval_set.protocol.item == "painting" else None
+        return Measurement(metrics.alignment_statistics(captions, emotions, majorities, **self.options), eval_set.items)
 
 
 class EmotionControlJudge(Judge):
     """It is given the captions of the evaluation set's `probes`."""
 
     def __init__(self, eval_set: EvalSet, listener: EmotionJudge) -> None:
-        self.classifier, self.source = listener.classifier, listener.source
+        self.options, self.source = listener.options, listener.source
         self.name = f"{listener.name}@{len(eval_set.probes) // len(eval_set.emotions)}x{len(eval_set.emotions)}"
 
     def __call__(self, eval_set: EvalSet, captions: Sequence[str]) -> Measurement | None:
         if not captions:
             return None
         paintings, emotions = zip(*(item.key for item in eval_set.probes), strict=True)
-        statistics = metrics.emotion_control_statistics(
-            captions, emotions, paintings, classifier=self.classifier, emotion_set=eval_set.emotions
-        )
+        statistics = metrics.emotion_control_statistics(captions, emotions, paintings, **self.options)
         return Measurement(statistics, eval_set.probes)
 
 
@@ -162,9 +170,8 @@ class PairJudge(Judge):
 
     def __call__(self, eval_set: EvalSet, captions: Sequence[str]) -> Measurement | None:
         pairs = zip(eval_set.items, captions, strict=True)
-        if not (
-            rows := [(item, text, anchor) for item, text in pairs for anchor in eval_set.anchors.get(item.key, ())]
-        ):
+        rows = [(item, text, anchor) for item, text in pairs for anchor in eval_set.anchors.get(item.key, ())]
+        if not rows:
             return None
         items, texts, files = zip(*rows, strict=True)
         images, anchors = [self.images[item.painting] for item in items], [self.anchors[file] for file in files]
@@ -183,13 +190,6 @@ def _tfidf_classifier(data: PreparedDataset, eval_set: EvalSet) -> Any:
     units = {} if eval_set.english else {"analyzer": "char_wb", "ngram_range": (1, 4), "max_features": 100_000}
     model = make_pipeline(TfidfVectorizer(sublinear_tf=True, **units), LogisticRegression(C=2, max_iter=300, tol=1e-3))
     try:
-        return model.fit(table["utterance"].to_pylist(), table["emotion"].to_numpy()).predict
+        return model.fit(list(map(composed, table["utterance"].to_pylist())), table["emotion"].to_numpy()).predict
     except ValueError as error:
         raise InputError("The training captions have too few words or emotions to fit a judge.") from error
-
-
-def _model_name(source: str) -> str:
-    """A folder's name does not tell one training from the next, so its weights' hash is added."""
-    if not Path(source).is_dir():
-        return source
-    return f"{Path(source).resolve().name}@{files_digest(sorted(Path(source).glob('*.safetensors')))[:8]}"

@@ -11,6 +11,7 @@ from artemis_hf.emotions import EmotionSet
 from artemis_hf.errors import InputError
 from artemis_hf.languages import is_english
 from artemis_hf.metrics.tokenizer import Tokenizer, choose_tokenizer
+from artemis_hf.metrics.validation import composed
 from artemis_hf.models.tokenization_words import split_words
 
 _REFERENCE_SEED = 1234  # the authors'
@@ -42,7 +43,7 @@ class Protocol:
 
     def written(self, caption: str) -> str:
         """A raw caption as this protocol's tokeniser expects it."""
-        return " ".join(split_words(caption)) if self.spelled else caption
+        return " ".join(split_words(composed(caption))) if self.spelled else caption
 
 
 PROTOCOLS = {
@@ -138,12 +139,6 @@ class EvalSet:
                 items.append(_item(self.protocol, painting, notes.emotions[0], others, rng))
                 captions.append(notes.raw[0])
         return replace(self, items=items), captions
-
-
-def find_protocol(name: str) -> Protocol:
-    if name not in PROTOCOLS:
-        raise InputError(f"Unknown protocol {name!r}. Choose one of: {', '.join(PROTOCOLS)}.")
-    return PROTOCOLS[name]
 
 
 def build_eval_set(

@@ -1,67 +1,75 @@
 """What an evaluation leaves on disk: scores, captions, tables, figures, and a page that needs nothing beside it."""
 
-import json
 import random
 import re
 import shutil
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
 from scipy.stats import rankdata
 
-from artemis_hf.evaluation.caption_files import write_captions
+from artemis_hf.cache import files_digest
+from artemis_hf.errors import InputError
+from artemis_hf.evaluation.caption_files import captions_as_lines, is_written_by_evaluate
 from artemis_hf.evaluation.protocols import Key
-from artemis_hf.evaluation.scoring import Result
+from artemis_hf.evaluation.scorer import Result
 from artemis_hf.evaluation.systems import Entry
 from artemis_hf.features.extraction import StoredImage
-from artemis_hf.reports import charts, tables
-from artemis_hf.reports.columns import (
+from artemis_hf.reports import (
     HEADLINE,
     JUDGED,
     LABELS,
     NOT_COUNTED,
     OVERLAP,
+    charts,
     format_score,
     present,
+    score_lines,
 )
-from artemis_hf.reports.pages import render_page, thumbnail
-from artemis_hf.storage import atomic_folder, write_json
+from artemis_hf.reports.pages import render_page, thumbnail, write_scores, write_table
+from artemis_hf.storage import atomic_folder, require_own_folder, write_json
 
-SCORES, _CAPTIONS, _REPORT = "scores.json", "captions", "report.html"
-_FIGURES = ("scores.pdf", "per-emotion.pdf")
-_FILES = (SCORES, _REPORT, *tables.FILES, *_FIGURES)
+SCORES, _CAPTIONS = "scores.json", "captions"
+_REPLACED = (
+    *(SCORES, "report.html", "scores.pdf", "per-emotion.pdf", "scores.csv", "intervals.csv", "per-emotion.csv"),
+    *(f"{name}.{kind}" for name in ("overlap", "judges", "intervals", "per-emotion") for kind in ("tex", "md")),
+)
 _EXAMPLES, _EXTREMES, _THUMBNAIL, _SMALL_THUMBNAIL = 12, 4, 320, 160
 _RANKED_BY = ("cider", "specificity", "emotion_heard", "fluency", "image_match")
 
 Scored = Sequence[tuple[Entry, Result]]
 
 
+def check_out(out: Path, inputs: Sequence[Path]) -> None:
+    require_own_folder(out, SCORES, "an evaluation", key="controls")
+    for name in _REPLACED:
+        if _is_among(out / name, inputs):
+            raise InputError(f"The report would replace {out / name}, which it reads. Choose another --out.")
+
+
 def write_evaluation(
-    out: Path, summary: dict[str, Any], systems: Scored, controls: Scored, images: Mapping[str, StoredImage]
+    out: Path,
+    summary: dict[str, Any],
+    systems: Scored,
+    controls: Scored,
+    images: Mapping[str, StoredImage],
+    inputs: Sequence[Path],
 ) -> None:
-    breakdown = summary["models"][0]["per_emotion"]
+    """`inputs` are the files of captions that were evaluated."""
+    rows, breakdown = summary["models"] + summary["controls"], summary["models"][0]["per_emotion"]
     charted = [key for key in ("cider", "meteor") if key in breakdown] or list(breakdown)[-1:]
-    with _replacing(out) as folder:
-        for row, (entry, result) in zip(summary["models"] + summary["controls"], [*systems, *controls], strict=True):
-            path = folder / _CAPTIONS / _file_name(entry.name)
-            while path.exists() or path.is_symlink():
-                path = path.with_stem(f"{path.stem}-scored")
-            write_captions(path, result.eval_set, entry)
-            row["captions"] = f"{_CAPTIONS}/{path.name}"
-        write_json(folder / SCORES, summary)
-        tables.write_tables(folder, summary, next(iter(charted), None))
-        rows = summary["models"] + summary["controls"]
+    bounded = [key for key in HEADLINE if any(key in row["intervals"] for row in rows)]
+    with atomic_folder(out, (*_REPLACED, _CAPTIONS)) as folder:
+        _write_tables(folder, summary, charted)
         figures = {}
-        if bounded := [key for key in HEADLINE if any(key in row["intervals"] for row in rows)]:
-            figures["scores"] = charts.publish(lambda: charts.scores_chart(summary, bounded), folder / _FIGURES[0])
+        if bounded:
+            figures["scores"] = charts.publish(lambda: charts.scores_chart(summary, bounded), folder / "scores.pdf")
         if charted:
-            figures["per_emotion"] = charts.publish(
-                lambda: charts.per_emotion_chart(summary, charted), folder / _FIGURES[1]
-            )
+            pdf = folder / "per-emotion.pdf"
+            figures["per_emotion"] = charts.publish(lambda: charts.per_emotion_chart(summary, charted), pdf)
         page = render_page(
             __package__,
             "report.html.jinja",
@@ -79,36 +87,99 @@ def write_evaluation(
             extremes={entry.name: found for entry, result in systems if (found := _extremes(entry, result, images))},
             examples=_examples(systems, images),
         )
-        (folder / _REPORT).write_text(page, encoding="utf-8")
+        (folder / "report.html").write_text(page, encoding="utf-8")
 
-
-def _others_captions(out: Path) -> list[str]:
-    """The names of the files that the user keeps among an evaluation's captions."""
-    if not (out / _CAPTIONS).is_dir():
-        return []
-    before = json.loads((out / SCORES).read_bytes())
-    ours = {Path(row.get("captions") or _file_name(row["name"])).name for row in before["models"] + before["controls"]}
-    return sorted(path.name for path in (out / _CAPTIONS).iterdir() if path.name not in ours)
-
-
-@contextmanager
-def _replacing(out: Path) -> Iterator[Path]:
-    with atomic_folder(out, (*_FILES, _CAPTIONS)) as folder:
         (folder / _CAPTIONS).mkdir()
-        if kept := _others_captions(out):
+        if (out / _CAPTIONS).is_dir():
             shutil.copytree(out / _CAPTIONS, folder / _CAPTIONS, symlinks=True, dirs_exist_ok=True)
-            for path in [path for path in (folder / _CAPTIONS).iterdir() if path.name not in kept]:
-                path.unlink()
-        yield folder
+        taken = [folder / _CAPTIONS / path.name for path in out.glob(f"{_CAPTIONS}/*") if _is_among(path, inputs)]
+        for row, (entry, result) in zip(rows, [*systems, *controls], strict=True):
+            path = _add_captions(captions_file(folder, entry.name), captions_as_lines(result.eval_set, entry), taken)
+            row["captions"] = f"{_CAPTIONS}/{path.name}"
+            taken.append(path)
+        write_json(folder / SCORES, summary)
 
 
 def captions_file(folder: Path, name: str) -> Path:
-    return folder / _CAPTIONS / _file_name(name)
-
-
-def _file_name(name: str) -> str:
     stem = name.removesuffix(".jsonl").replace("/", "--").replace(", ", "-").replace(" #", "-")
-    return re.sub(r'[\s\\:*?"<>|\0]', "-", stem)[-80:] + ".jsonl"
+    return folder / _CAPTIONS / (re.sub(r'[\s\\:*?"<>|\0]', "-", stem)[-80:] + ".jsonl")
+
+
+def _add_captions(path: Path, content: bytes, taken: Sequence[Path]) -> Path:
+    """Any file of captions may be the only copy. The user's stay, and our own of that name move to `earlier/`."""
+    while path.is_symlink() or _is_among(path, taken) or (path.exists() and not is_written_by_evaluate(path)):
+        path = path.with_stem(f"{path.stem}-scored")
+    if path.exists() and path.read_bytes() != content:
+        (earlier := path.parent / "earlier").mkdir(exist_ok=True)
+        path.replace(earlier / f"{path.stem}-{files_digest([path])[:12]}.jsonl")
+    path.write_bytes(content)
+    return path
+
+
+def _is_among(path: Path, others: Sequence[Path]) -> bool:
+    return path.exists() and any(other.exists() and path.samefile(other) for other in others)
+
+
+def _write_tables(folder: Path, summary: Mapping[str, Any], charted: Sequence[str]) -> None:
+    rows = summary["models"] + summary["controls"]
+    source = "the synthetic gallery" if summary["synthetic"] else summary["dataset"]
+    where = f"{summary['paintings']:,} {summary['split']} paintings of {source}, protocol {summary['protocol']}."
+    keys = present(LABELS, rows)
+    remarks = [f"† {NOT_COUNTED}"] if any(row["not_counted"] for row in rows) else []
+
+    spread = ["± is the standard deviation over seeds."] if summary["seeds"] else []
+    for name, title, group, said in (
+        ("overlap", "Word overlap", OVERLAP, []),
+        ("judges", "Judges' scores", JUDGED, remarks),
+    ):
+        if shown := present(group, rows):
+            lines = score_lines(summary, shown, merge_seeds=True)
+            caption = " ".join([f"{title} on {where}", *spread, *said])
+            write_table(folder / name, caption, lines, rule=len(lines) - len(summary["controls"]))
+    figures = [[row["name"], *map(row["scores"].get, keys), " ".join(row["not_counted"])] for row in rows]
+    for group in summary["seeds"]:
+        figures += [
+            [f"{group['name']} ({kind})", *map(group[kind].get, keys), " ".join(group["not_counted"])]
+            for kind in ("mean", "spread")
+        ]
+    write_scores(folder / "scores.csv", [["name", *keys, "not_counted"], *figures], summary)
+
+    bounded = [key for key in keys if any(key in row["intervals"] for row in rows)]
+    lines = [["", *(row["name"] for row in rows)]]
+    for key in bounded:
+        cells = (_with_interval(key, row["scores"].get(key), row["intervals"].get(key)) for row in rows)
+        marks = ("†" if key in row["not_counted"] else "" for row in rows)
+        lines.append([LABELS[key], *map(str.__add__, cells, marks)])
+    write_table(folder / "intervals", " ".join([f"Scores with 95% intervals on {where}", *remarks]), lines)
+    figures = [[row["name"], key, row["scores"][key], *pair] for row in rows for key, pair in row["intervals"].items()]
+    write_scores(folder / "intervals.csv", [["name", "metric", "score", "low", "high"], *figures], summary)
+
+    if charted:
+        _write_per_emotion(folder, summary, charted[0], where)
+
+
+def _write_per_emotion(folder: Path, summary: Mapping[str, Any], key: str, where: str) -> None:
+    rows = [row for row in summary["models"] + summary["controls"] if row["per_emotion"]]
+    lines = [["", *(row["name"] for row in rows)]]
+    breakdowns = [row["per_emotion"][key] for row in rows]
+    for name in summary["items_by_emotion"]:
+        cells = (_with_interval(key, each["emotions"][name], each["intervals"].get(name)) for each in breakdowns)
+        lines.append([name, *cells])
+    lines.append(["mean", *(_with_interval(key, each["mean"], each["mean_interval"]) for each in breakdowns)])
+    title = f"{LABELS[key]} by emotion, with 95% intervals, on {where}"
+    write_table(folder / "per-emotion", title, lines, rule=len(lines) - 1)
+    figures = [
+        [row["name"], metric, name, scores["emotions"][name], *pair]
+        for row in rows
+        for metric, scores in row["per_emotion"].items()
+        for name, pair in scores["intervals"].items()
+    ]
+    write_scores(folder / "per-emotion.csv", [["name", "metric", "emotion", "score", "low", "high"], *figures], summary)
+
+
+def _with_interval(key: str, score: float | None, interval: Sequence[float] | None) -> str:
+    bounds = f" ({' to '.join(format_score(key, bound) for bound in interval)})" if interval else ""
+    return format_score(key, score) + bounds
 
 
 def _extremes(entry: Entry, result: Result, images: Mapping[str, StoredImage]) -> list[tuple[Any, Any]]:

@@ -2,7 +2,8 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from itertools import combinations
+from functools import partial
+from itertools import combinations, product
 from pathlib import Path
 from statistics import fmean, stdev
 from typing import Any
@@ -11,21 +12,20 @@ from accelerate.utils import broadcast_object_list
 
 from artemis_hf.captioning import Speaker
 from artemis_hf.data import PreparedDataset
+from artemis_hf.data.captions import Columns, read_captions, require_columns
 from artemis_hf.devices import process_state
 from artemis_hf.errors import InputError
 from artemis_hf.evaluation.caption_files import read_entry, write_requests
-from artemis_hf.evaluation.controls import CONTROLS, score_controls
-from artemis_hf.evaluation.generation import CaptionRequest, generate_captions
-from artemis_hf.evaluation.metric_names import choose_metrics
-from artemis_hf.evaluation.protocols import EvalSet, Key, build_eval_set, find_protocol
-from artemis_hf.evaluation.report import SCORES, write_evaluation
-from artemis_hf.evaluation.scorer import METRICS, Scorer
-from artemis_hf.evaluation.scoring import Result, compare
-from artemis_hf.evaluation.systems import Entry, System, is_file, name_systems
+from artemis_hf.evaluation.protocols import PROTOCOLS, EvalSet, Key, build_eval_set
+from artemis_hf.evaluation.report import check_out, write_evaluation
+from artemis_hf.evaluation.scorer import CONTROLS, METRICS, Result, Scorer, compare, score_controls
+from artemis_hf.evaluation.systems import CaptionRequest, Entry, System, generate_captions, is_file, name_systems
 from artemis_hf.features.extraction import stored_images
 from artemis_hf.features.region_files import RegionFile
+from artemis_hf.metrics.ngrams import choose_metrics
 from artemis_hf.metrics.tokenizer import mangling
-from artemis_hf.storage import check_writable, require_own_folder
+from artemis_hf.metrics.validation import check_choice
+from artemis_hf.storage import check_writable
 
 
 def evaluate(
@@ -43,15 +43,16 @@ def evaluate(
     paintings: int | None = None,
     regions: str | Path | None = None,
     region_ids: str | Path | None = None,
-    cache: bool | None = None,
+    encoding: str | None = None,
+    columns: Columns | None = None,
+    cache: bool | str | None = None,
     fast: bool = False,
     out: str | Path | None = None,
     trust_remote_code: bool = False,
 ) -> dict[str, Any]:
     """Score captioners on a split of a dataset, beside controls.
 
-    An interrupted call goes on from a speaker's cached captions. Under `accelerate launch`, the processes share the
-    speakers' work, and each returns the first one's scores.
+    Under `accelerate launch`, the processes share the speakers' work, and each returns the first one's scores.
 
     Args:
         models: One captioner or a list. Each is a speaker's folder or Hub id, a file of captions, a `Speaker`, an
@@ -74,12 +75,13 @@ def evaluate(
         paintings: Score only a seeded sample of this many of the split's paintings.
         regions: A file of precomputed region features for M²: the authors' TSV, or HDF5.
         region_ids: The file that names the paintings behind the ids in `regions`: `wikiart_split.pkl` or a CSV file.
-        cache: By default a speaker's captions are kept for later calls, and those of a function or a pipeline are not.
-            `True` keeps theirs too, under the system's name, and `False` captions everything anew.
+        encoding: The encoding of files of captions that are not UTF-8, such as `cp1250`. By default it is detected.
+        columns: For a role, such as `image`, `caption` or `emotion`, the header that holds it in files of captions.
+        cache: By default a speaker's captions are kept for later calls, and `False` keeps none. Those of a function or
+            a pipeline are kept only under a key that you name here. Use a new key whenever its captions should change.
         fast: As in `Speaker.load`, for the speakers that are given by folder or Hub id.
         out: A folder for the scores as JSON, every caption, tables and `report.html`. By default none is written.
-        trust_remote_code: Allow the code in a model's folder or repository to run. This package's models do not need
-            it.
+        trust_remote_code: Allow the code in a model's folder or repository to run. Our models do not need it.
 
     Returns:
         The summary that `out` gets as JSON. `models` and `controls` list each one's `name` and `scores`, `comparisons`
@@ -95,9 +97,10 @@ def evaluate(
             print(model["name"], model["scores"]["cider"])
         ```
     """
+    systems, seeds = name_systems(models, cache)
+    files = {name: Path(str(system)) for name, system in systems.items() if is_file(system)}
     if out is not None:
-        require_own_folder(Path(out), SCORES, "an evaluation", key="controls")
-    systems, seeds = name_systems(models)
+        check_out(Path(out), list(files.values()))
     if taken := systems.keys() & set(CONTROLS):
         raise InputError(f"A control is named {taken.pop()!r} already. Choose another name.")
     region_file = RegionFile.of(regions, region_ids)
@@ -105,11 +108,12 @@ def evaluate(
     images, first, notes = stored_images(data), process_state().is_main_process, list(eval_set.notes)
 
     # Files and judges come before any caption, so that a mistake in them costs no time.
-    entries = {
-        name: read_entry(name, Path(str(system)), data, eval_set, notes)
-        for name, system in systems.items()
-        if is_file(system)
-    }
+    read = partial(read_captions, predicted=True, required=["image"], encoding=encoding, columns=columns)
+    tables = {name: read(path) for name, path in files.items()}
+    if columns and not tables:
+        raise InputError("--column is for files of captions, and none was given. Leave it out.")
+    require_columns(columns, *tables.values())
+    entries = {name: read_entry(name, table, data, eval_set, notes) for name, table in tables.items()}
     scorer = Scorer(data, eval_set, metrics, classifier, judges) if first else None
     (probed,) = broadcast_object_list([scorer is not None and "emotion_control" in scorer.judges])
     request = CaptionRequest(eval_set, _keys(eval_set, probed), images, region_file, cache)
@@ -123,15 +127,12 @@ def evaluate(
 
     summary = None
     if scorer is not None:
-        rows = [entries[name] for name in systems]
-        results = [_score(entry, eval_set, scorer, notes) for entry in rows]
+        scored = [(entries[name], _score(entries[name], eval_set, scorer, notes)) for name in systems]
         controls = score_controls(data, eval_set, scorer, notes)
-        summary = _summary(
-            data, eval_set, list(zip(rows, results, strict=True)), [result for _, result in controls], seeds
-        )
+        summary = _summary(data, eval_set, scored, [result for _, result in controls], seeds)
         summary["notes"] = list(dict.fromkeys(notes + scorer.notes))
         if out is not None:
-            write_evaluation(Path(out), summary, list(zip(rows, results, strict=True)), controls, images)
+            write_evaluation(Path(out), summary, scored, controls, images, list(files.values()))
     return broadcast_object_list([summary])[0]
 
 
@@ -146,24 +147,19 @@ def write_items(
     language: str | None = None,
     paintings: int | None = None,
 ) -> int:
-    """Write the images and emotions that `evaluate` with the same options needs captions for.
+    """Write the images and emotions that `evaluate` with the same options needs captions for, and count them.
 
     Add a `caption` to each item with any system, and give the file to `evaluate`.
 
     Args:
         path: The `.csv` or `.jsonl` file to write.
         dataset: A folder made by `prepare`.
-        subset: The subset whose rows give the items. By default it is the protocol's, which is `full` for `default`.
-        split: The split to caption. By default it is the protocol's: `test`, or `c40` for those of Table 3.
-        protocol: What counts as an item and as its references: `default`, `paper-sat`, `paper-m2`, `paper-nn`,
-            `table3-per-caption` or `table3-per-emotion`.
-        metrics: The metrics that will be computed, by default all. `emotion_control` needs more captions: one for every
-            emotion of up to 50 paintings.
-        language: Use only the rows in this language. A dataset that has several needs it.
-        paintings: Take only a seeded sample of this many of the split's paintings.
-
-    Returns:
-        How many items were written.
+        subset: As in `evaluate`.
+        split: As in `evaluate`.
+        protocol: As in `evaluate`.
+        metrics: As in `evaluate`. `emotion_control` needs a caption for every emotion of up to 50 paintings.
+        language: As in `evaluate`.
+        paintings: As in `evaluate`.
     """
     check_writable(Path(path))
     data, eval_set = _eval_set(dataset, protocol, subset, split, paintings, language, None)
@@ -184,19 +180,15 @@ def _eval_set(
     data = PreparedDataset(dataset, language)
     if data.languages and data.language is None:
         raise InputError(f"{data.folder} has captions in {', '.join(data.languages)}. Choose one with --language.")
-    eval_set = build_eval_set(data, find_protocol(protocol), subset, split, tokenizer)
+    check_choice(protocol, "protocol", PROTOCOLS)
+    eval_set = build_eval_set(data, PROTOCOLS[protocol], subset, split, tokenizer)
     return data, eval_set if paintings is None else eval_set.sample(paintings)
 
 
 def _keys(eval_set: EvalSet, probed: bool) -> list[Key]:
     """A painting's are together, so that a batch needs few images."""
     wanted = {item.key for item in (eval_set.items + eval_set.probes if probed else eval_set.items)}
-    return [
-        (painting, emotion)
-        for painting in eval_set.annotations
-        for emotion in eval_set.emotions
-        if (painting, emotion) in wanted
-    ]
+    return [key for key in product(eval_set.annotations, eval_set.emotions) if key in wanted]
 
 
 def _score(entry: Entry, eval_set: EvalSet, scorer: Scorer, notes: list[str]) -> Result:
@@ -212,7 +204,7 @@ def _score(entry: Entry, eval_set: EvalSet, scorer: Scorer, notes: list[str]) ->
     if unfinished := entry.count_unfinished(eval_set.items):
         notes.append(f"Unfinished captions of {entry.name}, which ran into its length limit: {unfinished:,}.")
     notes += [f"{entry.name}: {note}" for note in mangling(captions, eval_set.tokenizer)]
-    emotion_source = eval_set.protocol.emotion_source if entry.grounded else "none"
+    emotion_source = entry.emotion_source or eval_set.protocol.emotion_source
     return scorer.score(entry.name, eval_set, captions, emotion_source, probes, entry.built_on)
 
 
@@ -225,7 +217,7 @@ def _summary(
 ) -> dict[str, Any]:
     counts = Counter(item.emotion for item in eval_set.items)
     rows = [
-        result.summary() | {"model": entry.model, "unfinished": entry.count_unfinished(eval_set.items)}
+        result.summary() | {"model": entry.name, "unfinished": entry.count_unfinished(eval_set.items)}
         for entry, result in systems
     ]
     return {

@@ -1,16 +1,20 @@
-"""Emotional alignment: which emotion does a text classifier hear in each caption?"""
+"""Emotional alignment and emotion control: which emotion does a text classifier hear in each caption?"""
 
-from collections.abc import Callable, Mapping, Sequence
-from functools import lru_cache, partial, reduce
+import unicodedata
+from collections import Counter
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from functools import reduce
 from operator import or_
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from artemis_hf.cache import model_digest
 from artemis_hf.emotions import Emotions, EmotionSet, majority
 from artemis_hf.errors import InputError
-from artemis_hf.metrics.ragged import number
+from artemis_hf.metrics.corpus import number
+from artemis_hf.metrics.judges import BATCH, WHILE_ONLINE, judge_name, mean_of_windows, token_limit
 from artemis_hf.metrics.statistics import Statistics
 from artemis_hf.metrics.validation import as_emotion_lists, as_emotions, as_list, as_predictions
 from artemis_hf.pretrained import loading
@@ -64,12 +68,61 @@ def alignment_statistics(
             "untied majority of at least half."
         )
 
-    heard = _classify(predictions, _load(classifier) if isinstance(classifier, str) else classifier, known)
+    heard = _classify(predictions, TextClassifier(classifier) if isinstance(classifier, str) else classifier, known)
     parts = []
     for key, wanted in targets.items():
         hits = np.array([label == target for label, target in zip(heard, wanted, strict=True)], dtype=float)
         parts.append(Statistics.mean(key, hits, np.array([target is not None for target in wanted])))
     return reduce(or_, parts)
+
+
+def emotion_control_statistics(
+    predictions: Sequence[str],
+    emotions: Sequence[str | int],
+    paintings: Sequence[Hashable],
+    *,
+    classifier: str | Classifier = DEFAULT_CLASSIFIER,
+    emotion_set: Emotions | None = None,
+) -> Statistics:
+    """Measure how far a painting's caption follows the emotion that is asked for.
+
+    Args:
+        predictions: The captions to score, one for each item.
+        emotions: For each item, the name or id of the emotion that was asked for.
+        paintings: For each item, the id of its painting.
+        classifier: As in `alignment_statistics`.
+        emotion_set: The emotions in use, in any form that `EmotionSet.of` takes. By default they are ArtEmis's nine.
+
+    Returns:
+        Statistics of two scores. `captions_per_painting` is the mean number of different captions that a painting gets,
+            whatever their case, spaces and punctuation. `emotion_recall` is the share of captions in which the
+            classifier hears the emotion that was asked for.
+
+    Raises:
+        InputError: The paintings were not all asked for the same emotions, once each.
+    """
+    predictions = as_predictions(predictions)
+    asked = as_emotions(emotions, "emotions", len(predictions), EmotionSet.of(emotion_set))
+    paintings = as_list(paintings, "paintings", len(predictions))
+    counts, wanted = Counter(zip(paintings, asked, strict=True)), dict.fromkeys(asked)
+    for painting in dict.fromkeys(paintings):
+        for emotion in wanted:
+            if counts[painting, emotion] != 1:
+                raise InputError(
+                    f"Painting {painting!r} has {counts[painting, emotion]} captions for {emotion}. "
+                    "Ask every painting for each emotion once."
+                )
+
+    said = list(zip(paintings, map(_letters, predictions), strict=True))
+    repeats = Counter(said)
+    # Equal captions share one point. The factor turns the mean over items into one over paintings.
+    different = Statistics.mean("captions_per_painting", np.array([len(wanted) / repeats[pair] for pair in said]))
+    heard = alignment_statistics(predictions, asked, classifier=classifier, emotion_set=emotion_set).item_scores()
+    return different | Statistics.mean("emotion_recall", heard["emotion_heard"])
+
+
+def _letters(caption: str) -> str:
+    return "".join(character for character in caption.casefold() if unicodedata.category(character)[0] in "LMN")
 
 
 def _majority(votes: list[str], known: EmotionSet) -> str | None:
@@ -100,20 +153,29 @@ def _emotion_of(output: Any, known: EmotionSet) -> str:
         ) from None
 
 
-def _load(name: str) -> Classifier:
-    config = Path(name) / "config.json"
-    if name == DEFAULT_CLASSIFIER and not config.is_file():
-        raise InputError(f"There is no {name}. Run `artemis-hf train-classifier text-emotion`, or pass `classifier`.")
-    return _pipeline(name, config.stat().st_mtime_ns if config.is_file() else None)
+class TextClassifier:
+    """A transformers classifier. A long caption's probabilities are the mean of its windows'."""
 
+    def __init__(self, source: str) -> None:
+        if source == DEFAULT_CLASSIFIER and not Path(source, "config.json").is_file():
+            raise InputError(
+                f"There is no {source}. Run `artemis-hf train-classifier text-emotion`, or pass `classifier`."
+            )
+        from transformers import pipeline
 
-@lru_cache(maxsize=1)
-def _pipeline(name: str, written: int | None) -> Classifier:
-    """`written` tells a folder from the one that it has replaced."""
-    from transformers import pipeline
+        with loading("text classifier", source, WHILE_ONLINE) as location:
+            self.pipeline = pipeline(
+                "text-classification", model=location, trust_remote_code=False, model_kwargs={"use_kernels": False}
+            )
+        config = self.pipeline.model.config
+        self.labels, self.limit = list(config.id2label.values()), token_limit(self.pipeline.tokenizer, config)
+        self.name = judge_name(source, model_digest(self.pipeline.model, self.pipeline.tokenizer))
 
-    with loading("text classifier", name, "Give a model folder, or a Hub id while online.") as location:
-        classify = pipeline(
-            "text-classification", model=location, trust_remote_code=False, model_kwargs={"use_kernels": False}
-        )
-    return partial(classify, batch_size=64, truncation=True)
+    def __call__(self, texts: list[str]) -> list[str]:
+        probabilities = mean_of_windows(texts, self._probabilities, self.pipeline.tokenizer, self.limit)
+        return [self.labels[column] for column in probabilities.argmax(axis=1)]
+
+    def _probabilities(self, texts: list[str]) -> list[list[float]]:
+        outputs = self.pipeline(texts, batch_size=BATCH, top_k=None)
+        by_label = [{each["label"]: each["score"] for each in output} for output in outputs]
+        return [[scores[label] for label in self.labels] for scores in by_label]

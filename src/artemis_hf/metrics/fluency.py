@@ -8,14 +8,16 @@ import random
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from functools import partial
 from importlib.resources import files
 
 import numpy as np
 import regex
 
+from artemis_hf.cache import DiskCache, cache_folder, model_digest
 from artemis_hf.errors import InputError
 from artemis_hf.languages import has_other_script
-from artemis_hf.metrics.specificity import SentenceEncoder
+from artemis_hf.metrics.judges import BATCH, SentenceEncoder, judge_name, load_model, mean_of_windows, token_limit
 from artemis_hf.metrics.statistics import Statistics
 from artemis_hf.metrics.validation import as_predictions, as_strings
 
@@ -28,6 +30,7 @@ _FEWEST_CAPTIONS, _LEARNT_CAPTIONS, _BROKEN_COPIES = 30, 700, 1500
 _PASSING_SHARE, _HIGHEST_BAR = 0.84, 0.0
 _EXAMPLES_BAR = -0.7  # our examples are tidier than what people write
 _SHORTEST, _LONGEST_LEARNT = 3, 30
+_LONGEST_WINDOW = 256  # tokens
 
 _UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
 _WORD = regex.compile(
@@ -66,12 +69,35 @@ def fluency_statistics(
                 "These captions are not in English. Pass `calibration_captions` and a model that reads them."
             )
         calibration_captions = files(__package__).joinpath("fluency_examples.txt").read_text("utf-8").splitlines()
-    if isinstance(model, str):
-        from artemis_hf.features.judges import TextModel  # imports torch
-
-        model = TextModel(model)
-    probe = FluencyProbe(model, as_strings(calibration_captions, "calibration_captions"), highest_bar)
+    encoder = TextModel(model) if isinstance(model, str) else model
+    probe = FluencyProbe(encoder, as_strings(calibration_captions, "calibration_captions"), highest_bar)
     return probe.statistics(predictions)
+
+
+class TextModel:
+    """Any language model that reads a whole text, such as RoBERTa. What it makes of a text stays on disk."""
+
+    def __init__(self, source: str) -> None:
+        self.model, self.tokenizer = load_model("language model", source, "AutoTokenizer")
+        config = self.model.config
+        if config.is_encoder_decoder or config.sub_configs or self.model.main_input_name != "input_ids":
+            raise InputError(f"{source} is not a text encoder. Name a model like RoBERTa.")
+        self.tokenizer.pad_token = self.tokenizer.pad_token or self.tokenizer.eos_token
+        digest = model_digest(self.model, self.tokenizer)
+        self.name, self.cache = judge_name(source, digest), DiskCache(cache_folder("judges", "layer means", digest))
+
+    def encode(self, texts: list[str]) -> np.ndarray:
+        """The mean over a text's tokens of two late layers, side by side."""
+        limit = min(_LONGEST_WINDOW, token_limit(self.tokenizer, self.model.config))
+        read = partial(mean_of_windows, encode=self._layer_means, tokenizer=self.tokenizer, limit=limit)
+        return self.cache.vectors(texts, read, BATCH, "Reading")
+
+    def _layer_means(self, texts: list[str]) -> np.ndarray:
+        inputs = self.tokenizer(texts, padding=True, return_special_tokens_mask=True, return_tensors="pt")
+        words = (1 - inputs.pop("special_tokens_mask")).numpy()[..., None]  # [texts, tokens, 1]
+        layers = self.model(**inputs.to(self.model.device), output_hidden_states=True).hidden_states[-3::2]
+        states = np.concatenate([layer.float().cpu().numpy() for layer in layers], axis=-1)
+        return (states * words).sum(1) / words.sum(1).clip(min=1)
 
 
 class FluencyProbe:

@@ -1,36 +1,22 @@
 """Specificity: does a caption fit its own painting better than the paintings that look like it?"""
 
 from collections.abc import Hashable, Mapping, Sequence
-from functools import lru_cache
-from typing import Any, Protocol
-from weakref import WeakKeyDictionary
+from functools import partial
+from typing import Any
 
 import numpy as np
 
+from artemis_hf.cache import DiskCache, cache_folder, model_digest, weights_digest
 from artemis_hf.errors import InputError
-from artemis_hf.metrics.ragged import number
+from artemis_hf.metrics.corpus import number
+from artemis_hf.metrics.judges import BATCH, WHILE_ONLINE, SentenceEncoder, judge_name, mean_of_windows, unit
 from artemis_hf.metrics.statistics import Statistics
-from artemis_hf.metrics.validation import as_list, as_predictions, as_strings, check_mapping
+from artemis_hf.metrics.validation import as_list, as_predictions, as_strings, check_mapping, composed
 from artemis_hf.pretrained import loading
 
 SENTENCE_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 """The default judge of `specificity_statistics`."""
 MULTILINGUAL_ENCODER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
-
-
-class SentenceEncoder(Protocol):
-    """Anything that turns sentences into vectors, such as a sentence-transformers model."""
-
-    def encode(self, sentences: list[str], /) -> Any:
-        """Return one vector for each sentence, `[sentences, size]`.
-
-        Args:
-            sentences: The texts to encode.
-        """
-
-
-_Centroids = dict[tuple[str, ...], np.ndarray]
-_centroids_by_encoder: WeakKeyDictionary[SentenceEncoder, _Centroids] = WeakKeyDictionary()
 
 
 def specificity_statistics(
@@ -43,8 +29,7 @@ def specificity_statistics(
 ) -> Statistics:
     """Measure `specificity`, the share of captions that fit their own painting better than any of its look-alikes.
 
-    The fit is the cosine to the mean vector of a painting's references, and a tie is a miss. Those means are remembered
-    for as long as the encoder lives, so its weights must not change.
+    The fit is the cosine to the mean vector of a painting's references, and a tie is a miss.
 
     Args:
         predictions: The captions to score, one for each item.
@@ -62,15 +47,38 @@ def specificity_statistics(
     needed = dict.fromkeys(name for painting, others in rivals.items() for name in (painting, *others))
     references = {painting: _references(painting, painting_references) for painting in needed}
 
-    encoder = load_sentence_encoder(model) if isinstance(model, str) else model
+    encoder = SentenceModel(model) if isinstance(model, str) else model
     if not hasattr(encoder, "encode"):
         raise InputError(f"`model` is {model!r}. Pass a sentence-transformers model, or its Hub id or folder.")
-    centroids = _centroids(encoder, list(references.values()))
-    hits = np.empty(len(predictions))
-    for index, (painting, vector) in enumerate(zip(paintings, _embed(encoder, predictions), strict=True)):
-        own = centroids[references[painting]] @ vector
-        hits[index] = all(own > centroids[references[other]] @ vector for other in rivals[painting])
-    return Statistics.mean("specificity", hits)
+    vectors = _embed(encoder, [caption for captions in references.values() for caption in captions])
+    starts = np.cumsum([0, *map(len, references.values())])[:-1]
+    centroids = dict(zip(references, unit(np.add.reduceat(vectors, starts)), strict=True))
+    hits = [
+        centroids[painting] @ vector > max(centroids[other] @ vector for other in rivals[painting])
+        for painting, vector in zip(paintings, _embed(encoder, predictions), strict=True)
+    ]
+    return Statistics.mean("specificity", np.array(hits))
+
+
+class SentenceModel:
+    """A sentence-transformers model. What it makes of a text stays on disk."""
+
+    def __init__(self, source: str) -> None:
+        self.model = model = load_sentence_encoder(source)
+        # A model of word vectors has no transformer. It is quick, and reads a text of any length.
+        self.cache, digest = None, weights_digest(model.state_dict())
+        if model.transformers_model is not None:
+            settings = repr(model), model.prompts, model.default_prompt_name, model.truncate_dim
+            reading = model_digest(model.transformers_model, model.tokenizer), model.max_seq_length
+            self.cache = DiskCache(cache_folder("judges", "sentence vectors", digest, reading, settings))
+        self.name = judge_name(source, self.cache.folder.name if self.cache else digest)
+
+    def encode(self, texts: list[str]) -> np.ndarray:
+        if self.cache is None:
+            return self.model.encode(texts)
+        tokenizer, limit = self.model.tokenizer, self.model.max_seq_length
+        read = partial(mean_of_windows, encode=self.model.encode, tokenizer=tokenizer, limit=limit)
+        return self.cache.vectors(texts, read, 8 * BATCH, "Comparing")
 
 
 def _rivals(painting: Hashable, neighbours: Mapping[Hashable, Sequence[Hashable]]) -> list[Hashable]:
@@ -82,43 +90,24 @@ def _rivals(painting: Hashable, neighbours: Mapping[Hashable, Sequence[Hashable]
     return others
 
 
-def _references(painting: Hashable, painting_references: Mapping[Hashable, Sequence[str]]) -> tuple[str, ...]:
+def _references(painting: Hashable, painting_references: Mapping[Hashable, Sequence[str]]) -> list[str]:
     captions = as_strings(painting_references.get(painting, ()), f"painting_references[{painting!r}]")
     if not captions:
         raise InputError(f"Painting {painting!r} has no references. Give it at least one, or leave it out everywhere.")
-    return tuple(captions)
-
-
-def _centroids(encoder: SentenceEncoder, sets: list[tuple[str, ...]]) -> _Centroids:
-    try:
-        known = _centroids_by_encoder.setdefault(encoder, {})
-    except TypeError:  # an encoder that cannot be a weak key gets the same scores, only no memory
-        known = {}
-    if missing := [captions for captions in dict.fromkeys(sets) if captions not in known]:
-        vectors = _embed(encoder, [caption for captions in missing for caption in captions])
-        starts = np.cumsum([0, *map(len, missing[:-1])])
-        known.update(zip(missing, _unit(np.add.reduceat(vectors, starts)), strict=True))
-    return known
+    return list(map(composed, captions))
 
 
 def _embed(encoder: SentenceEncoder, captions: list[str]) -> np.ndarray:
     distinct, index = number(captions)
-    return _unit(np.asarray(encoder.encode(distinct), dtype=np.float32))[index]
+    return unit(encoder.encode(distinct))[index]
 
 
-def _unit(vectors: np.ndarray) -> np.ndarray:
-    return vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(min=1e-12)
-
-
-@lru_cache(maxsize=1)
-def load_sentence_encoder(name: str) -> SentenceEncoder:
+def load_sentence_encoder(name: str) -> Any:
     try:
         from sentence_transformers import SentenceTransformer
     except ImportError as error:
         raise InputError(
             "Comparing meanings needs the `analysis` extra: pip install 'artemis-hf[analysis]'."
         ) from error
-    with loading(
-        "sentence encoder", name, "Give a sentence-transformers folder, or a Hub id while online."
-    ) as location:
+    with loading("sentence encoder", name, WHILE_ONLINE) as location:
         return SentenceTransformer(location, model_kwargs={"use_kernels": False})

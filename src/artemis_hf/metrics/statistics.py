@@ -9,7 +9,7 @@ import numpy as np
 
 from artemis_hf import __version__
 from artemis_hf.errors import InputError
-from artemis_hf.metrics.ragged import number
+from artemis_hf.metrics.corpus import number
 from artemis_hf.metrics.validation import as_list
 
 Formula = Callable[[np.ndarray], dict[str, np.ndarray]]
@@ -190,6 +190,6 @@ def signature(**fields: str) -> str:
         **fields: What decides the score, as in `tokenizer="ptb"`.
 
     Returns:
-        Text such as `tokenizer:ptb|version:0.1.0`, which ends in the package's version.
+        Text such as `tokenizer:ptb|version:0.2.0`, which ends in the package's version.
     """
     return "|".join(f"{key}:{value}" for key, value in (fields | {"version": __version__}).items())

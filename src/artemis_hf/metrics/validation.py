@@ -1,25 +1,54 @@
-"""Checks on what callers pass in. Each returns plain lists, or raises an error that names the fix."""
+"""Checks on what callers pass in, and the cleaning of captions."""
 
+import re
 import reprlib
-from collections.abc import Iterable, Mapping
+import unicodedata
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain
 from typing import Any
 
-from artemis_hf.emotions import ARTEMIS_EMOTIONS, EmotionSet
+from artemis_hf.emotions import EmotionSet
 from artemis_hf.errors import InputError
+
+_THOUGHT = "think(?:ing)?|thoughts?|reason(?:ing)?"
+_OPENS = rf"<(?:{_THOUGHT})>|\[THINK\]|◁think▷|<\|(?:begin_of_thought|think)\|>|<\|channel\|>analysis"
+_CLOSES = rf"</(?:{_THOUGHT})>|\[/THINK\]|◁/think▷|<\|(?:end_of_thought|/think)\|>|<\|channel\|>final"
+_REPLY = r"(?:<\|im_start\|>|<\|start_header_id\|>|<\|start\|>)assistant|<start_of_turn>model|<\|assistant\|>|\[/INST\]"
+# In this order. A block that never closes was cut off, and one that never opens was opened by the prompt.
+_MARKUP = [
+    re.compile(pattern, re.DOTALL | re.IGNORECASE)
+    for pattern in (
+        rf"(?:{_OPENS}).*?(?:{_CLOSES}|\Z)",
+        rf"\A.*(?:{_CLOSES}|{_REPLY})",
+        r"<[|\uff5c][\w▁]+[|\uff5c]>|</?(?:s|answer)>|<(?:[bes]os|eot|pad|start|end|(?:start|end)_of_\w+|turn\|)>",
+        r"(?-i:\[(?:CLS|SEP|PAD|[BES]OS)\]|\b(?:start|end)seq\b)",
+    )
+]
+
+
+def composed(text: str) -> str:
+    """An accent can be stored with its letter or after it. Both must be the same word."""
+    return unicodedata.normalize("NFC", text)
+
+
+def strip_markup(text: str) -> str:
+    """What a model says, without its reasoning and its special tokens, such as `<think>` blocks and `<|im_end|>`."""
+    said = text
+    for pattern in _MARKUP:
+        said = pattern.sub(" ", said)
+    return text if said == text else " ".join(said.split())
+
+
+def clean_captions(captions: Sequence[str], source: object, notes: list[str]) -> list[str]:
+    """A system's captions as they are scored. `notes` is told how many had markup."""
+    said = list(map(strip_markup, captions))
+    if marked := sum(map(str.__ne__, said, captions)):
+        notes.append(f"{marked:,} captions of {source} have <think> blocks or special tokens, which are left out.")
+    return list(map(composed, said))
 
 
 def as_list(values: Any, name: str, length: int | None = None) -> list[Any]:
-    """Turn an argument into a plain list.
-
-    Args:
-        values: Any iterable, array or tensor.
-        name: The argument's name, for the error message.
-        length: The number of predictions, if there must be one value for each.
-
-    Raises:
-        InputError: `values` is a string, bytes, a mapping or not iterable, or has another length.
-    """
+    """`name` is the argument's, and `length` the number of predictions, if there must be one value for each."""
     if hasattr(values, "tolist"):  # arrays and tensors, whose elements are not plain strings and ints
         values = values.tolist()
     if isinstance(values, str):
@@ -44,7 +73,7 @@ def as_predictions(predictions: Any) -> list[str]:
     captions = as_strings(predictions, "predictions")
     if not captions:
         raise InputError("There is nothing to score: `predictions` is empty. Pass at least one caption.")
-    return captions
+    return list(map(composed, captions))
 
 
 def as_string_lists(values: Any, name: str, length: int | None = None) -> list[list[str]]:
@@ -57,9 +86,7 @@ def as_string_lists(values: Any, name: str, length: int | None = None) -> list[l
     return [_filled(as_strings(row, f"{name}[{index}]"), name, index) for index, row in enumerate(rows)]
 
 
-def as_emotions(
-    values: Any, name: str, length: int | None = None, emotions: EmotionSet = ARTEMIS_EMOTIONS
-) -> list[str]:
+def as_emotions(values: Any, name: str, length: int | None, emotions: EmotionSet) -> list[str]:
     """The set's own names, for names or for label ids, which are what the dataset's `emotion` column holds."""
     labels = as_list(values, name, length)
     try:
@@ -68,9 +95,7 @@ def as_emotions(
         raise InputError(f"`{name}`: {error}") from None
 
 
-def as_emotion_lists(
-    values: Any, name: str, length: int | None = None, emotions: EmotionSet = ARTEMIS_EMOTIONS
-) -> list[list[str]]:
+def as_emotion_lists(values: Any, name: str, length: int | None, emotions: EmotionSet) -> list[list[str]]:
     """One non-empty list of emotions per item."""
     rows = as_list(values, name, length)
     rows = [[row] if isinstance(row, str | int) else row for row in rows]
@@ -85,15 +110,6 @@ def check_choice(value: Any, name: str, choices: Iterable[str]) -> None:
 
 
 def check_mapping(value: Any, name: str) -> None:
-    """Check that an argument is a dictionary or another mapping.
-
-    Args:
-        value: The argument.
-        name: Its name, for the error message.
-
-    Raises:
-        InputError: It is not a mapping.
-    """
     if not isinstance(value, Mapping):
         raise InputError(f"`{name}` must be a dict, not {type(value).__name__}. Map each painting to a list.")
 

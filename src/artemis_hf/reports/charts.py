@@ -11,7 +11,7 @@ import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
 
-from artemis_hf.reports.columns import LABELS
+from artemis_hf.reports import LABELS
 from artemis_hf.reports.pages import embedded
 from artemis_hf.storage import atomic_file
 

@@ -18,11 +18,7 @@ from artemis_hf.metrics.meteor import MeteorAverage
 from artemis_hf.metrics.modules import path
 from artemis_hf.metrics.statistics import Statistics
 from artemis_hf.metrics.tokenizer import Tokenizer
-from artemis_hf.metrics.validation import (
-    as_list,
-    as_string_lists,
-    as_strings,
-)
+from artemis_hf.metrics.validation import as_list, as_string_lists, as_strings
 
 __all__ = ["CaptionMetric", "NgramMetric", "report"]
 
@@ -74,8 +70,7 @@ _OPTIONS = (
 class CaptionMetric(evaluate.Metric, ABC):
     """The base of the package's `evaluate` modules. It checks their columns, and lets other modules' options pass.
 
-    A subclass sets `folder` and its columns, and defines `_score`. That method takes the columns in order, with `None`
-    for an absent one, and the options as keyword-only arguments. This class is abstract, which also keeps
+    A subclass sets `folder` and its columns, and defines `_score`. This class is abstract, which also keeps
     `evaluate.load` from taking it for a script's main class.
 
     Attributes:
@@ -94,8 +89,8 @@ class CaptionMetric(evaluate.Metric, ABC):
 
     @property
     @abstractmethod
-    def _score(self) -> Callable[..., dict[str, Any]]:
-        """A method that takes the columns in order, None for an absent one, and the options as keyword-only."""
+    def _score(self) -> Callable[..., Statistics | dict[str, Any]]:
+        """It takes the columns in order, None for an absent one, and the options as keyword-only arguments."""
 
     def add(self, *, prediction: str | None = None, reference: list[str] | None = None, **columns: Any) -> None:
         """Add one item.
@@ -155,7 +150,7 @@ class CaptionMetric(evaluate.Metric, ABC):
         if predictions is None and self.num_process == 1 and not len(self):
             raise InputError("There is nothing to score. Pass `predictions`, or call `add_batch` first.")
         given = {"predictions": predictions, "references": references} | arguments
-        chosen = {name: given[name] for name in options if name in given}
+        chosen = {name: given[name] for name in (*options, "per_item") if name in given}
         return super().compute(**{name: given.get(name) for name in self.features}, **chosen)
 
     def _info(self) -> evaluate.MetricInfo:
@@ -183,7 +178,9 @@ class CaptionMetric(evaluate.Metric, ABC):
             columns["reference_emotions"] = [list(map(known.parse_cell, row)) for row in columns["reference_emotions"]]
         for name in columns.keys() & {"images", "anchor_images"}:
             columns[name] = [image["bytes"] or image["path"] for image in columns[name]]
-        return self._score(*columns.values(), **arguments)
+        per_item = arguments.pop("per_item", False)
+        scores = self._score(*columns.values(), **arguments)
+        return report(scores, per_item) if isinstance(scores, Statistics) else scores
 
 
 class NgramMetric(CaptionMetric):
@@ -197,12 +194,9 @@ class NgramMetric(CaptionMetric):
         tokenizer: Tokenizer = "ptb",
         meteor_average: MeteorAverage = "corpus",
         document_frequencies: DocumentFrequencies | None = None,
-        per_item: bool = False,
-    ) -> dict[str, Any]:
+    ) -> Statistics:
         options: Any = {"meteor_average": meteor_average, "document_frequencies": document_frequencies}
-        return report(
-            ngram_statistics(predictions, references, [self.folder], tokenizer=tokenizer, **options), per_item
-        )
+        return ngram_statistics(predictions, references, [self.folder], tokenizer=tokenizer, **options)
 
 
 def report(statistics: Statistics, per_item: bool) -> dict[str, Any]:

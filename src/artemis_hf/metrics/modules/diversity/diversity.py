@@ -4,14 +4,11 @@ from typing import Any
 
 from artemis_hf.metrics import diversity
 from artemis_hf.metrics.modules.base import CaptionMetric
-from artemis_hf.metrics.tokenizer import Tokenizer
 
 
 class Diversity(CaptionMetric):
     folder = "diversity"
     columns = ("predictions",)
 
-    def _score(
-        self, predictions: list[str], *, training_captions: list[str] | None = None, tokenizer: Tokenizer = "ptb"
-    ) -> dict[str, Any]:
+    def _score(self, predictions: list[str], *, training_captions: Any = None, tokenizer: Any = "ptb") -> Any:
         return diversity(predictions, training_captions, tokenizer=tokenizer)

@@ -3,7 +3,7 @@
 from typing import Any
 
 from artemis_hf.metrics import LANGUAGE_MODEL, fluency_statistics
-from artemis_hf.metrics.modules.base import CaptionMetric, report
+from artemis_hf.metrics.modules.base import CaptionMetric
 
 
 class Fluency(CaptionMetric):
@@ -11,11 +11,6 @@ class Fluency(CaptionMetric):
     columns = ("predictions",)
 
     def _score(
-        self,
-        predictions: list[str],
-        *,
-        calibration_captions: list[str] | None = None,
-        language_model: Any = LANGUAGE_MODEL,
-        per_item: bool = False,
-    ) -> dict[str, Any]:
-        return report(fluency_statistics(predictions, calibration_captions, model=language_model), per_item)
+        self, texts: list[str], *, calibration_captions: Any = None, language_model: Any = LANGUAGE_MODEL
+    ) -> Any:
+        return fluency_statistics(texts, calibration_captions, model=language_model)

@@ -2,20 +2,13 @@
 
 from typing import Any
 
-from artemis_hf.metrics import IMAGE_TEXT_MODEL, image_match_statistics
-from artemis_hf.metrics.modules.base import CaptionMetric, report
+from artemis_hf.metrics import IMAGE_TEXT_MODEL, Statistics, image_match_statistics
+from artemis_hf.metrics.modules.base import CaptionMetric
 
 
 class ImageMatch(CaptionMetric):
     folder = "image_match"
     columns = ("predictions", "images")
 
-    def _score(
-        self,
-        predictions: list[str],
-        images: list[Any],
-        *,
-        image_text_model: Any = IMAGE_TEXT_MODEL,
-        per_item: bool = False,
-    ) -> dict[str, Any]:
-        return report(image_match_statistics(predictions, images, model=image_text_model), per_item)
+    def _score(self, *columns: Any, image_text_model: Any = IMAGE_TEXT_MODEL) -> Statistics:
+        return image_match_statistics(*columns, model=image_text_model)

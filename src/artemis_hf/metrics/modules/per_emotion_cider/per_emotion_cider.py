@@ -17,18 +17,14 @@ class PerEmotionCider(CaptionMetric):
 
     def _score(
         self,
-        predictions: list[str],
-        references: list[list[str]],
-        emotions: list[str],
-        reference_emotions: list[list[str]] | None,
-        *,
+        *columns: Any,
         metrics: Sequence[str] = ("cider",),
         tokenizer: Tokenizer = "ptb",
         meteor_average: MeteorAverage = "corpus",
         emotion_set: Emotions | None = None,
     ) -> dict[str, Any]:
-        options: Any = {"tokenizer": tokenizer, "meteor_average": meteor_average, "emotion_set": emotion_set}
-        breakdowns = per_emotion_scores(predictions, references, emotions, reference_emotions, metrics, **options)
+        options: Any = {"metrics": metrics, "tokenizer": tokenizer, "meteor_average": meteor_average}
+        breakdowns = per_emotion_scores(*columns, emotion_set=emotion_set, **options)
         scores = {}
         for key, breakdown in breakdowns.items():
             scores[f"per_emotion_{key}"] = breakdown["mean"]

@@ -1,12 +1,12 @@
 """Specificity, as an `evaluate` module. The card beside this file documents it."""
 
 from collections.abc import Hashable, Mapping, Sequence
-from typing import Any
 
 from artemis_hf.errors import InputError
-from artemis_hf.metrics import specificity_statistics
-from artemis_hf.metrics.modules.base import CaptionMetric, report
-from artemis_hf.metrics.specificity import SENTENCE_ENCODER, SentenceEncoder
+from artemis_hf.metrics import Statistics, specificity_statistics
+from artemis_hf.metrics.judges import SentenceEncoder
+from artemis_hf.metrics.modules.base import CaptionMetric
+from artemis_hf.metrics.specificity import SENTENCE_ENCODER
 from artemis_hf.metrics.validation import as_list, check_mapping
 
 
@@ -22,8 +22,7 @@ class Specificity(CaptionMetric):
         *,
         neighbours: Mapping[Hashable, Sequence[Hashable]],
         model: str | SentenceEncoder = SENTENCE_ENCODER,
-        per_item: bool = False,
-    ) -> dict[str, Any]:
+    ) -> Statistics:
         captions: dict[Hashable, list[str]] = {}
         for painting, row in zip(paintings, references, strict=True):
             if sorted(captions.setdefault(painting, row)) != sorted(row):
@@ -34,4 +33,4 @@ class Specificity(CaptionMetric):
             str(painting): list(map(str, as_list(others, f"neighbours[{painting!r}]")))
             for painting, others in neighbours.items()
         }
-        return report(specificity_statistics(predictions, paintings, captions, nearby, model=model), per_item)
+        return specificity_statistics(predictions, paintings, captions, nearby, model=model)
