@@ -11,7 +11,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from artemis_hf.reports.columns import HEADLINE, JUDGED, LABELS, NOT_COUNTED, OVERLAP, present, score_lines
+from artemis_hf.reports import HEADLINE, JUDGED, LABELS, NOT_COUNTED, OVERLAP, present, score_lines
 
 
 def configure_output() -> None:

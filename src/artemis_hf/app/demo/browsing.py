@@ -17,7 +17,7 @@ from artemis_hf.data.names import ungarbled
 from artemis_hf.emotions import ARTEMIS_EMOTIONS, OPPOSITE, EmotionSet
 from artemis_hf.errors import InputError
 from artemis_hf.languages import is_english
-from artemis_hf.metrics.specificity import MULTILINGUAL_ENCODER, SENTENCE_ENCODER, load_sentence_encoder
+from artemis_hf.metrics.specificity import MULTILINGUAL_ENCODER, SENTENCE_ENCODER, SentenceModel
 
 PAGE_ROWS, SEARCHED_ROWS, MAX_QUERY = 12, 30_000, 500
 _SMALL_WORDS = {"a", "an", "and", "at", "by", "de", "for", "from", "in", "of", "on", "the", "to", "van", "with"}
@@ -208,6 +208,7 @@ def _plain(text: str) -> str:
 
 
 def _embed(name: str, texts: list[str]) -> tuple[Any, np.ndarray]:
-    encoder: Any = in_turn(load_sentence_encoder, name)()
-    vectors = encoder.encode(texts, batch_size=128, show_progress_bar=False)
-    return encoder, vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
+    sentences = in_turn(SentenceModel, name)()
+    vectors = sentences.encode(texts)
+    # The bare model reads the queries, which do not belong in the cache.
+    return sentences.model, vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
