@@ -12,8 +12,8 @@ from artemis_hf.classification import ImageClassifier
 from artemis_hf.contrast.bias import FineEmotions
 from artemis_hf.errors import InputError
 from artemis_hf.features.encoders import load_encoder
-from artemis_hf.features.judges import TextModel
 from artemis_hf.metrics import alignment_statistics
+from artemis_hf.metrics.fluency import TextModel
 from artemis_hf.metrics.specificity import load_sentence_encoder
 from artemis_hf.pretrained import model_file
 

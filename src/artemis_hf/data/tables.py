@@ -336,6 +336,3 @@ def write_csv(target: Path | TextIO, header: Sequence[str] | None, rows: Iterabl
         # Where a spreadsheet splits at these, what follows one would start a cell.
         splittable = any(isinstance(cell, str) and (";" in cell or "\t" in cell) for cell in cells)
         (quoting if splittable else plain).writerow(cells)
-
-
-write_spreadsheet = write_csv
