@@ -164,7 +164,7 @@ class TextClassifier:
         from transformers import pipeline
 
         with loading("text classifier", source, WHILE_ONLINE) as location:
-            self.pipeline = pipeline(
+            self.pipeline: Any = pipeline(
                 "text-classification", model=location, trust_remote_code=False, model_kwargs={"use_kernels": False}
             )
         config = self.pipeline.model.config

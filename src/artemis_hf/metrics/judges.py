@@ -29,7 +29,7 @@ def load_model(what: str, source: str, reader: str) -> tuple[Any, Any]:
     from artemis_hf.devices import default_device
     from artemis_hf.models.modeling_precision import fast_dtype
 
-    options = {"dtype": fast_dtype(default_device()), "trust_remote_code": False, "use_kernels": False}
+    options: Any = {"dtype": fast_dtype(default_device()), "trust_remote_code": False, "use_kernels": False}
     with loading(what, source, WHILE_ONLINE) as location, quiet_loading():
         model, report = transformers.AutoModel.from_pretrained(location, output_loading_info=True, **options)
         if lost := [key for key in report["missing_keys"] if not key.startswith("pooler.")]:
