@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from transformers import AutoModel, SiglipVisionConfig, SiglipVisionModel, ViTImageProcessor
 
-from artemis_hf.cache import FeatureCache
+from artemis_hf.cache import DiskCache
 from artemis_hf.captioning import Speaker, caption_files
 from artemis_hf.data import open_image
 from artemis_hf.errors import InputError
@@ -100,7 +100,7 @@ def test_saved_code_without_the_package_does_without_int8(siglip, monkeypatch):
 def test_a_speaker_captions_from_the_very_features_that_it_was_trained_on(tiny, siglip, tmp_path):
     folder = tiny.train("sat", tmp_path / "run", AUTO | {"encoder.name": siglip})
     assert recorded(folder) == "int8"
-    (cache,) = (FeatureCache(path) for path in (tmp_path / "cache" / "features").iterdir())
+    (cache,) = (DiskCache(path) for path in (tmp_path / "cache" / "features").iterdir())
     image = next(image for image in stored_images(tiny.data).values() if image.sha256 in cache)
     trained_on, speaker = torch.from_numpy(cache.get([image.sha256])).float(), Speaker.load(folder)
     pixels = speaker.processor.pixels(open_image(image.path))["pixel_values"]
@@ -141,7 +141,7 @@ def test_no_picture_is_written_to_the_cache(tiny, siglip, tmp_path):
 
 
 def test_a_cache_holds_no_file_open(tmp_path):
-    cache, before = FeatureCache(tmp_path), len(psutil.Process().open_files())
+    cache, before = DiskCache(tmp_path), len(psutil.Process().open_files())
     for number in range(20):
         cache.add([str(number)], torch.full((1, 2, 3), number).numpy())
     assert cache.get(["7", "19", "7"])[:, 0, 0].tolist() == [7, 19, 7]

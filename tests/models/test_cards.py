@@ -71,8 +71,9 @@ def test_the_terms_of_our_own_cards_are_carried(tiny, kind, tmp_path):
     assert terms.strip() in after.text and after.data.license_name == before.data.license_name
 
 
-def test_a_card_that_is_there_keeps_its_text(model, tmp_path):
-    (card := tmp_path / "README.md").write_text("My notes.")
+@pytest.mark.parametrize("header", ["", "---\ntags: [mine]\n---\n", "---\ntags: [broken\n---\n"])
+def test_a_card_that_is_there_keeps_its_text(model, header, tmp_path):
+    (card := tmp_path / "README.md").write_text(f"{header}My notes.")
     for _ in range(2):
         model.save_pretrained(tmp_path)
     assert "My notes." in card.read_text() and has_the_terms(card.read_text())

@@ -14,7 +14,7 @@ import torch
 from accelerate import PartialState
 from tqdm.auto import tqdm
 
-from artemis_hf.cache import FeatureCache, cache_dir, weights_digest
+from artemis_hf.cache import DiskCache, cache_dir, weights_digest
 from artemis_hf.data import PreparedDataset, open_image
 from artemis_hf.devices import process_state, usable_cores
 from artemis_hf.errors import InputError
@@ -54,7 +54,7 @@ class PixelReader:
 
 @dataclass(frozen=True)
 class FeatureReader:
-    cache: FeatureCache
+    cache: DiskCache
 
     def __call__(self, images: Sequence[StoredImage]) -> torch.Tensor:
         return torch.from_numpy(self.cache.get([image.sha256 for image in images]))
@@ -80,7 +80,7 @@ def cached_features(
     processes: PartialState | None = None,
 ) -> FeatureReader:
     """Make sure that the cache holds every image. With `processes`, all of them call this and share the work."""
-    cache = FeatureCache(cache_dir("features") / encoder_fingerprint(encoder, image_processor, dtype))
+    cache = DiskCache(cache_dir("features") / encoder_fingerprint(encoder, image_processor, dtype))
     distinct = list({image.sha256: image for image in images}.values())
     if processes is not None and processes.num_processes > 1:
         share = distinct[processes.process_index :: processes.num_processes]
@@ -105,7 +105,7 @@ def _extract(
     encoder: Any,
     image_processor: Any,
     images: Sequence[StoredImage],
-    cache: FeatureCache,
+    cache: DiskCache,
     device: torch.device,
     dtype: torch.dtype,
 ) -> None:

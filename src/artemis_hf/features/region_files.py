@@ -3,7 +3,6 @@
 import base64
 import collections
 import hashlib
-import json
 import logging
 import pickle
 from collections.abc import Callable, Collection, Iterator, Sequence
@@ -18,7 +17,7 @@ import numpy as np
 import torch
 from tqdm.auto import tqdm
 
-from artemis_hf.cache import FeatureCache, cache_dir
+from artemis_hf.cache import DiskCache, cache_folder
 from artemis_hf.data import read_table
 from artemis_hf.data.images import EXTENSIONS
 from artemis_hf.data.names import match_key
@@ -42,7 +41,7 @@ _Entry = tuple[str, Callable[[], np.ndarray]]
 
 @dataclass(frozen=True)
 class RegionReader:
-    cache: FeatureCache
+    cache: DiskCache
 
     def __call__(self, images: Sequence[StoredImage]) -> torch.Tensor:
         keys = [_key(image.painting) for image in images]
@@ -78,12 +77,10 @@ class RegionFile:
 
         A painting that the file lacks gets no regions, and a warning. If it lacks most, the file or its ids are wrong.
         """
-        files = [
-            (str(file.resolve()), file.stat().st_size, file.stat().st_mtime_ns)
-            for file in (self.path, self.ids)
-            if file
-        ]
-        cache = FeatureCache(cache_dir("features") / _hash(json.dumps([files, regions, size])))
+        # Hashing the file would take minutes a run. Unlike its time of modification, a copy cannot keep `st_ctime`.
+        stats = [(file.resolve(), file.stat()) for file in (self.path, self.ids) if file]
+        files = [(path, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for path, stat in stats]
+        cache = DiskCache(cache_folder("features", files, regions, size))
         paintings = {_key(image.painting): image.painting for image in images}
         missing = {key: name for key, name in paintings.items() if key not in cache and _gap(key) not in cache}
         with closing(self._take(missing, regions, size)) as found:  # type: ignore[type-var]

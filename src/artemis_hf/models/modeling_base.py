@@ -8,6 +8,7 @@ from tempfile import TemporaryDirectory
 from typing import Any, ClassVar
 
 import torch
+import yaml
 from huggingface_hub import HfApi, ModelCard
 from huggingface_hub.errors import EntryNotFoundError
 from torch import Tensor, nn
@@ -125,7 +126,7 @@ def _learns(part: nn.Module) -> bool:
 
 def _card_with_terms(source: str, found: str) -> str:
     """The card that is `found` in the place, with the terms of `source` added. If there is none, most of `source`."""
-    card = ModelCard(_UNKNOWN_CARD if _is_blank(source) else source, ignore_metadata_errors=True)
+    card = _parsed(_UNKNOWN_CARD if _is_blank(source) else source)
     sections = [section.strip() for section in re.split(r"(?m)^(?=## )", card.text)]
     terms = [section for section in sections if re.match(r"(?i)## .*\b(terms|licen[cs]e)\b", section)]
     if not terms:
@@ -138,12 +139,19 @@ def _card_with_terms(source: str, found: str) -> str:
         return card.content
     if not (missing := [section for section in terms if section not in found]):
         return found
-    kept = ModelCard(found, ignore_metadata_errors=True)
+    kept = _parsed(found)
     if not kept.data.get("license"):
         for name in ("license", "license_name", "license_link"):
             kept.data[name] = card.data.get(name)
     kept.text = "\n\n".join([kept.text.rstrip(), *missing]) + "\n"
     return kept.content
+
+
+def _parsed(content: str) -> ModelCard:
+    try:
+        return ModelCard(content, ignore_metadata_errors=True)
+    except (ValueError, yaml.YAMLError):  # a broken header stays as text, and must not end a training run
+        return ModelCard(f"---\n{{}}\n---\n{content}")
 
 
 def _is_blank(card: str) -> bool:

@@ -94,9 +94,6 @@ class LmModel(SpeakerModel):
 
     It writes one sentence from each of several such plans, and keeps the one that reads best, fits the painting and
     gives the emotion away.
-
-    Args:
-        config: Its settings, with the `stored_` fields filled in.
     """
 
     config: LmConfig
@@ -106,6 +103,11 @@ class LmModel(SpeakerModel):
     """What the language model generates in. Below float32, a caption can depend on its batch."""
 
     def __init__(self, config: LmConfig) -> None:
+        """Build it with untrained weights. `from_pretrained` loads a trained one.
+
+        Args:
+            config: Its settings, with the `stored_` fields filled in.
+        """
         super().__init__(config)
         assert config.encoder is not None and config.stored_language_model is not None
         stored: dict[str, Any] = config.stored_language_model | {"dtype": None, "vocab_size": config.vocab_size}

@@ -28,14 +28,16 @@ class NearestNeighbourModel(SpeakerModel):
     """Nearest neighbour: it repeats a caption of one of the training paintings that look most like the image.
 
     **The checkpoint holds the training captions word for word**, so sharing it is sharing them.
-
-    Args:
-        config: Its settings.
     """
 
     config: NearestNeighbourConfig
 
     def __init__(self, config: NearestNeighbourConfig) -> None:
+        """Build it with no captions in it. `from_pretrained` loads a trained one.
+
+        Args:
+            config: Its settings.
+        """
         super().__init__(config)
         assert config.encoder is not None
         self.vectors = nn.Buffer(torch.zeros(config.stored_paintings, config.encoder["size"]))
@@ -77,6 +79,9 @@ class NearestNeighbourModel(SpeakerModel):
         written = state[0] if state else torch.zeros_like(input_ids[:, :1])
         steps = written + torch.arange(input_ids.shape[1], device=input_ids.device)
         return Decoded(captions.gather(1, steps.clamp(max=captions.shape[1] - 1))[..., None], (steps[:, -1:] + 1,))
+
+    def get_output_embeddings(self) -> None:
+        """It has none."""
 
     def why_no_likelihoods(self) -> str:
         return "The nearest neighbour writes no captions of its own to choose from."

@@ -12,17 +12,18 @@ _EMOTION_GAIN = 4  # one input among hundreds would take many epochs to be heard
 
 
 class SatModel(SpeakerModel):
-    """Show, Attend and Tell: an LSTM that attends to a part of the image for each word.
-
-    Args:
-        config: Its settings.
-    """
+    """Show, Attend and Tell: an LSTM that attends to a part of the image for each word."""
 
     config: SatConfig
     has_attention = True
     quick_beams = True
 
     def __init__(self, config: SatConfig) -> None:
+        """Build it with untrained weights. `from_pretrained` loads a trained one.
+
+        Args:
+            config: Its settings.
+        """
         super().__init__(config)
         assert config.encoder is not None
         feature_size, hidden_size, emotions = config.encoder["size"], config.hidden_size, len(config.emotions or ())

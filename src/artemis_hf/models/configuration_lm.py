@@ -1,1 +1,0 @@
-from .configuration_speaker import LmConfig  # noqa: F401

@@ -1,1 +1,0 @@
-from .modeling_planner import prompt  # noqa: F401
