@@ -13,14 +13,13 @@ from artemis_hf.captioning.records import RECORD
 from artemis_hf.contrast.analysis import RESULTS, analysis_charts
 from artemis_hf.evaluation.report import SCORES, captions_file
 from artemis_hf.features.extraction import StoredImage, stored_images
-from artemis_hf.metrics.per_emotion import mean_of_present
+from artemis_hf.metrics.ngrams import mean_of_present
 from artemis_hf.paper import design
 from artemis_hf.paper.design import AUTHORS_SCORING, SCORINGS, TRAININGS
 from artemis_hf.paper.steps import Reproduction, read_result
+from artemis_hf.reports import LABELS, format_score
 from artemis_hf.reports.charts import per_emotion_chart, publish
-from artemis_hf.reports.columns import LABELS, format_score
-from artemis_hf.reports.pages import render_page, thumbnail
-from artemis_hf.reports.tables import write_csv, write_table
+from artemis_hf.reports.pages import render_page, thumbnail, write_scores, write_table
 from artemis_hf.storage import atomic_file, write_json
 
 _EXAMPLES, _THUMBNAIL = 8, 320
@@ -105,7 +104,7 @@ def _publish(
         for row in rows
         for key, cell in row["cells"].items()
     )
-    write_csv(folder / "results.csv", [["table", "name", "source", "metric", "mean", "spread"], *figures], summary)
+    write_scores(folder / "results.csv", [["table", "name", "source", "metric", "mean", "spread"], *figures], summary)
     values = {"summary": summary, "titles": TITLES, "tables": tables, "charts": charts, "examples": examples}
     return render_page(__package__, "reproduction.html.jinja", **values)
 

@@ -19,11 +19,12 @@ from artemis_hf.data import PreparedDataset
 from artemis_hf.devices import process_state
 from artemis_hf.errors import InputError
 from artemis_hf.evaluation import evaluate
-from artemis_hf.evaluation.metric_names import choose_metrics
 from artemis_hf.evaluation.report import SCORES
 from artemis_hf.metrics import NGRAM_METRICS, meteor_available
+from artemis_hf.metrics.ngrams import choose_metrics
 from artemis_hf.paper.design import SCORINGS, TRAININGS, Scoring
 from artemis_hf.pretrained import short_name
+from artemis_hf.storage import finish_swaps
 from artemis_hf.training.checkpoints import RESUME_POINT
 from artemis_hf.training.loop import planned_steps
 from artemis_hf.training.recipe import MACHINE_SETTINGS, changed_settings, load_recipe
@@ -133,6 +134,7 @@ class Reproduction:
         options: dict[str, Any] = {"subset": training.subset, "recipe": self.budget, "settings": settings}
         options["out"] = folder
         planned = load_recipe(training.speaker, self.budget, settings)
+        finish_swaps(folder)
         interrupted = (folder / RESUME_POINT).exists()
         record = load_record(folder / UNFINISHED if interrupted else folder) if folder.is_dir() else None
         changed = list(changed_settings(record.recipe, planned)) if record else []

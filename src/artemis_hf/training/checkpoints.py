@@ -29,7 +29,7 @@ from artemis_hf.data.credits import CITATION, TERMS, hub_name, model_licence
 from artemis_hf.devices import process_state
 from artemis_hf.errors import InputError, one_line
 from artemis_hf.models.modeling_encoder import encoders_of
-from artemis_hf.reports.columns import HEADLINE, LABELS, format_score
+from artemis_hf.reports import HEADLINE, LABELS, format_score
 from artemis_hf.storage import (
     atomic_file,
     atomic_folder,

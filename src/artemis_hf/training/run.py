@@ -17,7 +17,7 @@ from artemis_hf.data import PreparedDataset
 from artemis_hf.emotions import ARTEMIS_EMOTIONS
 from artemis_hf.errors import InputError
 from artemis_hf.models.modeling_precision import PRECISIONS, fastest_dtype, nearest_dtype, precision_name
-from artemis_hf.storage import write_json
+from artemis_hf.storage import finish_swaps, write_json
 from artemis_hf.training.accelerator import RunAccelerator
 from artemis_hf.training.batching import Batches
 from artemis_hf.training.checkpoints import (
@@ -96,6 +96,7 @@ class Run(ABC):
     @classmethod
     def begun_recipe(cls, folder: Path) -> dict[str, Any] | None:
         """The recipe of the run that `resume` would go on with."""
+        finish_swaps(folder)
         record = cls._record_in(folder / UNFINISHED if (folder / UNFINISHED).is_dir() else folder)
         return None if record is None else recorded_recipe(record)
 

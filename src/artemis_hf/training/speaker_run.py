@@ -13,13 +13,13 @@ from artemis_hf.captioning import Speaker
 from artemis_hf.captioning.records import RECORD, load_record
 from artemis_hf.data import PreparedDataset
 from artemis_hf.errors import InputError, one_line
-from artemis_hf.evaluation.validation import score_on_validation, validation_cider
+from artemis_hf.evaluation.scorer import score_on_validation, validation_cider
 from artemis_hf.features.extraction import ImageInputs, stored_images
 from artemis_hf.features.region_files import RegionFile
-from artemis_hf.metrics.cider import MIN_DOCUMENTS
+from artemis_hf.metrics.ngrams import MIN_DOCUMENTS
 from artemis_hf.models.modeling_encoder import PixelEncoder, encoders_of
 from artemis_hf.pretrained import model_file, short_name
-from artemis_hf.reports.columns import HEADLINE, LABELS, format_score
+from artemis_hf.reports import HEADLINE, LABELS, format_score
 from artemis_hf.training.accelerator import RunAccelerator
 from artemis_hf.training.checkpoints import learnt_from_artemis, write_speaker_card
 from artemis_hf.training.examples import CaptionBatches, Captions, SharingBatches, filter_by_length
