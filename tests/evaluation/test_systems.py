@@ -10,12 +10,13 @@ from pathlib import Path
 
 import pytest
 from tiny_judges import write_image_text_model
-from transformers import CLIPVisionModel, SiglipVisionModel, pipeline
+from transformers import CLIPVisionModel, pipeline
 
 from artemis_hf.captioning import Speaker
 from artemis_hf.data import PreparedDataset, prepare
 from artemis_hf.errors import InputError
 from artemis_hf.evaluation import evaluate, write_items
+from artemis_hf.features import extraction
 from artemis_hf.features.extraction import stored_images
 from artemis_hf.reports.pages import write_table
 
@@ -247,8 +248,8 @@ def test_images_are_read_once_and_a_shared_judge_does_not_count(tiny, image_text
     insider.pretrained_models = [f"someone/{family}"]
     options = {"metrics": ["bleu", "image_match", "pair_accuracy"], "judges": {"image_match": image_text[family]}}
     (first,) = evaluate(feelings, tiny.dataset, split="train", **options)["models"]
-    tower = SiglipVisionModel if family == "siglip" else CLIPVisionModel
-    monkeypatch.setattr(tower, "forward", lambda self, pixel_values, **_: pytest.fail("An image was encoded again."))
+    for owner, reader in ((extraction, "open_image"), (CLIPVisionModel, "forward")):
+        monkeypatch.setattr(owner, reader, lambda *_, **__: pytest.fail("An image was encoded again."))
     summary = evaluate([feelings, insider], tiny.dataset, split="train", **options, out=tmp_path / "out")
     assert summary["models"][0]["scores"] == first["scores"] and first["not_counted"] == []
     assert f"|image_match:{family}@" in first["signature"] and {"image_match", "pair_accuracy"} < set(
