@@ -161,8 +161,5 @@ class DiskCache:
         self._opened.add(listing.stem)
 
 
-FeatureCache = DiskCache
-
-
 def _text_digest(text: str) -> str:
     return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()

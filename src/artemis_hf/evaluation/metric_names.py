@@ -1,1 +1,0 @@
-from artemis_hf.metrics.ngrams import choose_metrics as choose_metrics

@@ -1,1 +1,0 @@
-from artemis_hf.metrics.fluency import TextModel as TextModel

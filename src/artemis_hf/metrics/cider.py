@@ -1,1 +1,0 @@
-from artemis_hf.metrics.ngrams import MIN_DOCUMENTS as MIN_DOCUMENTS
