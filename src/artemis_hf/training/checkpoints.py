@@ -34,6 +34,7 @@ from artemis_hf.storage import (
     atomic_file,
     atomic_folder,
     check_writable,
+    finish_swaps,
     remove_abandoned_drafts,
     require_format,
     require_own_folder,
@@ -70,6 +71,7 @@ _PLATEAU_FLOOR = 1e-3
 def require_model_folder(folder: Path, record_file: str = RECORD, what: str = "a model folder") -> None:
     """Refuse a folder that holds anything but a finished or unfinished run."""
     check_writable(folder)
+    finish_swaps(folder)
     if not (folder / UNFINISHED / record_file).is_file():
         require_own_folder(folder, record_file, what, key="recipe")
 
