@@ -54,8 +54,8 @@ def test_a_resumed_run_equals_an_unbroken_one(tiny, tmp_path):
 
 
 def test_tuning_goes_on_from_an_adapter(tiny, tuned, tmp_path):
-    further = tiny.train("vlm", tmp_path / "more", {"epochs": 1, "learning_rate": 1e-6}, init_from=tuned)
-    assert load_record(further).validation["nll"] == pytest.approx(load_record(tuned).validation["nll"], abs=0.01)
+    further = tiny.train("vlm", tmp_path / "more", {"epochs": 1, "learning_rate": 1e-9}, init_from=tuned)
+    torch.testing.assert_close(*(load_file(run / "adapter_model.safetensors") for run in (tuned, further)))
 
 
 def test_with_no_model_the_command_explains_and_names_the_emotion(tiny, cli, shipped):
@@ -93,7 +93,7 @@ def test_a_table_gives_the_descriptions_and_the_shares(tiny, tmp_path):
 
 def test_one_kind_of_speaker_can_replace_another_in_a_folder(tiny, tmp_path):
     for name in ("sat", "vlm-plain", "sat"):
-        speaker = Speaker.load(tiny.train(name, tmp_path / "out", {"epochs": 1}))
+        speaker = Speaker.load(tiny.train(name, tmp_path / "out", {"epochs": 1}, overwrite=True))
         assert speaker.has_attention == bool(speaker.emotions) == (name == "sat")
         assert speaker.caption(tiny.images(1), speaker.emotions[:1])[0].text
 

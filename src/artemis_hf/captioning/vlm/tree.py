@@ -64,10 +64,10 @@ class TokenTrees:
         return self._states
 
     def _embed(self, ids: Tensor, with_picture: bool) -> Tensor:
-        """Every tree starts with the same prompt, so the first one tells where the picture goes."""
+        """Every tree starts with the same prompt, so each picture goes in the same places."""
         vectors = self.chat.get_input_embeddings()(ids)
         if with_picture:
-            places = (ids[0] == self.chat.config.image_token_id).nonzero()[: self.features.shape[1], 0]
+            places = (ids == self.chat.config.image_token_id).any(0).nonzero()[: self.features.shape[1], 0]
             vectors[:, places] = self.features.to(vectors)
         return vectors
 
