@@ -8,7 +8,7 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
 HEAD_FILE = "emotion_head.safetensors"
-PENALTY = 1000.0
+PENALTY = 100.0  # chosen on validation pictures
 
 
 class EmotionHead(nn.Module):
