@@ -11,8 +11,7 @@ from tqdm.auto import tqdm
 from artemis_hf.cache import DiskCache
 from artemis_hf.captioning.speaker import Caption, Speaker
 from artemis_hf.devices import process_state
-from artemis_hf.features.extraction import StoredImage
-from artemis_hf.features.inputs import ImageInputs
+from artemis_hf.features.extraction import ImageInputs, StoredImage
 from artemis_hf.features.region_files import RegionFile
 
 logger = logging.getLogger(__name__)

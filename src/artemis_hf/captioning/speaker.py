@@ -18,7 +18,7 @@ from artemis_hf.data.images import Picture, as_pictures, as_rgb
 from artemis_hf.devices import default_device
 from artemis_hf.emotions import EmotionSet
 from artemis_hf.errors import InputError
-from artemis_hf.features.inputs import Features
+from artemis_hf.features.extraction import Features
 from artemis_hf.models.modeling_encoder import encoders_of
 from artemis_hf.models.modeling_precision import choose_precision, fast_dtype
 from artemis_hf.pretrained import short_name

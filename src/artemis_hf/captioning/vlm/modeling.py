@@ -16,7 +16,6 @@ from artemis_hf.captioning.vlm.encoder import VisionEncoder
 from artemis_hf.captioning.vlm.processing import SETTINGS, VlmConfig, VlmProcessor
 from artemis_hf.captioning.vlm.tree import Continuations, TokenTrees
 from artemis_hf.captioning.vlm.vocabulary import NoRepeatedWords, offensive_tokens
-from artemis_hf.models.modeling_operations import token_cross_entropy
 from artemis_hf.models.modeling_speaker import IGNORED_LABEL, SpeakerOutput, TrainingCaptions
 from artemis_hf.pretrained import load_whole, locate, model_file, quiet_loading
 from artemis_hf.storage import write_json
@@ -34,13 +33,7 @@ class VlmModel(nn.Module):
     has_attention: ClassVar[bool] = False
 
     def __init__(self, chat: Any, processor: VlmProcessor, name: str) -> None:
-        """`Speaker.load` and `train` build it.
-
-        Args:
-            chat: A transformers model from images and text to text.
-            processor: Holds the chat model's own processor and the prompts.
-            name: The Hub id or folder of the chat model.
-        """
+        """`chat` is a transformers model from images and text to text, and `name` is its Hub id or folder."""
         super().__init__()
         self.chat, self.processor, self.config, self.name = chat, processor, processor.config, name
         prompts = processor.prompts
@@ -80,20 +73,11 @@ class VlmModel(nn.Module):
         label_smoothing: float = 0.0,
         description_ids: Tensor | None = None,
     ) -> SpeakerOutput:
-        """Compute the losses of captions, as `SpeakerModel` gives them. The output has no logits.
+        """The losses of captions, as `SpeakerModel` gives them, with no logits.
 
-        Args:
-            input_ids: The captions, `[captions, steps]`. Only their number is used, since `labels` has their tokens.
-            features: The vision encoder's output for each image.
-            labels: `input_ids` with -100 on the padding.
-            emotion_ids: The id of each image's emotion, or with `image_rows`, of each caption's.
-            image_rows: For each caption, the row of its image in `features`. Without it, each image has the same number
-                of captions, in adjacent rows.
-            loss_only: It has no effect, and is taken because other speakers take it.
-            label_smoothing: The label smoothing of the loss, from 0 to 1.
-            description_ids: Each image's description, as `labels` has a caption. The captions then follow it. In
-                training, the `penalty` is the loss of the descriptions, and of one caption of each image that is asked
-                for without its description, as stock transformers asks.
+        `image_rows` has the row in `features` of each caption's image, and `emotion_ids` then has one a caption.
+        With `description_ids`, the captions follow their image's description. In training, the `penalty` is the loss
+        of the descriptions, and of one caption of each image without its description, as stock transformers asks.
         """
         if image_rows is None:
             image_rows = torch.arange(len(features)).repeat_interleave(len(input_ids) // len(features))
@@ -120,16 +104,7 @@ class VlmModel(nn.Module):
 
     @torch.no_grad()
     def generate(self, features: Tensor, emotion_ids: Tensor | None = None, **options: Any) -> Tensor:
-        """Write a caption for each image.
-
-        Args:
-            features: The vision encoder's output for each image.
-            emotion_ids: The id of each image's emotion, `[images]`. A plain speaker needs none.
-            **options: Options for the chat model's `generate`, such as `num_beams`.
-
-        Returns:
-            Token ids, `[captions, steps]`, padded on the right. The processor's `batch_decode` reads them.
-        """
+        """Token ids, `[captions, steps]`, padded on the right. `options` are those of the stock `generate`."""
         rows = torch.zeros(len(features), dtype=torch.long) if emotion_ids is None else emotion_ids.cpu()
         settings = copy.deepcopy(self.generation_config)
         others = settings.update(**options)
@@ -145,29 +120,15 @@ class VlmModel(nn.Module):
 
     @torch.no_grad()
     def describe(self, features: Tensor) -> list[str]:
-        """Write the description that each image's captions follow. The speaker must be one that describes first.
-
-        Args:
-            features: The vision encoder's output for each image.
-        """
+        """The description that each image's captions follow, for a speaker that describes first."""
         descriptions = self._write_descriptions(TokenTrees(self.chat, features, growing=True))
         return [text.strip() for text in self.processor.chat.batch_decode(descriptions, skip_special_tokens=True)]
 
     def init_from_data(self, features: dict[str, Tensor], captions: TrainingCaptions) -> None:
-        """Do nothing, since a pretrained model has nothing to count.
-
-        Args:
-            features: Not used.
-            captions: Not used.
-        """
+        """A pretrained model has nothing to count."""
 
     def store_training_set(self, features: Iterable[Tensor], captions: TrainingCaptions) -> None:
-        """Do nothing, since this speaker keeps nothing of the training set.
-
-        Args:
-            features: Not used.
-            captions: Not used.
-        """
+        """This speaker keeps nothing of the training set."""
 
     def pretrained_models(self) -> list[str]:
         """List the name of the chat model, so that a judge that is the same model can be set aside."""
@@ -180,11 +141,7 @@ class VlmModel(nn.Module):
         return f"{self.name} cannot be tuned: its captions cannot share an image's tokens."
 
     def save_pretrained(self, folder: Path) -> None:
-        """Save the adapter and the speaker's settings, without the chat model. It works only during tuning.
-
-        Args:
-            folder: The folder to write them in.
-        """
+        """The adapter in half precision, and the settings, without the chat model. It works only during tuning."""
         halves = {name: weight.half() for name, weight in self.adapted.state_dict().items() if "lora_" in name}
         self.adapted.save_pretrained(folder, state_dict=halves, save_embedding_layers=False)
         write_json(folder / SETTINGS, self.config.model_dump())
@@ -202,7 +159,8 @@ class VlmModel(nn.Module):
             targets += answer
         states, head = trees.read()[images, places], self.chat.get_output_embeddings()
         parts = zip(states.split(_HEAD_ROWS), torch.tensor(targets, device=self.device).split(_HEAD_ROWS), strict=True)
-        losses = torch.cat([token_cross_entropy(head(part), wanted, label_smoothing) for part, wanted in parts])
+        loss = nn.CrossEntropyLoss(reduction="none", label_smoothing=label_smoothing)
+        losses = torch.cat([loss(head(part).float(), wanted) for part, wanted in parts])
         return losses.split([sum(len(answer) for *_, answer in group) for group in groups])
 
     def _explain_descriptions(
