@@ -134,7 +134,7 @@ def _card_with_terms(source: str, found: str) -> str:
         sections += terms
     if _is_blank(found):
         lasting = [section for section in sections if not section.startswith(("## Scores", "## Training", "## Recipe"))]
-        card.data.eval_results = None
+        card.data["eval_results"] = None
         card.text = "\n" + "\n\n".join([*lasting, _TRAINING]) + "\n"
         return card.content
     if not (missing := [section for section in terms if section not in found]):
