@@ -280,3 +280,19 @@ def test_the_https_recipe_of_the_docs(study, users, serve, https):
     wrong = {"username": "ann", "password": "wrong"}
     replies = [https.post("/login", data=wrong, headers={"X-Forwarded-For": f"192.0.2.{n}"}) for n in range(6)]
     assert replies[-1].status_code == 429  # the proxy replaces what a visitor says their address is
+
+
+def test_a_worker_sees_the_examples_picture_and_a_reviewer_downloads_prolifics_lists(study, users, serve, client):
+    configure_study(study, example_pictures=[study.lease("bob").image])
+    address, worker, eve = serve(study, users=users), client(), client("eve", "other secret")
+    home, token = enter(worker, prolific(study, address, quota=1))
+    picture = re.search(r'<img src="(work/[^"]+)"', worker.get(f"{home}/instructions").text)[1]
+    assert worker.get(picture).content == study.lease("bob").image.read_bytes()
+    worker.post(f"{home}/answer", data=filled(token))
+
+    def download(file):
+        return eve.get("/review/export", params={"file": file, "per_answer": 2, "reward": 1.5}).text
+
+    assert "still unreviewed: 1" in download("bonuses")
+    study.review("eve", {1: "approved"})
+    assert (download("approve"), download("bonuses")) == ("s1\n", "w1,0.50\n")
