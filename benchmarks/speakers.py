@@ -20,8 +20,7 @@ from tables import print_table, with_interval
 from artemis_hf.captioning import Speaker
 from artemis_hf.data import PreparedDataset
 from artemis_hf.evaluation import evaluate
-from artemis_hf.features.extraction import stored_images
-from artemis_hf.features.inputs import ImageInputs
+from artemis_hf.features.extraction import ImageInputs, stored_images
 
 TITLES = {
     "lm": "`lm`",

@@ -10,7 +10,7 @@ from sklearn.preprocessing import normalize
 from artemis_hf.captioning import Speaker
 from artemis_hf.errors import InputError
 from artemis_hf.models import TrainingCaptions
-from artemis_hf.models.modeling_listener import Guidance, Listener
+from artemis_hf.models.generation_speaker import Guidance, Listener
 from artemis_hf.workflows import train
 
 WORDS, PAINTINGS, END = 30, 12, 2

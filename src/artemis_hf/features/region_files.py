@@ -133,9 +133,8 @@ def _tsv_entries(path: Path) -> Iterator[_Entry]:
             values = np.frombuffer(base64.b64decode(text.removeprefix(b"b'").removesuffix(b"'"), validate=True), "<f4")
             return values.reshape(int(boxes), -1) if int(boxes) else values.reshape(0, 0)
         except ValueError as error:
-            raise InputError(
-                f"{place}: the features are cut short or not base64 float32 ({one_line(error)})"
-            ) from error
+            problem = f"the features are cut short or not base64 float32 ({one_line(error)})"
+            raise InputError(f"{place}: {problem}") from error
 
     with path.open("rb") as file:
         for number, line in enumerate(iter(partial(file.readline, _MAX_LINE_BYTES), b""), start=1):

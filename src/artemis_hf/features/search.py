@@ -52,12 +52,10 @@ class Search:
         """The neighbours of stored vectors, without themselves. `allowed` is a mask of those that may be found."""
         own = torch.as_tensor(rows, dtype=torch.long)
         blocks = own.split(max(1, _BLOCK_VALUES // max(len(self.vectors), (count + _SPARE) * math.prod(SHAPE))))
-        found = [
-            self._block(
-                self.vectors[block], None if self.sketches is None else self.sketches[block], count, allowed, block
-            )
-            for block in blocks
-        ]
+        found = []
+        for block in blocks:
+            sketches = None if self.sketches is None else self.sketches[block]
+            found.append(self._block(self.vectors[block], sketches, count, allowed, block))
         return Neighbours(*(torch.cat(parts).numpy() for parts in zip(*found, strict=True)))
 
     def near(

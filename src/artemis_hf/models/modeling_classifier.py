@@ -44,7 +44,11 @@ class ImageEmotionConfig(PreTrainedConfig):
 
 
 class ImageEmotionModel(FrozenEncoderModel):
-    """A linear layer on the direction of an encoder's first vector, which is its summary of the image."""
+    """A linear layer on the direction of an encoder's first vector, which is its summary of the image.
+
+    Args:
+        config: Its settings.
+    """
 
     config: ImageEmotionConfig
     main_input_name = "pixel_values"
@@ -52,11 +56,6 @@ class ImageEmotionModel(FrozenEncoderModel):
     accepts_loss_kwargs = False
 
     def __init__(self, config: ImageEmotionConfig) -> None:
-        """Build it with untrained weights. `from_pretrained` loads a trained one.
-
-        Args:
-            config: Its settings.
-        """
         super().__init__(config)
         assert config.encoder is not None
         self.encoder = build_encoder(config.encoder)

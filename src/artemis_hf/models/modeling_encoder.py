@@ -158,13 +158,10 @@ class Standardizer(nn.Module):
         self.spread.copy_(spread.clamp(min=0.1 * spread.mean()) if spread.any() else torch.ones_like(spread))
 
     def forward(self, features: Tensor) -> Tensor:
-        if (
-            features.ndim != 3
-            or features.shape[2] != self.mean.shape[1]
-            or len(self.mean) not in (1, features.shape[1])
-        ):
-            vectors = len(self.mean) if len(self.mean) > 1 else "regions"
-            raise ValueError(f"Features must be [images, {vectors}, {self.mean.shape[1]}], not {list(features.shape)}.")
+        vectors, size = self.mean.shape
+        if features.ndim != 3 or features.shape[2] != size or vectors not in (1, features.shape[1]):
+            wanted = f"[images, {vectors if vectors > 1 else 'regions'}, {size}]"
+            raise ValueError(f"Features must be {wanted}, not {list(features.shape)}.")
         features = features.to(self.mean.dtype)
         return (features - self.mean) / self.spread * features.any(-1, keepdim=True)
 

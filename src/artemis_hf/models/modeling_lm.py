@@ -1,6 +1,6 @@
 """The speaker that writes with a pretrained language model."""
 
-from collections.abc import Container, Sequence
+from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cached_property
@@ -76,24 +76,14 @@ class NoWordTwice(LogitsProcessor):
         return scores.scatter(1, self.twins[input_ids].flatten(1), -torch.inf)
 
 
-def twin_tokens(tokenizer: Tokenizer, content_words: Container[str], padding: int) -> Tensor:
-    """For each token that is a whole content word, all those with its stem. The rest of a row is padding."""
-    families: dict[str, list[int]] = {}
-    for token, text in enumerate(tokenizer.decode_batch([[token] for token in range(tokenizer.get_vocab_size())])):
-        word = text.strip().lower()
-        if word != text and len(word) > 2 and word in content_words:  # after a space, or with a capital
-            families.setdefault(stem(word), []).append(token)
-    twins = torch.full((tokenizer.get_vocab_size(), max(map(len, families.values()), default=1)), padding)
-    for family in families.values():
-        twins[family, : len(family)] = torch.tensor(family)
-    return twins
-
-
 class LmModel(SpeakerModel):
     """A small pretrained language model, prompted with the emotion and a few words predicted from the image.
 
     It writes one sentence from each of several such plans, and keeps the one that reads best, fits the painting and
     gives the emotion away.
+
+    Args:
+        config: Its settings, with the `stored_` fields filled in.
     """
 
     config: LmConfig
@@ -103,11 +93,6 @@ class LmModel(SpeakerModel):
     """What the language model generates in. Below float32, a caption can depend on its batch."""
 
     def __init__(self, config: LmConfig) -> None:
-        """Build it with untrained weights. `from_pretrained` loads a trained one.
-
-        Args:
-            config: Its settings, with the `stored_` fields filled in.
-        """
         super().__init__(config)
         assert config.encoder is not None and config.stored_language_model is not None
         stored: dict[str, Any] = config.stored_language_model | {"dtype": None, "vocab_size": config.vocab_size}
@@ -135,22 +120,15 @@ class LmModel(SpeakerModel):
         self.language_model.set_input_embeddings(value)
 
     def frozen_parts(self) -> list[nn.Module]:
-        """List the modules that training leaves as they are.
-
-        The token embeddings and the output layer are among them, since tokens that few captions use would drift from
-        their pretrained meaning.
-        """
+        """The embeddings and output layer too, or tokens that few captions use would drift from their meaning."""
         return [*super().frozen_parts(), self.get_input_embeddings(), self.lm_head]
 
     @torch.no_grad()
     def predicted_words(self, features: dict[str, Tensor]) -> list[dict[str, float]]:
-        """Predict the words that people would use for each image.
+        """Predict the words that people would use for each image, with their probabilities, the most telling first.
 
         Args:
             features: The encoder's output, `[images, vectors, size]`, under the key `features`.
-
-        Returns:
-            For each image, words with their probabilities, the most telling first.
         """
         vectors = self.image_vectors(self.standardizer(features["features"].to(self.device)))
         return [self.planner.most_telling(expected) for expected in self.planner(vectors)]
@@ -346,4 +324,14 @@ class LmModel(SpeakerModel):
 
     @cached_property
     def _twins(self) -> Tensor:
-        return twin_tokens(self.spelling, self.planner.ids, self._pad)
+        """For each token that is a whole content word, all those with its stem. The rest of a row is padding."""
+        tokens = self.spelling.get_vocab_size()
+        families: dict[str, list[int]] = {}
+        for token, text in enumerate(self.spelling.decode_batch([[token] for token in range(tokens)])):
+            word = text.strip().lower()
+            if word != text and len(word) > 2 and word in self.planner.ids:  # after a space, or with a capital
+                families.setdefault(stem(word), []).append(token)
+        twins = torch.full((tokens, max(map(len, families.values()), default=1)), self._pad)
+        for family in families.values():
+            twins[family, : len(family)] = torch.tensor(family)
+        return twins

@@ -145,18 +145,17 @@ class Positions(nn.Module):
 
 
 class M2Model(SpeakerModel):
-    """M²: a transformer over detected regions, with learnt memory and a gated view of every encoder layer."""
+    """M²: a transformer over detected regions, with learnt memory and a gated view of every encoder layer.
+
+    Args:
+        config: Its settings.
+    """
 
     config: M2Config
     has_attention = True
     quick_beams = True
 
     def __init__(self, config: M2Config) -> None:
-        """Build it with untrained weights. `from_pretrained` loads a trained one.
-
-        Args:
-            config: Its settings.
-        """
         super().__init__(config)
         size, emotions = config.hidden_size, len(config.emotions or ())
         self.projections = nn.ModuleList(

@@ -28,16 +28,14 @@ class NearestNeighbourModel(SpeakerModel):
     """Nearest neighbour: it repeats a caption of one of the training paintings that look most like the image.
 
     **The checkpoint holds the training captions word for word**, so sharing it is sharing them.
+
+    Args:
+        config: Its settings.
     """
 
     config: NearestNeighbourConfig
 
     def __init__(self, config: NearestNeighbourConfig) -> None:
-        """Build it with no captions in it. `from_pretrained` loads a trained one.
-
-        Args:
-            config: Its settings.
-        """
         super().__init__(config)
         assert config.encoder is not None
         self.vectors = nn.Buffer(torch.zeros(config.stored_paintings, config.encoder["size"]))

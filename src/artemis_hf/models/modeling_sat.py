@@ -12,23 +12,23 @@ _EMOTION_GAIN = 4  # one input among hundreds would take many epochs to be heard
 
 
 class SatModel(SpeakerModel):
-    """Show, Attend and Tell: an LSTM that attends to a part of the image for each word."""
+    """Show, Attend and Tell: an LSTM that attends to a part of the image for each word.
+
+    Args:
+        config: Its settings.
+    """
 
     config: SatConfig
     has_attention = True
     quick_beams = True
 
     def __init__(self, config: SatConfig) -> None:
-        """Build it with untrained weights. `from_pretrained` loads a trained one.
-
-        Args:
-            config: Its settings.
-        """
         super().__init__(config)
         assert config.encoder is not None
         feature_size, hidden_size, emotions = config.encoder["size"], config.hidden_size, len(config.emotions or ())
         self.word_embedding = nn.Embedding(config.vocab_size, config.word_size)
-        self.emotion_embedding = nn.Linear(emotions, emotions) if emotions and not config.direct_emotion else None
+        direct = emotions and config.direct_emotion
+        self.emotion_embedding = nn.Linear(emotions, emotions) if emotions and not direct else None
         self.initial_hidden = nn.Linear(feature_size, hidden_size)
         self.initial_cell = nn.Linear(feature_size, hidden_size)
         self.attention_key = nn.Linear(feature_size, config.attention_size)
@@ -41,9 +41,7 @@ class SatModel(SpeakerModel):
         self.lstm_context = nn.Linear(feature_size, 4 * hidden_size, bias=False)
         self.lstm_hidden = nn.Linear(hidden_size, 4 * hidden_size)
         self.context_output = nn.Linear(feature_size, hidden_size) if config.deep_output else None
-        self.emotion_output = (
-            nn.Linear(emotions, hidden_size, bias=False) if emotions and config.direct_emotion else None
-        )
+        self.emotion_output = nn.Linear(emotions, hidden_size, bias=False) if direct else None
         self.lm_head = nn.Linear(hidden_size, config.vocab_size)
         self.post_init()
 

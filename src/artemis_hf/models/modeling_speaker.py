@@ -15,7 +15,9 @@ from transformers.utils import ModelOutput, can_return_tuple
 
 from .configuration_speaker import SpeakerConfig
 from .generation_speaker import (
+    Guidance,
     ImageMemory,
+    Listener,
     NoEchoLogitsProcessor,
     Request,
     StepCache,
@@ -25,7 +27,6 @@ from .generation_speaker import (
 )
 from .modeling_base import FrozenEncoderModel
 from .modeling_encoder import Standardizer, Stream, build_encoder, encoders_of, streams_of
-from .modeling_listener import Guidance, Listener
 
 IGNORED_LABEL = -100
 _SPECIAL_TOKENS = 4  # the vocabulary starts with them
@@ -94,6 +95,9 @@ class SpeakerModel(FrozenEncoderModel, GenerationMixin):
     """The base of the speakers: image encoders, the loss and `generate`, around a decoder.
 
     A subclass builds `word_embedding`, `lm_head` and its decoder, and implements `build_memory` and `decode`.
+
+    Args:
+        config: The speaker's settings.
     """
 
     config: SpeakerConfig
@@ -124,11 +128,6 @@ class SpeakerModel(FrozenEncoderModel, GenerationMixin):
             setattr(cls, name, hook)
 
     def __init__(self, config: SpeakerConfig) -> None:
-        """Build the image encoders, and the listener if the settings ask for one.
-
-        Args:
-            config: The speaker's settings.
-        """
         super().__init__(config)
         for stream in streams_of(self):
             description = getattr(config, stream.encoder)
@@ -138,14 +137,11 @@ class SpeakerModel(FrozenEncoderModel, GenerationMixin):
         self.listener = Listener(*sizes) if config.listener else None
 
     def build_memory(self, features: list[Tensor], emotion: Tensor | None) -> tuple[Tensor, ...]:
-        """Compute, once for a batch, everything that `decode` needs of the images and emotions.
+        """Compute, once for a batch, what `decode` needs of the images and emotions: tensors with a row for each image.
 
         Args:
             features: Each stream's features, `[images, vectors, size]`.
             emotion: The one-hot emotions, `[images, emotions]`, or `None` for a plain speaker.
-
-        Returns:
-            Any tensors that have one row for each image.
         """
         raise NotImplementedError
 

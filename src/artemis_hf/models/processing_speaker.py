@@ -33,7 +33,14 @@ user: {{ content if content is string else content | selectattr("type", "eq", "t
 
 
 class SpeakerProcessor(ProcessorMixin):
-    """An image processor, a word-level tokenizer, and the emotions of a grounded speaker."""
+    """An image processor, a word-level tokenizer, and the emotions of a grounded speaker.
+
+    Args:
+        image_processor: Turns images into the encoder's `pixel_values`.
+        tokenizer: Turns captions into ids and back.
+        emotions: The emotions' names in the order of their ids, or `None` for a plain speaker.
+        chat_template: By default, it gives the text of the user's last message, which names the emotion.
+    """
 
     image_processor: Any
     tokenizer: Any
@@ -41,14 +48,6 @@ class SpeakerProcessor(ProcessorMixin):
     def __init__(
         self, image_processor: Any, tokenizer: Any, emotions: list[str] | None = None, chat_template: str | None = None
     ) -> None:
-        """`AutoProcessor.from_pretrained` loads that of a trained speaker.
-
-        Args:
-            image_processor: Turns images into the encoder's `pixel_values`.
-            tokenizer: Turns captions into ids and back.
-            emotions: The emotions' names in the order of their ids, or `None` for a plain speaker.
-            chat_template: By default, it gives the text of the user's last message, which names the emotion.
-        """
         self.emotions = emotions
         super().__init__(image_processor, tokenizer, chat_template=chat_template or _CHAT_TEMPLATE)
 
@@ -72,9 +71,6 @@ class SpeakerProcessor(ProcessorMixin):
 
         Returns:
             The `pixel_values` and `input_ids`, a grounded speaker's `emotion_ids`, and with captions, `labels`.
-
-        Raises:
-            ValueError: An emotion is missing or unknown, or the images, emotions and captions do not pair up.
         """
         if images is None:
             raise ValueError("A speaker needs an image. Pass `images`.")
@@ -114,13 +110,10 @@ class SpeakerProcessor(ProcessorMixin):
         }
 
     def emotion_ids(self, names: Sequence[str | int | None]) -> torch.Tensor | None:
-        """Look up the ids of emotions.
+        """Look up the ids of emotions. A plain speaker gives `None`.
 
         Args:
             names: Their names, whatever the case or separators, or their ids.
-
-        Returns:
-            One id for each, or `None` for a plain speaker.
         """
         if not self.emotions:
             if any(name not in (None, "") for name in names):
@@ -164,7 +157,15 @@ class SpeakerProcessor(ProcessorMixin):
 
 
 class PatchM2Processor(SpeakerProcessor):
-    """The processor of Patch-M², whose detector sees the image at a size of its own."""
+    """The processor of Patch-M², whose detector sees the image at a size of its own.
+
+    Args:
+        image_processor: Turns images into the encoder's `pixel_values`.
+        tokenizer: Turns captions into ids and back.
+        region_image_processor: Turns images into the detector's `region_pixel_values`.
+        emotions: As in `SpeakerProcessor`.
+        chat_template: As in `SpeakerProcessor`.
+    """
 
     def __init__(
         self,
@@ -174,15 +175,6 @@ class PatchM2Processor(SpeakerProcessor):
         emotions: list[str] | None = None,
         chat_template: str | None = None,
     ) -> None:
-        """`AutoProcessor.from_pretrained` loads that of a trained speaker.
-
-        Args:
-            image_processor: Turns images into the encoder's `pixel_values`.
-            tokenizer: Turns captions into ids and back.
-            region_image_processor: Turns images into the detector's `region_pixel_values`.
-            emotions: The emotions' names in the order of their ids, or `None` for a plain speaker.
-            chat_template: As in `SpeakerProcessor`.
-        """
         self.emotions = emotions
         parts = image_processor, tokenizer, region_image_processor
         ProcessorMixin.__init__(self, *parts, chat_template=chat_template or _CHAT_TEMPLATE)

@@ -1,1 +1,0 @@
-from artemis_hf.features.extraction import Features, ImageInputs  # noqa: F401
