@@ -9,15 +9,7 @@ from typing import Any
 
 from artemis_hf.errors import InputError
 
-__all__ = [
-    "ARTEMIS_EMOTIONS",
-    "BIAS_THRESHOLD",
-    "EMOTIONS",
-    "NEGATIVE",
-    "POSITIVE",
-    "SENTIMENTS",
-    "EmotionSet",
-]
+__all__ = ["ARTEMIS_EMOTIONS", "BIAS_THRESHOLD", "EMOTIONS", "NEGATIVE", "POSITIVE", "SENTIMENTS", "EmotionSet"]
 
 POSITIVE = ("amusement", "awe", "contentment", "excitement")
 """ArtEmis's four positive emotions."""
@@ -85,9 +77,6 @@ class EmotionSet:
             given: Text such as `wonder:positive,boredom`, a list of such entries, a dictionary from name to sentiment,
                 or an `EmotionSet`. A name with no sentiment gets `neither`. `None` gives the ArtEmis set, and so do its
                 nine names in their order.
-
-        Raises:
-            InputError: A name is empty, reserved or listed twice, or a sentiment is unknown.
         """
         if isinstance(given, EmotionSet):
             return given
@@ -104,9 +93,6 @@ class EmotionSet:
 
         Args:
             label: Its name, whatever the case or separators (`Something_Else`), or an integer that is its id already.
-
-        Raises:
-            InputError: The set has no such emotion.
         """
         label = label.tolist() if hasattr(label, "tolist") else label  # a NumPy or torch scalar
         if isinstance(label, str) and emotion_key(label) in self._ids:

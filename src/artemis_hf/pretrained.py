@@ -79,8 +79,10 @@ def locate(source: str | Path) -> str:
 
     if Path(source).exists() or constants.HF_HUB_OFFLINE:
         return str(source)
-    trouble = _probe(constants.ENDPOINT, time.time() // _RECHECK_SECONDS).trouble(str(source))
-    if trouble is None:
+    answers = _answers(constants.ENDPOINT, time.time() // _RECHECK_SECONDS)
+    if str(source) not in answers and not any(answers.values()):
+        answers[str(source)] = _ask_once(str(source), constants.ENDPOINT)
+    if (trouble := next(filter(None, answers.values()), None)) is None:
         return str(source)
     try:
         return str(snapshot_download(str(source), local_files_only=True, ignore_patterns="*"))
@@ -101,39 +103,26 @@ def quiet_loading() -> Iterator[None]:
         messages.set_verbosity(verbosity)
 
 
-class _Probe:
-    """Asks the Hub about each model once, without retrying, and about none after it has failed."""
-
-    def __init__(self, endpoint: str) -> None:
-        self._endpoint = endpoint
-        self._asked: set[str] = set()
-        self._trouble: str | None = None
-
-    def trouble(self, name: str) -> str | None:
-        if self._trouble is None and name not in self._asked:
-            self._asked.add(name)
-            self._trouble = self._ask(name)
-        return self._trouble
-
-    def _ask(self, name: str) -> str | None:
-        from huggingface_hub import errors, get_hf_file_metadata, hf_hub_url, try_to_load_from_cache
-        from huggingface_hub.utils import httpx
-
-        try:
-            size = get_hf_file_metadata(hf_hub_url(name, _WEIGHTS)).size
-        except httpx.TransportError as error:
-            return f"{self._endpoint} does not answer ({type(error).__name__})."
-        except errors.HfHubHTTPError as error:
-            status = error.response.status_code
-            fails = status >= HTTPStatus.INTERNAL_SERVER_ERROR
-            return f"{self._endpoint} fails with the server error {status}." if fails else None
-        except errors.HFValidationError:  # the loader will say what is wrong with the name
-            return None
-        if size and try_to_load_from_cache(name, _WEIGHTS) is None:
-            logger.warning(f"Downloading {name} once: {size / 1e6:,.0f} MB.")
-        return None
-
-
 @lru_cache(maxsize=1)
-def _probe(endpoint: str, period: float) -> _Probe:
-    return _Probe(endpoint)
+def _answers(endpoint: str, period: float) -> dict[str, str | None]:
+    """For each model that the Hub was asked about in this period, what went wrong."""
+    return {}
+
+
+def _ask_once(name: str, endpoint: str) -> str | None:
+    from huggingface_hub import errors, get_hf_file_metadata, hf_hub_url, try_to_load_from_cache
+    from huggingface_hub.utils import httpx
+
+    try:
+        size = get_hf_file_metadata(hf_hub_url(name, _WEIGHTS)).size
+    except httpx.TransportError as error:
+        return f"{endpoint} does not answer ({type(error).__name__})."
+    except errors.HfHubHTTPError as error:
+        status = error.response.status_code
+        fails = status >= HTTPStatus.INTERNAL_SERVER_ERROR
+        return f"{endpoint} fails with the server error {status}." if fails else None
+    except errors.HFValidationError:  # the loader will say what is wrong with the name
+        return None
+    if size and try_to_load_from_cache(name, _WEIGHTS) is None:
+        logger.warning(f"Downloading {name} once: {size / 1e6:,.0f} MB.")
+    return None

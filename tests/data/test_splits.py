@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from artemis_hf.data.splits import seeded_splits, select_subsets
+from artemis_hf.data.contents import seeded_splits, select_subsets
 from artemis_hf.errors import InputError
 
 

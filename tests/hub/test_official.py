@@ -19,7 +19,7 @@ from artemis_hf.captioning import Speaker
 from artemis_hf.errors import InputError
 from artemis_hf.evaluation import evaluate
 from artemis_hf.hub import import_official
-from artemis_hf.hub.official_weights import resnet_name
+from artemis_hf.hub.official import resnet_name
 
 WORDS = ["the", "sky", "and", "'s", "n't", "calm"]
 IDS = torch.tensor([[2, 5, 7, 4, 9], [2, 9, 8, 8, 6]])

@@ -1,3 +1,4 @@
+import json
 import shutil
 import threading
 
@@ -113,6 +114,26 @@ def test_real_data_goes_public_only_when_that_is_said_twice(tiny, hub, tmp_path)
     assert hub.repos["me/open"]["files"] == before
     push(tmp_path / "real", "me/open", public=True, may_share_data=True)
     assert b"synthetic" not in hub.repos["me/open"]["files"]["README.md"]
+
+
+def test_the_shipped_speaker_goes_public_under_its_own_licence(shipped, hub, cli, tmp_path, monkeypatch):
+    folder = shutil.copytree(shipped, tmp_path / "package")
+    monkeypatch.setattr("artemis_hf.captioning.records._SHIPPED_FOLDER", folder)
+    record = json.loads((folder / "training.json").read_bytes())
+    record["run"]["synthetic"] = False  # as the real one's
+    (folder / "training.json").write_text(json.dumps(record))
+    (folder / "README.md").write_text("---\nlicense: apache-2.0\n---\n\n# The shipped speaker\n")
+
+    assert cli("push", "shipped", "me/speaker", "--public")[0] == 0
+    out = export("shipped", tmp_path / "out", repo_id="me/speaker")
+    assert hub.repos["me/speaker"]["files"] == files(out) and not hub.repos["me/speaker"]["private"]
+    assert files(out) | {"README.md": b""} == files(folder) | {"README.md": b""}
+    assert ModelCard.load(out / "README.md").data.to_dict() == {"license": "apache-2.0"}
+
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(folder, "shipped")
+    with pytest.raises(InputError, match="--may-share-data"):
+        push("./shipped", "me/namesake", public=True)
 
 
 def test_an_upload_of_version_0_1_is_known_by_its_names(tiny, hub):

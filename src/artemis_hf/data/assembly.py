@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import combinations
@@ -12,6 +12,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from artemis_hf.data import contents
 from artemis_hf.data.captions import (
     MAX_CAPTION_CHARACTERS,
     CaptionTable,
@@ -21,11 +22,10 @@ from artemis_hf.data.captions import (
     read_names,
     require_columns,
 )
-from artemis_hf.data.contents import ARTEMIS, CONTRASTIVE, Contents, join_tables
+from artemis_hf.data.contents import ARTEMIS, C40_ANNOTATIONS, CONTRASTIVE, Contents, Statement, stated_splits
 from artemis_hf.data.image_store import store_images
 from artemis_hf.data.matching import ImageCatalog, Matcher
 from artemis_hf.data.names import Name, pack_names, readable
-from artemis_hf.data.splits import C40_ANNOTATIONS, complete_splits, listed_splits, select_subsets, stated_splits
 from artemis_hf.data.tables import distinct, map_distinct
 from artemis_hf.emotions import ARTEMIS_EMOTIONS, Emotions, EmotionSet
 from artemis_hf.errors import InputError
@@ -94,7 +94,7 @@ def assemble(inputs: Inputs, store: Path) -> Contents:
 
     if listings:
         files = {str(painting.path): painting.name.id for painting in found.values()}
-        stated = stated_splits(listed_splits(listings[0], catalog, files))
+        stated = stated_splits(_listed_splits(listings[0], catalog, files))
         unlisted = f"The painting has no split in {inputs.splits}. Add it there."
         rows = _mark(rows, "problem", "painting_id", {id_: unlisted for id_ in ids.values() if id_ not in stated})
     else:
@@ -111,10 +111,11 @@ def assemble(inputs: Inputs, store: Path) -> Contents:
     rows = rows.drop_columns(["name", "anchor"]).filter(pc.is_null(rows["problem"]))
     pictures = {each.name.id: (each.name, stored[each.path]) for each in needed.values() if each.path in stored}
     hashes = {id_: pictures[id_][1].sha256 for id_ in distinct(rows["painting_id"])}
-    splits = complete_splits(hashes, stated, crowded, inputs.seed)
+    splits = contents.complete_splits(hashes, stated, crowded, inputs.seed)
     notes += [*map(readable, matches.notes), *_leaks(hashes, splits)]
-    annotations, paintings = join_tables(rows, pictures, splits, emotions)
-    subsets = select_subsets(pc.equal(annotations["source"], CONTRASTIVE).to_numpy(), inputs.seed, inputs.trim_combined)
+    annotations, paintings = contents.join_tables(rows, pictures, splits, emotions)
+    is_contrastive = pc.equal(annotations["source"], CONTRASTIVE).to_numpy()
+    subsets = contents.select_subsets(is_contrastive, inputs.seed, inputs.trim_combined)
     return Contents(annotations, paintings, subsets, problems, notes, emotions, pc.any(rows["from_artemis"]).as_py())
 
 
@@ -290,6 +291,16 @@ def _check(rows: pa.Table, strict: bool) -> None:
             else f"Rows with a problem: {len(problems):,}; without --strict they are listed and the rest is prepared."
         )
         raise InputError(f"{first['file']}, line {first['line']}: {first['problem']} {scope}")
+
+
+def _listed_splits(table: CaptionTable, images: Matcher, ids: Mapping[str, str]) -> Iterator[Statement]:
+    """What a splits file says about the paintings whose files are in `ids`. It may name them in any way."""
+    folder = table.folder
+    names = [name and name._replace(folder=folder) for name in table.names(table.best_column(images))]
+    found = images.match(filter(None, names)).found
+    for line, name, split in zip(table.column("line"), names, table.column("split"), strict=True):
+        if name in found and found[name] in ids:
+            yield str(table.path), line, ids[found[name]], split
 
 
 def _splits_from_rows(rows: pa.Table) -> dict[str, str]:

@@ -14,12 +14,11 @@ from datasets.builder import Key
 
 from artemis_hf import __version__
 from artemis_hf.data.assembly import Inputs, Location, as_paths, assemble
-from artemis_hf.data.contents import Contents
+from artemis_hf.data.contents import PAINTINGS, SUBSETS, Contents, default_subset
 from artemis_hf.data.credits import CITATION, HOMEPAGE, TERMS
 from artemis_hf.data.image_shards import IMAGE_COLUMNS
 from artemis_hf.data.images import find_images
 from artemis_hf.data.layouts import text_files
-from artemis_hf.data.splits import PAINTINGS, SUBSETS, default_subset
 from artemis_hf.emotions import EmotionSet
 from artemis_hf.errors import InputError
 

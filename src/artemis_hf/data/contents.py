@@ -1,7 +1,8 @@
-"""The finished rows: annotations joined with their paintings, anchors, votes and splits."""
+"""What a dataset holds: annotations joined with their paintings and votes, and divided into splits and subsets."""
 
-from collections import Counter
-from collections.abc import Mapping
+import hashlib
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,11 +12,26 @@ from numpy.typing import NDArray
 
 from artemis_hf.data.image_store import StoredJpeg
 from artemis_hf.data.names import Name
-from artemis_hf.data.splits import PAINTINGS, SPLITS, Mask
 from artemis_hf.emotions import ARTEMIS_EMOTIONS, EmotionSet
+from artemis_hf.errors import InputError
 
-ARTEMIS, CONTRASTIVE = "artemis", "contrastive"
-NamedJpeg = tuple[Name, StoredJpeg]
+ARTEMIS, CONTRASTIVE, PAINTINGS = "artemis", "contrastive", "paintings"
+SUBSETS = ("combined", ARTEMIS, CONTRASTIVE, "full")
+SPLITS = ("train", "validation", "test", "c40")
+C40_ANNOTATIONS = 41
+
+_VALIDATION_SHARE, _TEST_SHARE = 0.05, 0.10
+_SPELLINGS = {
+    **{split: split for split in SPLITS},
+    **dict.fromkeys(("val", "valid", "dev"), "validation"),
+    **dict.fromkeys(("training", "restval"), "train"),
+    "testing": "test",
+    "rest": "c40",
+}
+
+Statement = tuple[str, int, str, str]
+"""A file and a line, and the painting id and split written there."""
+Mask = NDArray[np.bool_]
 
 
 @dataclass(frozen=True)
@@ -54,7 +70,7 @@ class Contents:
 
 
 def join_tables(
-    rows: pa.Table, pictures: Mapping[str, NamedJpeg], splits: Mapping[str, str], emotions: EmotionSet
+    rows: pa.Table, pictures: Mapping[str, tuple[Name, StoredJpeg]], splits: Mapping[str, str], emotions: EmotionSet
 ) -> tuple[pa.Table, pa.Table]:
     """The annotations and the paintings, from usable rows. `pictures` and `splits` are by painting id."""
     optional = [name for name in ("utterance_spelled", "language") if name in rows.column_names]
@@ -115,3 +131,69 @@ def _tally(paintings: np.ndarray, emotions: np.ndarray, shape: tuple[int, int]) 
     votes = np.zeros(shape, np.int64)
     np.add.at(votes, (paintings, emotions), 1)
     return votes
+
+
+def seeded_splits(painting_ids: Collection[str], seed: int) -> dict[str, str]:
+    """85% train, 5% validation, 10% test; from three paintings up, none of them is empty."""
+    order = sorted(painting_ids, key=lambda id_: hashlib.sha256(f"{seed}/{id_}".encode()).digest())
+    least = 1 if len(order) >= 3 else 0
+    test = max(least, round(_TEST_SHARE * len(order)))
+    validation = max(least, round(_VALIDATION_SHARE * len(order)))
+    labels = ["test"] * test + ["validation"] * validation + ["train"] * (len(order) - test - validation)
+    return dict(zip(order, labels, strict=True))
+
+
+def stated_splits(statements: Iterable[Statement]) -> dict[str, str]:
+    """One split per painting. A painting with any row in C40 goes there whole, which the authors' files do not do."""
+    stated: dict[str, dict[str, str]] = {}
+    for file, line, painting_id, text in statements:
+        if not text:
+            continue
+        if text.lower() not in _SPELLINGS:
+            raise InputError(f"{file}, line {line}: unknown split {text!r}. Use train, val, test or c40 (rest).")
+        stated.setdefault(painting_id, {}).setdefault(_SPELLINGS[text.lower()], f"{file}, line {line}")
+    for painting_id, places in stated.items():
+        if len(places) > 1 and "c40" not in places:
+            (first, here), (second, there), *_ = places.items()
+            raise InputError(
+                f"{there}: {painting_id} is in {second}, but in {first} at {here}. Give each painting one split."
+            )
+    return {id_: "c40" if "c40" in places else next(iter(places)) for id_, places in stated.items()}
+
+
+def complete_splits(
+    images: Mapping[str, str], stated: Mapping[str, str], crowded: Collection[str], seed: int
+) -> dict[str, str]:
+    """A split for each painting in `images`, which has their images' hashes. Identical images go together.
+
+    That is where one of them is stated to be, or else to C40 if one is `crowded`, or else where the seed draws them.
+    """
+    twins = defaultdict(list)
+    for painting in sorted(images):
+        twins[images[painting]].append(painting)
+    splits = {group[0]: "c40" for group in twins.values() if any(id_ in crowded for id_ in group)}
+    splits |= {group[0]: stated[id_] for group in twins.values() for id_ in group if id_ in stated}
+    splits |= seeded_splits([group[0] for group in twins.values() if group[0] not in splits], seed)
+    return {id_: splits[group[0]] for group in twins.values() for id_ in group} | dict(stated)
+
+
+def select_subsets(is_contrastive: Mask, seed: int, trim_combined: bool) -> dict[str, Mask]:
+    """A mask over the rows for each subset that has any. `combined` needs rows of both sources."""
+    masks = {"artemis": ~is_contrastive, "contrastive": is_contrastive, "full": np.ones_like(is_contrastive)}
+    artemis = np.flatnonzero(~is_contrastive)
+    if len(artemis) and is_contrastive.any():
+        # RandomState, because its stream is the same in every NumPy version.
+        random = np.random.RandomState(seed % 2**32)
+        combined = is_contrastive.copy()
+        combined[random.permutation(artemis)[: is_contrastive.sum()]] = True
+        if trim_combined:
+            combined[random.permutation(np.flatnonzero(combined))[len(artemis) :]] = False
+        masks["combined"] = combined
+    return {name: masks[name] for name in SUBSETS if name in masks and masks[name].any()}
+
+
+def default_subset(subsets: Mapping[str, Mask]) -> str:
+    """`combined` samples as many first-round rows as there are contrastive ones, which must keep half of them."""
+    if "combined" in subsets and 2 * subsets["contrastive"].sum() < subsets["artemis"].sum():
+        return "full"
+    return next(iter(subsets))

@@ -10,9 +10,9 @@ from random import Random
 
 from PIL import Image
 
+from artemis_hf.data.contents import C40_ANNOTATIONS
 from artemis_hf.data.drawing import COLOURS, PALETTES, SKIES, SUBJECTS, Canvas, Colour, Sky, Subject, wave
 from artemis_hf.data.image_store import carry_over
-from artemis_hf.data.splits import C40_ANNOTATIONS
 from artemis_hf.emotions import ARTEMIS_EMOTIONS, EMOTIONS, SENTIMENTS
 from artemis_hf.errors import InputError
 from artemis_hf.storage import atomic_folder, require_own_folder
@@ -27,7 +27,6 @@ _VIEWERS, _PICKS = 5, 4
 _VIEWERS_OF_EVERY_EMOTION = 14  # six of them follow the sky: a score of 5/14, which counts as biased
 
 _Row = tuple[str | int, ...]
-
 
 _TEMPLATES = {
     "amusement": (
@@ -209,12 +208,8 @@ class Scene:
         return canvas.finish()
 
 
-def plan_scenes(paintings: int, random: Random) -> list[Scene]:
-    """Every nine scenes show all nine skies: four pairs, and one neutral scene alone."""
-    return list(islice(_scenes(random), paintings))
-
-
 def _scenes(random: Random) -> Iterator[Scene]:
+    """Every nine scenes show all nine skies: four pairs, and one neutral scene alone."""
     positive, negative, neutral = (
         [sky for sky in SKIES if ARTEMIS_EMOTIONS.sentiment(sky.emotion) == kind] for kind in SENTIMENTS
     )
@@ -293,7 +288,7 @@ def write_gallery(
     folder = Path(folder)
     require_own_folder(folder, _MARKER, "a gallery")
     random = Random(seed)
-    scenes = plan_scenes(paintings, random)
+    scenes = list(islice(_scenes(random), paintings))
     if every_emotion:  # so that a small speaker can get all right: ResNet-18's features miss one colour in eight
         scenes = [replace(scene, names_colour=False) for scene in scenes]
     with atomic_folder(folder, replaces=()) as draft:

@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Annotated
 
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from filelock import FileLock
 from pydantic import BaseModel, StringConstraints, ValidationError
@@ -18,6 +17,7 @@ from tqdm.auto import tqdm
 from artemis_hf.cache import cache_dir
 from artemis_hf.data.image_store import IMAGE_FOLDER, StoredJpeg, is_stored_name
 from artemis_hf.data.images import strip_jpeg
+from artemis_hf.data.tables import distinct
 from artemis_hf.errors import InputError, one_line
 from artemis_hf.storage import atomic_folder, require_format
 
@@ -44,16 +44,12 @@ class PackingList(BaseModel, frozen=True):
     untagged: dict[str, str] = {}
     """Version 0.1 named some images by their content with its tags. These are their names without."""
 
-    @classmethod
-    def of(
-        cls, folder: Path, files: Sequence[str], image_shards: Sequence[str], images: Iterable[str]
-    ) -> "PackingList":
-        now = {name: _name_of(_published(folder, name)) for name in sorted(images)}
-        return cls(
-            files={name: _sha256(existing(folder / name)) for name in files},
-            image_shards=list(image_shards),
-            untagged={name: new for name, new in now.items() if new != name},
-        )
+
+def packing_list(folder: Path, files: Sequence[str], image_shards: list[str], images: Iterable[str]) -> str:
+    hashes = {name: _sha256(folder / name) for name in files}
+    now = {name: _name_of(_published(folder, name)) for name in sorted(images)}
+    untagged = {name: new for name, new in now.items() if new != name}
+    return PackingList(files=hashes, image_shards=image_shards, untagged=untagged).model_dump_json(indent=2) + "\n"
 
 
 def cut_into_shards(rows: pa.Table, folder: Path) -> list[pa.Table]:
@@ -70,8 +66,7 @@ def cut_into_shards(rows: pa.Table, folder: Path) -> list[pa.Table]:
 
 
 def image_names(rows: pa.Table) -> set[str]:
-    columns = (rows[name] for name in IMAGE_COLUMNS if name in rows.column_names)
-    return {name for column in columns for name in pc.unique(column).drop_null().to_pylist()}
+    return {name for column in IMAGE_COLUMNS if column in rows.column_names for name in distinct(rows[column])}
 
 
 def write_shard(rows: pa.Table, schema: pa.Schema, folder: Path, target: Path) -> None:
@@ -118,7 +113,7 @@ def _read_list(path: Path) -> PackingList:
 def _copy_files(hashes: Mapping[str, str], source: Path, target: Path) -> None:
     for name, sha256 in hashes.items():
         # Git and editors may change the line ends of JSON, which its reader checks anyway.
-        if _sha256(existing(source / name)) != sha256 and not name.endswith(".json"):
+        if _sha256(source / name) != sha256 and not name.endswith(".json"):
             raise InputError(f"{source / name} has changed since it was exported. {_AGAIN}")
         shutil.copyfile(source / name, target / name)
 
@@ -158,5 +153,5 @@ def existing(path: Path) -> Path:
 
 
 def _sha256(path: Path) -> str:
-    with path.open("rb") as file:
+    with existing(path).open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()

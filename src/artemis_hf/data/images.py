@@ -38,10 +38,7 @@ def open_image(source: str | Path) -> Image.Image:
     """Decode an image file to 8-bit RGB, turned as its EXIF data says, with any transparency on white.
 
     Args:
-        source: A JPEG, PNG, WebP, AVIF, TIFF, BMP, GIF or HEIF file.
-
-    Raises:
-        InputError: The file is missing, broken, of another format, or over 150 million pixels.
+        source: A JPEG, PNG, WebP, AVIF, TIFF, BMP, GIF or HEIF file of at most 150 million pixels.
     """
     with opened(Path(source)) as image:
         return upright_rgb(image)
@@ -65,10 +62,9 @@ def as_rgb(picture: Picture) -> Image.Image:
     return upright_rgb(_from_array(picture))
 
 
-def without_tags(source: Path, max_side: int | None = None) -> bytes:
-    """A picture as an upright RGB JPEG with no place, author or other tag. One that is such a JPEG keeps its pixels."""
+def without_tags(source: Path, side: int) -> bytes:
+    """An upright RGB JPEG of at most `side` pixels a side, with no tags. One that is such a JPEG keeps its pixels."""
     with opened(source) as image:
-        side = max_side or max(image.size)
         upright = image.getexif().get(ExifTags.Base.Orientation, 1) == 1
         if (image.format, image.mode) == ("JPEG", "RGB") and upright and max(image.size) <= side:
             image.load()
@@ -114,9 +110,6 @@ def find_images(paths: Sequence[str | Path]) -> list[Path]:
 
     Returns:
         The files in the order of `paths`, each folder's sorted by name, without repeats.
-
-    Raises:
-        InputError: A path does not exist, or a folder holds no images.
     """
     found: list[Path] = []
     for path in map(Path, paths):

@@ -18,11 +18,10 @@ import yaml
 
 from artemis_hf import __version__
 from artemis_hf.data.assembly import SKIPPED, Inputs, assemble
-from artemis_hf.data.contents import Contents
+from artemis_hf.data.contents import PAINTINGS, SPLITS, SUBSETS, Contents, default_subset
 from artemis_hf.data.credits import CITATION, TERMS, data_licence
 from artemis_hf.data.image_store import IMAGE_FOLDER, STORED_NAME, carry_over
 from artemis_hf.data.prepared import FORMAT_VERSION, MANIFEST, DamagedDatasetError, Manifest, Shard
-from artemis_hf.data.splits import PAINTINGS, SPLITS, SUBSETS, default_subset
 from artemis_hf.data.tables import write_csv
 from artemis_hf.emotions import ARTEMIS_EMOTIONS, Emotions
 from artemis_hf.errors import InputError
@@ -74,38 +73,6 @@ class PrepareReport:
     usage_note: str
     languages: dict[str, int] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
-
-    @classmethod
-    def of(cls, folder: Path, corpus: Contents, manifest: Manifest) -> "PrepareReport":
-        """Count up a dataset that has just been written. `prepare` calls this.
-
-        Args:
-            folder: The dataset's folder.
-            corpus: Its rows and problems, as `ArtemisBuilder.corpus` has them.
-            manifest: The content of its `artemis-dataset.json`.
-        """
-        rows, problems = corpus.annotations, corpus.problems
-        test_anchors = rows["anchor_id"].filter(pc.equal(rows["split"], "test")).drop_null()
-        in_train = pc.is_in(test_anchors, corpus.table(PAINTINGS, "train")["painting_id"])
-        skipped = problems["painting"].filter(pc.equal(problems["outcome"], SKIPPED))
-        survives = pc.is_in(pc.unique(skipped).drop_null(), corpus.paintings["painting_id"])
-        first = problems.slice(0, 1).to_pylist()
-        return cls(
-            folder=folder,
-            synthetic=manifest.synthetic,
-            split_rows={split: shard.rows for split, shard in manifest.shards["full"].items()},
-            split_paintings={split: shard.rows for split, shard in manifest.shards[PAINTINGS].items()},
-            rows_with_anchors=len(rows) - rows["anchor_id"].null_count,
-            test_rows_with_anchors=len(test_anchors),
-            test_rows_anchored_in_train=len(test_anchors.filter(in_train)),
-            skipped_rows=len(skipped),
-            skipped_paintings=survives.false_count,
-            rows_without_anchor_image=len(problems) - len(skipped),
-            first_problem="{file}, line {line}: {problem}".format(**first[0]) if first else None,
-            usage_note=manifest.usage_note(manifest.default),
-            languages=manifest.languages,
-            notes=corpus.notes,
-        )
 
     @property
     def rows(self) -> int:
@@ -186,9 +153,6 @@ def prepare(
         columns: Headers to read in place of the usual ones, by role, as in `{"caption": "Why", "image": "Photo"}`.
         overwrite: Replace a dataset that was made from other files, even if its rows are lost.
 
-    Raises:
-        InputError: A file cannot be read, or `out` cannot be written or holds anything but a dataset of these files.
-
     Examples:
         ```python
         from artemis_hf.data import prepare
@@ -243,7 +207,32 @@ def prepare(
         raise InputError(
             f"Cannot write {out}: {error.strerror or error}. Mend that, or choose another --out."
         ) from error
-    return PrepareReport.of(out, contents, manifest)
+    return _report(out, contents, manifest)
+
+
+def _report(folder: Path, contents: Contents, manifest: Manifest) -> PrepareReport:
+    rows, problems = contents.annotations, contents.problems
+    test_anchors = rows["anchor_id"].filter(pc.equal(rows["split"], "test")).drop_null()
+    in_train = pc.is_in(test_anchors, contents.table(PAINTINGS, "train")["painting_id"])
+    skipped = problems["painting"].filter(pc.equal(problems["outcome"], SKIPPED))
+    survives = pc.is_in(pc.unique(skipped).drop_null(), contents.paintings["painting_id"])
+    first = problems.slice(0, 1).to_pylist()
+    return PrepareReport(
+        folder=folder,
+        synthetic=manifest.synthetic,
+        split_rows={split: shard.rows for split, shard in manifest.shards["full"].items()},
+        split_paintings={split: shard.rows for split, shard in manifest.shards[PAINTINGS].items()},
+        rows_with_anchors=len(rows) - rows["anchor_id"].null_count,
+        test_rows_with_anchors=len(test_anchors),
+        test_rows_anchored_in_train=len(test_anchors.filter(in_train)),
+        skipped_rows=len(skipped),
+        skipped_paintings=survives.false_count,
+        rows_without_anchor_image=len(problems) - len(skipped),
+        first_problem="{file}, line {line}: {problem}".format(**first[0]) if first else None,
+        usage_note=manifest.usage_note(manifest.default),
+        languages=manifest.languages,
+        notes=contents.notes,
+    )
 
 
 def _check_target(out: Path, inputs: Inputs, synthetic: bool) -> Manifest | None:

@@ -10,8 +10,8 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from pydantic import BaseModel, Field, ValidationError
 
+from artemis_hf.data.contents import PAINTINGS, SUBSETS
 from artemis_hf.data.image_shards import unpacked
-from artemis_hf.data.splits import PAINTINGS, SUBSETS
 from artemis_hf.emotions import ARTEMIS_EMOTIONS, EmotionSet
 from artemis_hf.errors import InputError, one_line
 from artemis_hf.languages import language_code, select_language
@@ -120,9 +120,6 @@ class PreparedDataset:
         Args:
             folder: The dataset's folder.
             language: Use only the rows in this language. If the dataset names no languages, this says which it is in.
-
-        Raises:
-            InputError: The folder is not a prepared dataset, or is damaged.
         """
         self.folder = unpacked(Path(folder).expanduser())
         self._manifest = Manifest.read(self.folder)
@@ -170,9 +167,6 @@ class PreparedDataset:
         Args:
             subset: One of `subsets`, or `None` for the default one.
             split: `train`, `validation`, `test` or `c40`.
-
-        Raises:
-            InputError: The subset has no rows in that split, or its file has changed since it was prepared.
         """
         rows = self._in_language(subset, split)
         if not len(rows):

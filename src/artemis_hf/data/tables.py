@@ -76,9 +76,6 @@ def read_table(
 
     Returns:
         A table of strings with no nulls, and with column names in `lower_snake_case`.
-
-    Raises:
-        InputError: The file cannot be read, lacks a required column, or has a row that does not fit the header.
     """
     wanted = None if optional is None else {*required, *optional}
     chosen = {name: column_name(header) for name, header in (columns or {}).items()}

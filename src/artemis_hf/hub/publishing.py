@@ -24,25 +24,18 @@ from tqdm.auto import tqdm
 
 import artemis_hf
 from artemis_hf.cache import cache_dir
+from artemis_hf.captioning import records
 from artemis_hf.captioning.loading import check_source
-from artemis_hf.captioning.records import CLASSIFIER_RECORD, RECORD, load_classifier_record, load_record
+from artemis_hf.captioning.records import CLASSIFIER_RECORD, RECORD, SHIPPED, load_classifier_record, load_record
 from artemis_hf.contrast.index import MANIFEST as INDEX_MANIFEST
 from artemis_hf.contrast.index import OUR_FILES, Index
-from artemis_hf.data import PreparedDataset
+from artemis_hf.data import PreparedDataset, image_shards
 from artemis_hf.data.builder import image_features
+from artemis_hf.data.contents import PAINTINGS
 from artemis_hf.data.credits import TERMS, data_licence, hub_name, model_licence
-from artemis_hf.data.image_shards import (
-    PACKING_LIST,
-    SHARD_FOLDER,
-    PackingList,
-    cut_into_shards,
-    existing,
-    image_names,
-    write_shard,
-)
+from artemis_hf.data.image_shards import PACKING_LIST, SHARD_FOLDER, existing, image_names, packing_list
 from artemis_hf.data.image_store import IMAGE_FOLDER
 from artemis_hf.data.prepared import MANIFEST, Manifest
-from artemis_hf.data.splits import PAINTINGS
 from artemis_hf.emotions import ARTEMIS_EMOTIONS, EmotionSet
 from artemis_hf.errors import InputError, one_line
 from artemis_hf.metrics import modules
@@ -88,21 +81,18 @@ class Contents:
     card: str
     files: Files
     restricted: bool = False
-    """Whether it holds, or has learnt from, images or annotations that are not the synthetic gallery's."""
+    """Whether it holds, or has learnt from, images or annotations that may not be free to share."""
     sdk: str | None = None
 
 
 def export(source: str | Path, out: str | Path, *, repo_id: str | None = None, dataset_id: str | None = None) -> Path:
-    """Write to a folder exactly what `push` would upload.
+    """Write to a folder exactly what `push` would upload, and return the folder.
 
     Args:
-        source: The folder of a model, a dataset or an index, the name of a metric, or `"space"` for the demo.
+        source: The folder of a model, a dataset or an index, a metric's name, `"shipped"`, or `"space"` for the demo.
         out: The folder to write, which must be new or empty.
         repo_id: The `OWNER/NAME` that the card should use for the repository.
         dataset_id: The `OWNER/NAME` of a model's dataset on the Hub, for the model's card to link to.
-
-    Returns:
-        The folder that was written.
     """
     out = Path(out).expanduser()
     if out.exists() and not (out.is_dir() and is_unused(out)):
@@ -125,7 +115,7 @@ def push(
     """Upload what `export` writes to the Hugging Face Hub. Log in first with `hf auth login`.
 
     Args:
-        source: The folder of a model, a dataset or an index, the name of a metric, or `"space"` for the demo.
+        source: The folder of a model, a dataset or an index, a metric's name, `"shipped"`, or `"space"` for the demo.
         repo_id: The repository's `OWNER/NAME`. It is made if it does not exist.
         public: Let anyone see a new repository. An existing one keeps its visibility.
         may_share_data: State that you may publish the real images or annotations that `source` holds or has learnt
@@ -245,7 +235,7 @@ def _write(contents: Contents, folder: Path, link: bool = False) -> None:
 
 
 def _contents(source: str | Path, repo_id: str | None, dataset_id: str | None = None) -> Contents:
-    folder = Path(source).expanduser()
+    folder = Path(records.resolve_source(source)).expanduser()
     finish_swaps(folder)
     if (folder / RECORD).is_file() or (folder / CLASSIFIER_RECORD).is_file():
         return _model(folder, repo_id, dataset_id)
@@ -263,7 +253,7 @@ def _contents(source: str | Path, repo_id: str | None, dataset_id: str | None = 
         check_source(folder)  # says best what is wrong with an unfinished run
     raise InputError(
         f"Cannot publish {source}. Give the folder of a trained model, a dataset or an index, "
-        f"`{SPACE}`, or one of the metrics: {', '.join(names)}."
+        f"`{SHIPPED}`, `{SPACE}`, or one of the metrics: {', '.join(names)}."
     )
 
 
@@ -283,7 +273,9 @@ def _model(folder: Path, repo_id: str | None, dataset_id: str | None) -> Content
         result.dataset_type = dataset_id or hub_name(result.dataset_type)
     if dataset_id:
         card.data.datasets = [dataset_id]
-    return Contents("model", card.content, files, not synthetic)
+    # The shipped speaker has learnt only from open pictures and CC0 text.
+    is_shipped = folder.resolve() == Path(records.default_speaker_path()).resolve()
+    return Contents("model", card.content, files, restricted=not (synthetic or is_shipped))
 
 
 def _code_of(folder: Path) -> list[Path]:
@@ -319,9 +311,9 @@ def _dataset(folder: Path, repo_id: str | None) -> Contents:
         configs.append({"config_name": subset, **default, "data_files": data_files})
 
     anchors_only = _bare_images(sorted(named - image_names(data.paintings())), data.folder)
-    image_shards = [name for table in manifest.shards[PAINTINGS].values() for name in shards_of[table.sha256]]
+    with_images = [name for table in manifest.shards[PAINTINGS].values() for name in shards_of[table.sha256]]
     own = [MANIFEST, *(table.file for tables in manifest.shards.values() for table in tables.values())]
-    files |= anchors_only | _as_they_are(data.folder, own, [*image_shards, *anchors_only], named)
+    files |= anchors_only | _as_they_are(data.folder, own, [*with_images, *anchors_only], named)
 
     card = DatasetCard(_read_card(folder))
     card.data["configs"] = configs
@@ -373,10 +365,10 @@ def _space() -> Contents:
 
 def _shards(name: str, sha256: str, rows: pa.Table, folder: Path, emotions: EmotionSet) -> Files:
     """The hash is in the names because the `datasets` cache notices new names, not new content."""
-    schema, parts = image_features(rows.schema, emotions).arrow_schema, cut_into_shards(rows, folder)
+    schema, parts = image_features(rows.schema, emotions).arrow_schema, image_shards.cut_into_shards(rows, folder)
     return {
         f"{SHARD_FOLDER}/{name}-{number:05}-of-{len(parts):05}-{sha256[:8]}.parquet": partial(
-            write_shard, part, schema, folder
+            image_shards.write_shard, part, schema, folder
         )
         for number, part in enumerate(parts)
     }
@@ -389,9 +381,8 @@ def _bare_images(names: list[str], folder: Path) -> Files:
     return _shards("images/images", sha256, pa.table({"file_name": names}), folder, ARTEMIS_EMOTIONS)
 
 
-def _as_they_are(folder: Path, names: Sequence[str], image_shards: Sequence[str], images: set[str]) -> Files:
-    packing_list = PackingList.of(folder, names, image_shards, images).model_dump_json(indent=2) + "\n"
-    return {PACKING_LIST: packing_list, **{name: folder / name for name in names}}
+def _as_they_are(folder: Path, names: Sequence[str], shards: list[str], images: set[str]) -> Files:
+    return {PACKING_LIST: packing_list(folder, names, shards, images), **{name: folder / name for name in names}}
 
 
 def _read_card(folder: Path) -> str:
