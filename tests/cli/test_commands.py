@@ -62,7 +62,7 @@ def test_a_bug_shows_its_traceback_and_a_refusal_is_one_line(cli, monkeypatch, e
 
 def test_prepare(tiny, cli, tmp_path):
     status, out, _ = cli("prepare", *tiny.gallery.csvs, "--images", tiny.gallery.images, "--out", tmp_path / "data")
-    assert status == 0 and "on 24 paintings" in out and "--subset full" in out and "synthetic" not in out
+    assert status == 0 and "on 24 paintings" in out and "Subset full uses all" in out and "synthetic" not in out
     marked = ["--out", tmp_path / "marked", "--synthetic"]
     status, out, _ = cli("prepare", *tiny.gallery.csvs, "--images", tiny.gallery.images, *marked)
     assert status == 0 and "(synthetic gallery, not ArtEmis)" in out

@@ -12,7 +12,7 @@ import typer
 from typer.core import TyperGroup
 
 from artemis_hf import __version__
-from artemis_hf.cli import captioning, collection, contrast, datasets, demo, hub, reproduction, scoring, training
+from artemis_hf.cli import captioning, collection, contrast, folders, reproduction, scoring, training
 from artemis_hf.cli.console import configure_output
 from artemis_hf.errors import InputError, one_line
 from artemis_hf.storage import NO_ROOM
@@ -54,7 +54,7 @@ class _Commands(TyperGroup):
 app = typer.Typer(cls=_Commands, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 for command in (
     training.quickstart,
-    datasets.prepare,
+    folders.prepare,
     training.train,
     captioning.caption,
     scoring.evaluate,
@@ -64,10 +64,10 @@ for command in (
     contrast.analyze,
     contrast.index,
     contrast.opposite,
-    demo.demo,
-    hub.export,
-    hub.push,
-    hub.import_official,
+    contrast.demo,
+    folders.export,
+    folders.push,
+    folders.import_official,
 ):
     app.command()(command)
 app.add_typer(collection.app, name="collect")
@@ -88,30 +88,25 @@ def _options(
     """Affective image captioning: given a painting and an emotion, say why it evokes that feeling."""
 
 
-def _spare_the_collector() -> None:
-    """Importing torch and transformers makes a million lasting objects, which Python would search again and again."""
-    gc.set_threshold(50_000)
-    atexit.register(gc.freeze)
-
-
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run an `artemis-hf` command, and exit.
 
     Args:
-        arguments: The words after `artemis-hf`, as in `["train", "--model", "sat"]`. By default they are those of the
-            process.
+        arguments: The words after `artemis-hf`, as in `["train", "--model", "sat"]`. By default, the process's own.
 
     Raises:
-        SystemExit: The command has ended, even if it went well. Its `code` is 0 for success, the message for a mistake
-            in the input, and 2 for a command line that cannot be parsed.
+        SystemExit: Always. Its `code` is 0 for success, the message for bad input, or 2 for a malformed command line.
     """
     configure_output()
     if arguments is None:
-        _spare_the_collector()
+        # Importing torch and transformers makes a million lasting objects, which Python would search again and again.
+        gc.set_threshold(50_000)
+        atexit.register(gc.freeze)
     words = list(sys.argv[1:] if arguments is None else arguments)
     try:
         app(args=None if arguments is None else words, prog_name="artemis-hf")
     except InputError as error:
+        sys.last_value = error  # as after an uncaught error, so that `devices` does not wait for the other processes
         sys.exit(f"Error: {error}")
     except OSError as error:
         typed = any(Path(word).is_relative_to(str(error.filename)) for word in words)
@@ -119,4 +114,5 @@ def main(arguments: Sequence[str] | None = None) -> None:
             raise
         cause = f"{error.filename}: {error.strerror}." if error.filename else one_line(error)
         fix = " Make room, and run the command again (`train` with --resume, if it has a checkpoint)."
+        sys.last_value = error
         sys.exit(f"Error: {cause}{fix if error.errno in NO_ROOM else ''}")

@@ -2,7 +2,6 @@
 
 import json
 import logging
-import math
 import os
 import shlex
 import subprocess
@@ -39,7 +38,8 @@ def note(text: str) -> None:
 
 
 def print_json(content: Any) -> None:
-    print(json.dumps(_without_nan(content)), flush=True)
+    without_nan = json.loads(json.dumps(content), parse_constant=lambda name: None)
+    print(json.dumps(without_nan), flush=True)
 
 
 def print_evaluation(summary: Mapping[str, Any]) -> None:
@@ -63,11 +63,3 @@ def print_table(rows: list[list[str]]) -> None:
     first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
     for name, *cells in rows:
         print(name.ljust(first), *map(str.rjust, cells, widths), sep="  ")
-
-
-def _without_nan(content: Any) -> Any:
-    if isinstance(content, dict):
-        return {key: _without_nan(value) for key, value in content.items()}
-    if isinstance(content, list):
-        return [_without_nan(value) for value in content]
-    return None if isinstance(content, float) and math.isnan(content) else content

@@ -83,8 +83,8 @@ def analyze(
         "goemotions": ("The GoEmotions figures", classifier, trained, FineEmotions),
         "neighbourhoods": ("Neighbourhoods", encoder, IMAGE_ENCODER, partial(load_encoder, grid_size=grid)),
     }
-    texts = tables["full"]["utterance"].to_pylist()
-    english = all(is_english(texts, each) for each in data.languages or [data.language])
+    captions = {name: rows["utterance"].to_pylist() for name, rows in tables.items()}
+    english = all(is_english(captions["full"], each) for each in data.languages or [data.language])
     models, names = {}, {}
     for part, (title, named, default, load) in parts.items():  # all before any runs, so that a wrong name costs no time
         if not (english or named or part == "neighbourhoods"):
@@ -99,7 +99,6 @@ def analyze(
                 raise InputError(f"{title} cannot be measured. {error}") from error
             notes.append(f"{title} are left out. {error}")
 
-    captions = {name: rows["utterance"].to_pylist() for name, rows in tables.items()}
     for name, texts in captions.items():
         captions[name] = random.Random(0).sample(texts, min(len(texts), max_captions))
         subsets[name]["captions_read"] = len(captions[name])

@@ -6,7 +6,6 @@ import logging
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
@@ -75,9 +74,6 @@ class Index:
 
         Args:
             folder: The index's folder, or an export of it.
-
-        Raises:
-            InputError: The folder is not an index, or is damaged.
         """
         # Absolute, since images and the encoder are read later, from anywhere.
         self.folder = unpacked(Path(folder).expanduser()).absolute()
@@ -113,13 +109,10 @@ class Index:
         return len(self.paintings)
 
     def row_of(self, file: Path) -> int | None:
-        """Find an image file among the paintings by its content, since another picture may have the same name.
+        """Find an image's row in `paintings`, or `None`. Its content decides, since another may have the same name.
 
         Args:
             file: The image file.
-
-        Returns:
-            Its row in `paintings`, or `None` if it is not there.
         """
         if file.parent.parent == self.folder / IMAGE_FOLDER:
             column, values = "file_name", [file.relative_to(self.folder).as_posix()]
@@ -173,25 +166,21 @@ def build_index(
     Args:
         source: A prepared dataset, a folder of images, or the Hub id or folder of any `datasets` dataset with images.
         out: The folder to write. An earlier index there is replaced.
-        encoder: `default` (SigLIP2, by cosine), `paper` (VGG16's fc7, by Euclidean distance), or the name of a vision
-            model.
-        subset: For a prepared dataset, the subset whose votes give the labels, which is `full` by default. For another
-            dataset, its configuration.
+        encoder: `default` (SigLIP2, by cosine), `paper` (VGG16's fc7, by Euclidean distance), or a vision model's name.
+        subset: The subset whose votes give the labels, by default `full`. Of a `datasets` dataset, its configuration.
         split: The split to index. By default that is every split of a prepared dataset, and `train` of another.
         limit: Index only this many images: a seeded sample of a prepared dataset, or else the first ones. By default
             there is no limit, except one of 1,000 for a `datasets` dataset.
-        classifier: The folder or Hub id of the model that labels the images. The default is that of
-            `ImageClassifier.load`. A prepared dataset has people's labels, and takes none.
+        classifier: The folder or Hub id of the model that labels unlabelled images, as for `ImageClassifier.load`.
         emotions: The emotions for the classifier to predict. By default they are its own.
-        duplicate_similarity: From this cosine up, two images count as copies, and neither is a look-alike of the other.
-            It is above 0 and at most 1.
+        duplicate_similarity: From this cosine up, two images count as copies and not as look-alikes. It is at most 1.
         float32: Run the encoder in float32, and not in the fastest precision of the hardware.
     """
-    out = Path(out).expanduser()
+    folder, out = Path(source).expanduser(), Path(out).expanduser()
     require_own_folder(out, MANIFEST, "an index")
     with suppress(OSError, json.JSONDecodeError, UnicodeError, KeyError, TypeError):  # a damaged index may go
         require_format(out, json.loads((out / MANIFEST).read_bytes())["format_version"], FORMAT_VERSION)
-    if Path(source).expanduser().resolve().is_relative_to(out.resolve()):
+    if folder.resolve().is_relative_to(out.resolve()):
         raise InputError(f"The index would replace {source}, which it is made from. Choose another --out.")
     if not 0 < duplicate_similarity <= 1:
         raise InputError(f"The duplicate similarity is a cosine above 0 and up to 1, not {duplicate_similarity}.")
@@ -200,16 +189,24 @@ def build_index(
     preset = encoder in ("default", "paper")  # the nearest-neighbour speaker's, whose feature cache is then shared
     recipe = load_recipe("nn", encoder if preset else "default", {} if preset else {"encoder.name": encoder})
 
+    finish_swaps(folder)
+    dataset = PreparedDataset(folder) if (folder / DATASET_MANIFEST).is_file() else None
+    if dataset and (classifier or emotions):
+        raise InputError(f"{source} has labels, so it needs no classifier. Leave --classifier and --emotions out.")
+
     with atomic_folder(out, OUR_FILES) as draft:
-        found = _read_source(source, draft, subset, split, limit)
-        if found.emotions and (classifier or emotions):
-            raise InputError(f"{source} has labels, so it needs no classifier. Leave --classifier and --emotions out.")
-        loaded = load_encoder(**recipe.encoder.loading)
-        judge = None if found.emotions else ImageClassifier.load(classifier, emotions=emotions)
-        known = judge.emotions if judge else EmotionSet.of(found.emotions)
-        images = listed_images(found.paintings, draft)
+        if dataset:
+            paintings = _store_labelled(dataset, draft, subset or "full", split, limit)
+        else:
+            paintings = _store_unlabelled(source, draft, subset, split, limit)
+        loaded, images = load_encoder(**recipe.encoder.loading), listed_images(paintings, draft)
         dtype = torch.float32 if float32 else fastest_dtype(loaded.description, default_device())
-        paintings = found.paintings if judge is None else _with_predictions(found.paintings, images, judge, dtype)
+        if dataset:
+            known, predicted_by = dataset.emotions, None
+        else:
+            judge = ImageClassifier.load(classifier, emotions=emotions)
+            known, predicted_by = judge.emotions, judge.name
+            paintings = _with_predictions(paintings, images, judge, dtype)
         pq.write_table(paintings, draft / _PAINTINGS)
         np.save(draft / _VECTORS, embed_images(loaded, images, dtype))
         np.save(draft / _SKETCHES, sketch_stored([image.path for image in images]))
@@ -220,9 +217,9 @@ def build_index(
             "distance": recipe.config["distance"],
             "duplicate_similarity": min(duplicate_similarity, _EXACT_COPY[dtype]),
             "float32": dtype == torch.float32,
-            "predicted_by": judge and judge.name,
-            "synthetic": found.synthetic,
-            "from_artemis": found.from_artemis,
+            "predicted_by": predicted_by,
+            "synthetic": bool(dataset and dataset.synthetic),
+            "from_artemis": bool(dataset and dataset.from_artemis),
             "encoder": loaded.description | {"precision": precision_name(dtype)},
             "image_processor": json.loads(loaded.image_processor.to_json_string()),
         }
@@ -246,32 +243,21 @@ def stored_hashes(file: Path) -> list[str]:
     return [hashlib.sha256(content).hexdigest() for content in (image_store.plain_jpeg(file), file.read_bytes())]
 
 
-@dataclass(frozen=True)
-class _Source:
-    """`paintings` has the `PICTURE_COLUMNS`, and if people gave labels from some `emotions`, also those."""
-
-    paintings: pa.Table
-    emotions: EmotionSet | None = None
-    synthetic: bool = False
-    from_artemis: bool = False
-
-
-def _read_source(source: str | Path, store: Path, subset: str | None, split: str | None, limit: int | None) -> _Source:
-    """List the paintings, and put their images under `store`."""
+def _store_unlabelled(
+    source: str | Path, store: Path, subset: str | None, split: str | None, limit: int | None
+) -> pa.Table:
+    """Puts the images under `store`, and lists them with the `PICTURE_COLUMNS`."""
     folder = Path(source).expanduser()
-    finish_swaps(folder)
-    if (folder / DATASET_MANIFEST).is_file():
-        return _prepared(PreparedDataset(folder), store, subset or "full", split, limit)
     if folder.is_dir() and not _holds_packed_images(folder):
         if subset or split:
             raise InputError(f"{folder} is a folder of images, with no subsets or splits. Leave those options out.")
-        return _Source(image_store.store_folder(folder, store, limit))
+        return image_store.store_folder(folder, store, limit)
     if folder.is_file() or (not folder.exists() and (folder.is_absolute() or len(folder.parts) != 2)):
         raise InputError(f"{folder} is not a folder. Give a dataset's folder, a folder of images, or a Hub id.")
     with tempfile.TemporaryDirectory() as downloads:
         name = str(folder) if folder.exists() else str(source)
         files = dict(_stream(name, subset, split, limit or STREAMED_IMAGES, Path(downloads)))
-        return _Source(image_store.store_named(files, store, name))
+        return image_store.store_named(files, store, name)
 
 
 def seeded_order(names: Sequence[str]) -> list[int]:
@@ -284,15 +270,15 @@ def _holds_packed_images(folder: Path) -> bool:
     return kinds.isdisjoint(EXTENSIONS) and not kinds.isdisjoint(_DATASET_FILES)
 
 
-def _prepared(dataset: PreparedDataset, store: Path, subset: str, split: str | None, limit: int | None) -> _Source:
-    rows = pa.concat_tables(dataset.rows(subset, each) for each in ([split] if split else dataset.splits(subset)))
-    known = dataset.emotions
+def _store_labelled(data: PreparedDataset, store: Path, subset: str, split: str | None, limit: int | None) -> pa.Table:
+    rows = pa.concat_tables(data.rows(subset, each) for each in ([split] if split else data.splits(subset)))
+    known = data.emotions
     names, votes = count_votes(rows, known)
     kept = sorted(seeded_order(names)[:limit])  # they are sorted by style, so the first ones would all be alike
     names, votes = [names[row] for row in kept], votes[kept]
-    paintings = dataset.paintings().select(PICTURE_COLUMNS)
+    paintings = data.paintings().select(PICTURE_COLUMNS)
     paintings = paintings.take(pc.index_in(pa.array(names), paintings["painting_id"]))
-    image_store.share_images(paintings["file_name"].to_pylist(), dataset.folder, store)
+    image_store.share_images(paintings["file_name"].to_pylist(), data.folder, store)
 
     scores = [known.score(counts) for counts in votes.tolist()]
     emotions = [known.typical(*pair) for pair in zip(votes.tolist(), scores, strict=True)]
@@ -302,7 +288,7 @@ def _prepared(dataset: PreparedDataset, store: Path, subset: str, split: str | N
     labels = {"score": scores, "emotion": emotions, "emotion_counts": votes.tolist(), "explanation": explanations}
     for name, values in labels.items():
         paintings = paintings.append_column(name, pa.array(values))
-    return _Source(paintings, known, dataset.synthetic, dataset.from_artemis)
+    return paintings
 
 
 def _stream(name: str, subset: str | None, split: str | None, limit: int, into: Path) -> Iterator[tuple[str, Path]]:

@@ -86,11 +86,9 @@ def find_opposites(
         index: An `Index`, or its folder.
         query: The id of an indexed painting, or an image in any form that `Speaker.caption` takes.
         count: How many paintings to find at most.
-        sentiment: The query's own sentiment, `positive` or `negative`. By default it is what the index has for that id
-            or file, or else what `classifier` predicts.
+        sentiment: The query's own, `positive` or `negative`. By default it is the index's, or else `classifier`'s.
         classifier: An `ImageClassifier`, or its folder or Hub id. The default is that of `ImageClassifier.load`.
-        threshold: A painting is biased if its emotional score is further than this from zero. It is at least 0 and
-            below 1.
+        threshold: A painting is biased if its emotional score is further than this from zero. It is in [0, 1).
 
     Examples:
         ```python
@@ -192,8 +190,7 @@ def choose_candidates(
     Args:
         search: The `search` of an `Index`.
         scores: The `scores` of that index.
-        threshold: A painting is biased if its emotional score is further than this from zero. It is at least 0 and
-            below 1.
+        threshold: A painting is biased if its emotional score is further than this from zero. It is in [0, 1).
         pool: How many of a painting's nearest neighbours its candidates are chosen from.
         nearest: How many candidates are simply the nearest.
         strongest: How many more are those whose scores lie furthest on the painting's own side of zero.

@@ -184,12 +184,12 @@ class Browser:
         groups = {"All": of_style}
         if (of_style & self.paired).any():
             groups = {"First round": of_style & ~self.paired, "Contrastive": of_style & self.paired} | groups
-        counts = {
-            name: np.bincount(self._emotions[mask], minlength=len(self.emotions)) for name, mask in groups.items()
-        }
-        return {
-            name: dict(zip(self.emotions, each.tolist(), strict=True)) for name, each in counts.items() if each.any()
-        }
+        balance = {}
+        for name, rows in groups.items():
+            if rows.any():
+                counts = np.bincount(self._emotions[rows], minlength=len(self.emotions))
+                balance[name] = dict(zip(self.emotions, counts.tolist(), strict=True))
+        return balance
 
     def _similarities(self, query: str) -> np.ndarray:
         """For each row. Those beyond the searched ones get minus infinity."""

@@ -16,9 +16,8 @@ from artemis_hf import __version__
 from artemis_hf.app.demo.lazy import Lazy
 from artemis_hf.cache import cache_dir
 from artemis_hf.captioning.classifier import ZERO_SHOT
-from artemis_hf.contrast import Index, build_index
 from artemis_hf.contrast.index import MANIFEST as INDEX_MANIFEST
-from artemis_hf.contrast.index import seeded_order, stored_hashes
+from artemis_hf.contrast.index import Index, build_index, seeded_order, stored_hashes
 from artemis_hf.data import PreparedDataset, prepare, write_gallery
 from artemis_hf.data.image_store import is_stored_name
 from artemis_hf.data.prepared import MANIFEST

@@ -14,7 +14,7 @@ from artemis_hf.app.demo.lazy import Lazy, in_turn
 from artemis_hf.captioning import Speaker, default_speaker_path
 from artemis_hf.captioning.classifier import ZERO_SHOT, ImageClassifier
 from artemis_hf.captioning.loading import check_source, name_models
-from artemis_hf.captioning.records import RECORD, Record, load_record, trained_classifier
+from artemis_hf.captioning.records import RECORD, load_record, trained_classifier
 from artemis_hf.captioning.vlm.processing import DEFAULT_VLM
 from artemis_hf.emotions import ARTEMIS_EMOTIONS, EmotionSet
 from artemis_hf.errors import InputError
@@ -135,7 +135,7 @@ def _reads_images(run: Path) -> bool:
 def finished_runs(folder: Path) -> list[Path]:
     """The speakers that `train` has left in a folder, those of real data first, without any that cannot read images."""
     runs = [path.parent for path in sorted(folder.glob(f"*/{RECORD}")) if _reads_images(path.parent)]
-    records: dict[Path, Record] = {run: record for run in runs if (record := load_record(run))}
+    records = {run: record for run in runs if (record := load_record(run))}
 
     def rank(run: Path) -> tuple[bool, float]:
         return records[run].synthetic, -records[run].validation.get("scores", {}).get("cider", 0)
