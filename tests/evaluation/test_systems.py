@@ -16,6 +16,7 @@ from artemis_hf.captioning import Speaker
 from artemis_hf.data import PreparedDataset, prepare
 from artemis_hf.errors import InputError
 from artemis_hf.evaluation import evaluate, write_items
+from artemis_hf.evaluation.systems import name_systems
 from artemis_hf.features import extraction
 from artemis_hf.features.extraction import stored_images
 from artemis_hf.reports.pages import write_table
@@ -78,6 +79,24 @@ def test_a_speaker_scores_the_same_however_it_is_given(tiny, cli, tmp_path):
             first[key] for key in ("scores", "intervals", "signature")
         ]
     assert all(set(pair["p_values"].values()) == {1} for pair in summary["comparisons"])
+
+
+def test_the_shipped_speaker_is_named_shipped_even_beside_a_folder_of_that_name(
+    tiny, shipped, rows, cli, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    for row in rows:
+        (path := tmp_path / "shipped" / f"{row['painting_id']}.txt").parent.mkdir(parents=True, exist_ok=True)
+        path.write_text("zzz")
+    options = ["--dataset", tiny.dataset, "--split", "validation", "--paintings", "1", "--metrics", "diversity"]
+    status, out, _ = cli("evaluate", "shipped", "./shipped", *options, "--json")
+    assert status == 0
+    speaker, folder = json.loads(out)["models"]
+    assert (speaker["name"], folder["name"]) == ("shipped", f"{tmp_path.name}/shipped")
+    first = lines(Path("runs/evaluation", speaker["captions"]))[0]
+    loaded, image = Speaker.load(), stored_images(tiny.data)[first["painting_id"]].path
+    assert first["prediction"] == loaded.caption(image, first["emotion"])[0].text
+    assert list(name_systems(loaded)[0]) == ["shipped"]
 
 
 @pytest.mark.parametrize("name", ["items.csv", "items.jsonl"])

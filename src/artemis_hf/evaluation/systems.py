@@ -20,7 +20,7 @@ from artemis_hf.cache import DiskCache, cache_folder, files_digest, model_digest
 from artemis_hf.captioning import Caption, Speaker
 from artemis_hf.captioning.decoding import caption_paintings
 from artemis_hf.captioning.loading import check_source
-from artemis_hf.captioning.records import load_record
+from artemis_hf.captioning.records import SHIPPED, load_record
 from artemis_hf.data import open_image
 from artemis_hf.data.layouts import text_files
 from artemis_hf.emotions import FEELINGS
@@ -91,7 +91,7 @@ def name_systems(given: Any, cache: bool | str | None = None) -> tuple[dict[str,
 
 def is_file(system: System) -> bool:
     """Whether it is a file of captions, or a folder with a text file for each picture."""
-    if not isinstance(system, str | Path):
+    if not isinstance(system, str | Path) or system == SHIPPED:
         return False
     if (path := Path(system)).is_dir():
         return not any(path.rglob("*config.json")) and bool(text_files(path))  # a tokenizer has text files too
@@ -100,12 +100,11 @@ def is_file(system: System) -> bool:
 
 def _named(given: Any) -> list[tuple[str | None, Any]]:
     """Each system with the name that the user gave it, if any. One that is given twice is listed once."""
-    pairs: list[tuple[str | None, Any]] = []
+    pairs: list[tuple[str | None, Any]]
     if isinstance(given, Mapping):
-        for name, value in given.items():
-            pairs += [(str(name), system) for system in _listed(value)]
+        pairs = [(str(name), system) for name, value in given.items() for system in _listed(value)]
     else:
-        pairs += map(_split_name, _listed(given))
+        pairs = list(map(_split_name, _listed(given)))
     if not pairs:
         raise InputError("No model was given. Name a speaker's folder or a file of captions.")
     distinct = {}
@@ -145,6 +144,8 @@ def _check(system: Any) -> None:
 
 def _parts(system: Any) -> tuple[str, ...]:
     """A path's parts, of which the last few that tell it from the others become its name."""
+    if system == SHIPPED or (isinstance(system, Speaker) and system.shipped):
+        return (SHIPPED,)
     if isinstance(system, Speaker | Pipeline):
         system = (system.source if isinstance(system, Speaker) else system.model.name_or_path) or "speaker"
     if not _is_path(system):
