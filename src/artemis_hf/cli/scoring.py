@@ -39,14 +39,13 @@ def evaluate(
         list[str] | None,
         Argument(
             metavar="MODEL|CAPTIONS...",
-            help="Speakers' folders or Hub ids, and files of captions. Write `NAME=MODEL` to name one, "
+            help="Speakers' folders or Hub ids, `shipped`, and files of captions. Write `NAME=MODEL` to name one, "
             "and give the seeds of one system the same name.",
         ),
     ] = None,
     dataset: Dataset = Path("artemis_v2"),
     subset: Annotated[
-        str | None,
-        Option(help="The subset that gives the items. By default the protocol's, which is `full` for `default`."),
+        str | None, Option(help="The subset that gives the items. By default the protocol's: `full` for `default`.")
     ] = None,
     split: Annotated[
         str | None, Option(help="The split to caption. By default the protocol's: `test`, or `c40` for Table 3.")
@@ -55,10 +54,7 @@ def evaluate(
     metrics: Annotated[str | None, Option(help=f"{_METRICS}, {_JUDGED}. By default all that can run.")] = None,
     classifier: Annotated[
         str | None,
-        Option(
-            help="The text classifier that judges emotions. By default runs/text-emotion if it learnt from this "
-            "dataset, else a TF-IDF model."
-        ),
+        Option(help="The judge of emotions. By default runs/text-emotion if it learnt from this dataset, else TF-IDF."),
     ] = None,
     judge: Annotated[
         list[str] | None,
@@ -91,7 +87,7 @@ def evaluate(
     from artemis_hf.data.captions import parse_columns
 
     eval_set: dict[str, Any] = {"subset": subset, "split": split, "protocol": protocol, "language": language}
-    eval_set |= {"paintings": paintings, "metrics": None if metrics is None else metrics.split(",")}
+    eval_set |= {"paintings": paintings, "metrics": metrics}
     if items is not None:
         count = evaluation.write_items(items, dataset, **eval_set)
         note(f"Wrote {count:,} items to {items}. Add a `caption` to each, and give the file to `evaluate`.")
@@ -150,7 +146,7 @@ def score(
     result = evaluation.score_file(
         file,
         references,
-        None if metrics is None else metrics.split(","),
+        metrics,
         tokenizer=tokenizer,
         language=language,
         emotions=emotions,

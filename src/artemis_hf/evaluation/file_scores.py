@@ -62,17 +62,14 @@ def score_file(
         references: A file of references, such as COCO annotations, if `path` holds none.
         metrics: Some of `bleu`, `meteor`, `rouge_l`, `cider` and `diversity`. By default all that can run are used.
         tokenizer: One of the tokenizers of `metrics.tokenize`. By default one that suits each language is chosen.
-        language: Score only the captions and references in this language. If the files name none, this says what theirs
-            is.
-        emotions: The set of emotions, in any form that `EmotionSet.of` takes. By default it is ArtEmis's, or the files'
-            own labels if they have others.
+        language: Score only this language. If the files name none, this says what theirs is.
+        emotions: As `EmotionSet.of` takes them. By default they are ArtEmis's, or else the files' own labels.
         encoding: The encoding of files that are not UTF-8, such as `cp1250`. By default it is detected.
         columns: For a role, such as `image`, `prediction` or `reference`, the header that holds it.
 
     Returns:
-        Each score under its name, the number of `items`, their 95% `intervals`, and `per_emotion` if the items have
-            emotions. `columns` says which columns were read, `notes` holds warnings, and `signature` says how the
-            scores were made.
+        Each score by name, the number of `items`, 95% `intervals`, `per_emotion` if the items have emotions, the
+            `columns` that were read, warnings as `notes`, and a `signature` of how the scores were made.
 
     Examples:
         ```python

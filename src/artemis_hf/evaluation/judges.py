@@ -79,19 +79,15 @@ class SpecificityJudge(Judge):
         images = [stored[painting] for painting in paintings]
         vectors = embed_images(load_encoder(IMAGE_ENCODER, grid_size=0), images, torch.float32)
         nearest = Search(vectors).around(np.arange(len(images)), rivals).rows.tolist()
-        self.neighbours = {
-            name: [paintings[other] for other in row] for name, row in zip(paintings, nearest, strict=True)
-        }
+        self.neighbours = {paintings[own]: [paintings[other] for other in row] for own, row in enumerate(nearest)}
         self.name = f"{self.encoder.name}+{Path(IMAGE_ENCODER).name}@{rivals}"
 
     def __call__(self, eval_set: EvalSet, captions: Sequence[str]) -> Measurement | None:
         pairs = [pair for pair in zip(eval_set.items, captions, strict=True) if pair[0].painting in self.references]
         items, texts = zip(*pairs, strict=True)
         paintings = [item.painting for item in items]
-        statistics = metrics.specificity_statistics(
-            texts, paintings, self.references, self.neighbours, model=self.encoder
-        )
-        return Measurement(statistics, items)
+        hits = metrics.specificity_statistics(texts, paintings, self.references, self.neighbours, model=self.encoder)
+        return Measurement(hits, items)
 
 
 class EmotionJudge(Judge):

@@ -67,9 +67,6 @@ class Annotations:
     texts: tuple[str, ...]
     emotions: tuple[str, ...]
 
-    def without_first(self) -> "Annotations":
-        return Annotations(self.raw[1:], self.texts[1:], self.emotions[1:])
-
 
 @dataclass(frozen=True)
 class Item:
@@ -134,7 +131,7 @@ class EvalSet:
         """One caption of each painting, to be scored against the painting's others."""
         rng, items, captions = random.Random(_REFERENCE_SEED), [], []
         for painting, notes in self.annotations.items():
-            others = notes.without_first()
+            others = Annotations(notes.raw[1:], notes.texts[1:], notes.emotions[1:])
             if notes.emotions[0] in others.emotions or (others.raw and self.protocol.references != "same-emotion"):
                 items.append(_item(self.protocol, painting, notes.emotions[0], others, rng))
                 captions.append(notes.raw[0])

@@ -61,15 +61,11 @@ def evaluate(
         dataset: A folder made by `prepare`.
         subset: The subset whose rows give the items. By default it is the protocol's, which is `full` for `default`.
         split: The split to caption. By default it is the protocol's: `test`, or `c40` for those of Table 3.
-        protocol: What counts as an item and as its references: `default`, `paper-sat`, `paper-m2`, `paper-nn`,
-            `table3-per-caption` or `table3-per-emotion`.
+        protocol: `default`, `paper-sat`, `paper-m2`, `paper-nn`, `table3-per-caption` or `table3-per-emotion`.
         metrics: Some of `bleu`, `meteor`, `rouge_l`, `cider`, `diversity`, `specificity`, `emotional_alignment`,
-            `emotion_control`, `fluency`, `image_match` and `pair_accuracy`. By default all that can run are used, and a
-            note says why any other is left out.
-        classifier: The folder or Hub id of the text classifier that judges emotions. By default it is
-            `runs/text-emotion` if that learnt from this dataset, and otherwise a TF-IDF model that is fitted now.
-        judges: Other models to judge `fluency`, `image_match` or `specificity`, by metric. `None` in place of a model
-            leaves that metric out.
+            `emotion_control`, `fluency`, `image_match` and `pair_accuracy`. By default all that can run are used.
+        classifier: The judge of emotions. By default it is this dataset's `runs/text-emotion`, or a TF-IDF model.
+        judges: Other models to judge `fluency`, `image_match` or `specificity`. `None` leaves that metric out.
         language: Use only the rows in this language. A dataset that has several needs it.
         tokenizer: One of the tokenizers of `metrics.tokenize`. By default it suits the protocol and the language.
         paintings: Score only a seeded sample of this many of the split's paintings.
@@ -84,18 +80,7 @@ def evaluate(
         trust_remote_code: Allow the code in a model's folder or repository to run. Our models do not need it.
 
     Returns:
-        The summary that `out` gets as JSON. `models` and `controls` list each one's `name` and `scores`, `comparisons`
-            has the paired tests between the models, `seeds` has means and spreads over seeds, and `notes` holds
-            warnings.
-
-    Examples:
-        ```python
-        from artemis_hf.evaluation import evaluate
-
-        summary = evaluate(["runs/sat", "runs/nn"], metrics=["bleu", "cider"], out="runs/evaluation")
-        for model in summary["models"]:
-            print(model["name"], model["scores"]["cider"])
-        ```
+        What `scores.json` holds: `models`, `controls`, paired tests as `comparisons`, `seeds` and `notes`.
     """
     systems, seeds = name_systems(models, cache)
     files = {name: Path(str(system)) for name, system in systems.items() if is_file(system)}

@@ -62,11 +62,11 @@ class Result:
 
     def summary(self) -> dict[str, Any]:
         parts = self.measurements.values()
+        scores = {key: score for part in parts for key, score in part.statistics.scores().items()}
         return {
             "name": self.name,
             "items": len(self.captions),
-            "scores": {key: score for part in parts for key, score in part.statistics.scores().items()}
-            | self.diversity,
+            "scores": scores | self.diversity,
             "intervals": {key: bounds for part in parts for key, bounds in part.intervals().items()},
             "per_emotion": self.per_emotion,
             "not_counted": [key for name in self.not_counted for key in self.measurements[name].statistics.scores()],
@@ -262,9 +262,8 @@ def score_controls(
     if {"train", "validation"} <= set(data.splits("full")):
         validation = build_eval_set(data, PROTOCOLS["default"], None, "validation")
         candidates = data.rows("full", "train")["utterance"].to_pylist()
-        add(
-            _FIXED, dict.fromkeys(keys, best_fixed_sentence(candidates, validation.items, validation.tokenizer)), "none"
-        )
+        sentence = best_fixed_sentence(candidates, validation.items, validation.tokenizer)
+        add(_FIXED, dict.fromkeys(keys, sentence), "none")
     else:
         notes.append("There is no fixed-sentence control: it needs a train and a validation split.")
     if "emotional_alignment" in scorer.judges and eval_set.english:
@@ -309,15 +308,14 @@ def _rough_cider(candidates: list[str], references: list[str]) -> np.ndarray:
     return similarity * (np.exp(-(gaps**2) / 72) @ lengths)
 
 
-def caption_eval_set(speaker: Speaker, data: PreparedDataset, eval_set: EvalSet, **options: Any) -> list[str]:
-    images = stored_images(data)
+def _on_validation(speaker: Speaker, data: PreparedDataset, subset: str, **options: Any) -> tuple[EvalSet, list[str]]:
+    eval_set, images = build_eval_set(data, PROTOCOLS["default"], subset, "validation"), stored_images(data)
     requests = [(images[item.painting], item.emotion) for item in eval_set.items]
-    return [caption.text for caption in caption_paintings(speaker, requests, **options)]
+    return eval_set, [caption.text for caption in caption_paintings(speaker, requests, **options)]
 
 
 def validation_cider(speaker: Speaker, data: PreparedDataset, subset: str, read: Any) -> float:
-    eval_set = build_eval_set(data, PROTOCOLS["default"], subset, "validation")
-    captions = caption_eval_set(speaker, data, eval_set, read=read)
+    eval_set, captions = _on_validation(speaker, data, subset, read=read)
     return ngram_measurement(eval_set, captions, ["cider"]).statistics.scores()["cider"]
 
 
@@ -325,8 +323,7 @@ def score_on_validation(
     speaker: Speaker, data: PreparedDataset, subset: str, regions: RegionFile | None
 ) -> dict[str, Any]:
     """The quick scores for a model's card."""
-    eval_set = build_eval_set(data, PROTOCOLS["default"], subset, "validation")
-    captions = caption_eval_set(speaker, data, eval_set, regions=regions)
+    eval_set, captions = _on_validation(speaker, data, subset, regions=regions)
     asked = "annotated" if speaker.emotions else "none"
     summary = Scorer(data, eval_set, _CARD_METRICS).score("speaker", eval_set, captions, asked).summary()
     return {key: summary[key] for key in ("scores", "intervals", "signature")}

@@ -38,8 +38,7 @@ def alignment_statistics(
 
     Args:
         predictions: The captions to score, one for each item.
-        emotions: For each item, the name or id of the emotion that was asked for. With `None`, only
-            `reference_emotions` are used.
+        emotions: For each item, the name or id of the emotion that was asked for. `None` uses only the votes.
         reference_emotions: For each item, the emotions that people felt, one for each vote.
         classifier: The folder or Hub id of a text classifier whose labels are the emotions, or a function from a list
             of texts to one emotion for each. `artemis-hf train-classifier text-emotion` makes the default one.
@@ -47,12 +46,8 @@ def alignment_statistics(
 
     Returns:
         Statistics of up to two scores. `emotion_heard` is the share of captions in which the classifier hears the
-            emotion that was asked for. `emotional_alignment` is ArtEmis v1's rule: among items where one emotion has at
-            least half of the votes, untied, the share in which it hears that one. It is absent when no item has such a
-            majority.
-
-    Raises:
-        InputError: Neither score can be computed, or the classifier answers with a label that is not an emotion.
+            emotion that was asked for. `emotional_alignment` is ArtEmis v1's rule: the share in which it hears the
+            emotion that has at least half of the votes, untied, among the items that have one.
     """
     predictions, known = as_predictions(predictions), EmotionSet.of(emotion_set)
     targets: dict[str, Sequence[str | None]] = {}
@@ -60,7 +55,8 @@ def alignment_statistics(
         targets["emotion_heard"] = as_emotions(emotions, "emotions", len(predictions), known)
     if reference_emotions is not None:
         votes = as_emotion_lists(reference_emotions, "reference_emotions", len(predictions), known)
-        if any(majorities := [_majority(row, known) for row in votes]):
+        winners = [majority([row.count(name) for name in known]) for row in votes]
+        if any(majorities := [None if winner is None else known.names[winner] for winner in winners]):
             targets["emotional_alignment"] = majorities
     if not targets:
         raise InputError(
@@ -89,17 +85,13 @@ def emotion_control_statistics(
     Args:
         predictions: The captions to score, one for each item.
         emotions: For each item, the name or id of the emotion that was asked for.
-        paintings: For each item, the id of its painting.
+        paintings: For each item, the id of its painting. All must be asked for the same emotions, once each.
         classifier: As in `alignment_statistics`.
         emotion_set: The emotions in use, in any form that `EmotionSet.of` takes. By default they are ArtEmis's nine.
 
     Returns:
-        Statistics of two scores. `captions_per_painting` is the mean number of different captions that a painting gets,
-            whatever their case, spaces and punctuation. `emotion_recall` is the share of captions in which the
-            classifier hears the emotion that was asked for.
-
-    Raises:
-        InputError: The paintings were not all asked for the same emotions, once each.
+        Statistics of `captions_per_painting`, the mean number of captions that differ in more than case, spaces and
+            punctuation, and `emotion_recall`, the share in which the classifier hears the emotion that was asked for.
     """
     predictions = as_predictions(predictions)
     asked = as_emotions(emotions, "emotions", len(predictions), EmotionSet.of(emotion_set))
@@ -123,11 +115,6 @@ def emotion_control_statistics(
 
 def _letters(caption: str) -> str:
     return "".join(character for character in caption.casefold() if unicodedata.category(character)[0] in "LMN")
-
-
-def _majority(votes: list[str], known: EmotionSet) -> str | None:
-    winner = majority([votes.count(name) for name in known])
-    return None if winner is None else known.names[winner]
 
 
 def _classify(captions: list[str], classifier: Classifier, known: EmotionSet) -> list[str]:

@@ -230,10 +230,8 @@ def count_ngrams(corpus: Corpus) -> Iterator[Ngrams]:
 def _tabulate(corpus: Corpus, keys: np.ndarray, ngram: np.ndarray, line: np.ndarray, new_ngram: np.ndarray) -> Ngrams:
     """Occurrences come sorted by n-gram, then line: so within an n-gram by set, and within a set references first."""
     new_entry = new_ngram | changes(line)
-    repeats = np.flatnonzero(~new_entry)
+    count = np.diff(np.flatnonzero(new_entry), append=len(line)).astype(np.int32)
     ngram, line = ngram[new_entry], line[new_entry]
-    count = np.ones(len(line), dtype=np.int32)
-    np.add.at(count, repeats - np.arange(len(repeats)) - 1, 1)
 
     reference_set, predicted = corpus.lines.reference_set[line], (corpus.lines.pair >= 0)[line]
     new_set = new_ngram[new_entry] | changes(reference_set)

@@ -55,11 +55,7 @@ def fluency_statistics(
         predictions: The captions to score, one for each item.
         calibration_captions: People's captions of the same kind and language, from which the judge learns what is
             whole. At least 30 different ones must have 4 to 30 words. By default the package's English examples serve.
-        model: The Hub id or folder of a language model, or an object whose `encode` turns a list of sentences into one
-            vector for each.
-
-    Raises:
-        InputError: There are too few calibration captions, or the model cannot tell them from broken ones.
+        model: The Hub id or folder of a language model, or an object whose `encode` gives a vector for each text.
     """
     predictions = as_predictions(predictions)
     highest_bar = _EXAMPLES_BAR if calibration_captions is None else _HIGHEST_BAR
@@ -140,9 +136,8 @@ class FluencyProbe:
         scores, commonness = held_out[is_whole], np.array([self._commonness(words, own=1) for words in whole])
         self.usual = commonness.mean()
         self.slope = max(0, np.cov(commonness, scores)[0, 1] / (commonness.var() + 1e-9))
-        scores = np.where(
-            list(map(_is_plainly_broken, whole)), scores.min(), scores - self.slope * (commonness - self.usual)
-        )
+        adjusted = scores - self.slope * (commonness - self.usual)
+        scores = np.where(list(map(_is_plainly_broken, whole)), scores.min(), adjusted)
         self.bar = min(np.quantile(scores, 1 - _PASSING_SHARE), highest_bar)
 
     def margins(self, captions: Sequence[str]) -> np.ndarray:
@@ -220,13 +215,10 @@ def _is_plainly_broken(words: Words) -> bool:
     """Too short, ending on a word that cannot end an English sentence, or saying a phrase over again."""
     if len(words) < _SHORTEST or _OPEN_ENDING.fullmatch(words[-1]):
         return True
-
-    def phrases(size: int) -> list[tuple[str, ...]]:
-        return [tuple(words[start : start + size]) for start in range(len(words) - size + 1)]
-
     stutters = any(
-        first == second
+        words[start : start + size] == words[start + size : start + 2 * size]
         for size in (2, 3, 4)
-        for first, second in zip(phrases(size), phrases(size)[size:], strict=False)
+        for start in range(len(words) - 2 * size + 1)
     )
-    return stutters or len(set(phrases(5))) < len(phrases(5))
+    phrases = [tuple(words[start : start + 5]) for start in range(len(words) - 4)]
+    return stutters or len(set(phrases)) < len(phrases)

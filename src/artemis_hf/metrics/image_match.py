@@ -44,9 +44,6 @@ def image_match_statistics(
         other_images: More images among which to look for rivals.
         model: The Hub id or folder of an image-text model such as SigLIP or CLIP, or an object whose `encode_texts` and
             `encode_images` each turn a list into one vector for each entry.
-
-    Raises:
-        InputError: There are fewer than two different images.
     """
     predictions = as_predictions(predictions)
     images, encoder = as_list(images, "images", len(predictions)), _encoder(model)

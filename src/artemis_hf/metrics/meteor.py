@@ -175,8 +175,7 @@ def meteor_available() -> bool:
 
 
 def require_sources() -> Sources:
-    sources = _find_sources()
-    if sources is None:
+    if (sources := _find_sources()) is None:
         raise InputError(NO_METEOR)
     return sources
 
@@ -327,15 +326,10 @@ def _compile(source: Path) -> dict[str, np.ndarray]:
         node[longer[positions.values]] = len(edges) + 1 + positions.rows
         edges = np.concatenate([edges, keys])
     phrase, paraphrase = node[entries]
-    targets = Ragged.from_lengths(
-        paraphrase[np.argsort(phrase, kind="stable")], np.bincount(phrase, minlength=len(edges) + 1)
-    )
-    return {
-        "words": np.frombuffer("\n".join(vocabulary).encode(), dtype=np.uint8),
-        "edges": edges,
-        "targets": targets.values.astype(np.int32),
-        "offsets": targets.offsets.astype(np.int32),
-    }
+    targets = paraphrase[np.argsort(phrase, kind="stable")]
+    offsets = Ragged.from_lengths(targets, np.bincount(phrase, minlength=len(edges) + 1)).offsets
+    words = np.frombuffer("\n".join(vocabulary).encode(), dtype=np.uint8)
+    return {"words": words, "edges": edges, "targets": targets.astype(np.int32), "offsets": offsets.astype(np.int32)}
 
 
 def _parse(source: Path) -> tuple[list[str], Ragged, np.ndarray]:

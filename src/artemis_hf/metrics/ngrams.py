@@ -82,21 +82,11 @@ def ngram_statistics(
         references: For each item, one or more captions by people.
         metrics: Some of `bleu`, `meteor`, `rouge_l` and `cider`. METEOR needs the `meteor` extra.
         tokenizer: How text is cut into words. `tokenize` lists the choices.
-        meteor_average: `corpus` computes METEOR from the counts of all items, as COCO does. `sentence` averages the
-            items' own scores.
+        meteor_average: `corpus` pools the counts of all items, as COCO does. `sentence` averages their scores.
         document_frequencies: Fixed frequencies for CIDEr. By default they are counted over these items' references.
 
     Returns:
-        Statistics of `bleu_1` to `bleu_4`, `meteor`, `rouge_l` and `cider`, or of those that were asked for. CIDEr is
-            from 0 to 10, and the others are from 0 to 1.
-
-    Examples:
-        ```python
-        from artemis_hf.metrics import ngram_statistics
-
-        statistics = ngram_statistics(["the sky is calm"], [["the sky looks calm"]], ["bleu", "rouge_l"])
-        statistics.scores()["rouge_l"]  # 0.75
-        ```
+        Statistics of the metrics, with BLEU as `bleu_1` to `bleu_4`. CIDEr is from 0 to 10, and the others to 1.
     """
     predictions = as_predictions(predictions)
     references = as_string_lists(references, "references", len(predictions))
@@ -168,12 +158,8 @@ def _rouge_statistics(corpus: Corpus) -> Statistics:
     common = cpdist(strings[left], strings[right], scorer=LCSseq.similarity)
     precision = np.maximum.reduceat(common / lengths[left], references.offsets[:-1])
     recall = np.maximum.reduceat(common / lengths[right], references.offsets[:-1])
-    scores = np.divide(
-        (1 + _ROUGE_BETA**2) * precision * recall,
-        recall + _ROUGE_BETA**2 * precision,
-        out=np.zeros(len(recall)),
-        where=recall > 0,
-    )
+    numerator, denominator = (1 + _ROUGE_BETA**2) * precision * recall, recall + _ROUGE_BETA**2 * precision
+    scores = np.divide(numerator, denominator, out=np.zeros(len(recall)), where=recall > 0)
     return Statistics.mean("rouge_l", scores[corpus.item_pair])
 
 
@@ -191,8 +177,7 @@ class DocumentFrequencies:
         documents: How many documents were counted.
         tokenizer: The tokenizer that cut them. Scoring must use the same one.
         word_ids: The id of each word.
-        keys: For each length of n-gram, the sorted values of `prefix * len(word_ids) + last word`, where a prefix is an
-            index into the keys of the length below.
+        keys: For each order, the sorted `prefix * len(word_ids) + last word`. A prefix indexes the order below.
         frequencies: For each of the `keys`, how many documents have that n-gram.
     """
 
@@ -324,9 +309,8 @@ def per_emotion_scores(
         emotion_set: The emotions in use, in any form that `EmotionSet.of` takes. By default they are ArtEmis's nine.
 
     Returns:
-        For each score, such as `cider`, a dictionary of `emotions` and `sentiments`, each with a score by name, and
-            `mean`. The sentiments and `mean` are unweighted means over the emotions that have items. What has no items
-            is `None`.
+        For each score, such as `cider`, its `emotions` and `sentiments` by name, and `mean`. The last two are
+            unweighted means over the emotions that have items. What has no items is `None`.
     """
     predictions, known = as_predictions(predictions), EmotionSet.of(emotion_set)
     rows = as_string_lists(references, "references", len(predictions))

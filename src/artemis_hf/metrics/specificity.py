@@ -82,9 +82,8 @@ class SentenceModel:
 
 
 def _rivals(painting: Hashable, neighbours: Mapping[Hashable, Sequence[Hashable]]) -> list[Hashable]:
-    others = [
-        other for other in as_list(neighbours.get(painting, ()), f"neighbours[{painting!r}]") if other != painting
-    ]
+    listed = as_list(neighbours.get(painting, ()), f"neighbours[{painting!r}]")
+    others = [other for other in listed if other != painting]
     if not others:
         raise InputError(f"Painting {painting!r} has no neighbours. List at least one other painting for it.")
     return others

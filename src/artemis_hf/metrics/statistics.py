@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -37,8 +38,7 @@ class Statistics:
 
         Args:
             values: The numbers of each item, `[items, columns]`.
-            formula: A function from rows of summed numbers, `[rows, columns]`, to a dictionary that has one score for
-                each row under each of its keys.
+            formula: A function from sums of those, `[rows, columns]`, to a score for each row under each name.
         """
         return cls(((np.asarray(values, dtype=np.float64), formula),))
 
@@ -49,11 +49,10 @@ class Statistics:
         Args:
             key: The score's name.
             scores: Each item's score.
-            counted: For each item, whether it counts. One that does not scores NaN and weighs nothing. By default all
-                count.
+            counted: Whether each item counts, as all do by default. One that does not scores NaN and weighs nothing.
         """
         weights = np.ones(len(scores)) if counted is None else counted
-        return cls.of(np.column_stack([scores * weights, weights]), _Mean(key))
+        return cls.of(np.column_stack([scores * weights, weights]), partial(_mean, key))
 
     @property
     def values(self) -> np.ndarray:
@@ -93,19 +92,15 @@ class Statistics:
         return len(self.parts[0][0])
 
 
-@dataclass(frozen=True)
-class _Mean:
-    key: str
-
-    def __call__(self, sums: np.ndarray) -> dict[str, np.ndarray]:
-        total, count = sums.T
-        return {self.key: np.divide(total, count, out=np.full(len(sums), np.nan), where=count > 0)}
+def _mean(key: str, sums: np.ndarray) -> dict[str, np.ndarray]:
+    total, count = sums.T
+    return {key: np.divide(total, count, out=np.full(len(sums), np.nan), where=count > 0)}
 
 
 def bootstrap_intervals(
     statistics: Statistics, groups: Sequence[Hashable], *, samples: int = 1000, seed: int = 0
 ) -> dict[str, tuple[float, float]]:
-    """Estimate the 95% percentile interval of each score.
+    """Estimate the lower and upper bound of each score's 95% percentile interval, by the score's name.
 
     Whole groups are resampled, since a painting's items are not independent. CIDEr keeps the document frequencies of
     the whole set.
@@ -115,9 +110,6 @@ def bootstrap_intervals(
         groups: For each item, the id of its group, which is usually its painting.
         samples: How many times to resample.
         seed: The seed of the draws.
-
-    Returns:
-        The lower and the upper bound, by the name of the score.
     """
     _check_samples(samples)
     sums = _group_sums(statistics, groups)
@@ -132,7 +124,7 @@ def bootstrap_intervals(
 def paired_test(
     a: Statistics, b: Statistics, groups: Sequence[Hashable], *, samples: int = 1000, seed: int = 0
 ) -> dict[str, float]:
-    """Test whether two systems differ on the same items, by approximate randomisation.
+    """Give each score's two-sided p-value for the gap between two systems, by approximate randomisation.
 
     Each sample swaps the systems' outputs on a random half of the groups. The p-value is the share of samples, the
     observed one included, whose gap is at least the observed gap.
@@ -143,9 +135,6 @@ def paired_test(
         groups: For each item, the id of its group, which is usually its painting.
         samples: How many random swaps to try.
         seed: The seed of the swaps.
-
-    Returns:
-        The two-sided p-value, by the name of the score.
     """
     _check_samples(samples)
     if len(a) != len(b) or list(a.scores()) != list(b.scores()) or a.values.shape != b.values.shape:
@@ -184,12 +173,9 @@ def _check_samples(samples: int) -> None:
 
 
 def signature(**fields: str) -> str:
-    """Write down how a score was made, so that only like is compared with like.
+    """Write down how a score was made, as in `tokenizer:ptb|version:0.2.0`, so that only like is compared with like.
 
     Args:
         **fields: What decides the score, as in `tokenizer="ptb"`.
-
-    Returns:
-        Text such as `tokenizer:ptb|version:0.2.0`, which ends in the package's version.
     """
     return "|".join(f"{key}:{value}" for key, value in (fields | {"version": __version__}).items())

@@ -40,16 +40,13 @@ class MangledTextWarning(UserWarning):
 
 
 def tokenize(captions: Sequence[str], tokenizer: Tokenizer = "ptb") -> list[str]:
-    """Cut captions into tokens as the metrics do.
+    """Cut captions into tokens as the metrics do, and join each one's by single spaces.
 
     Args:
         captions: The texts to cut.
         tokenizer: `ptb` is COCO's for English, which lowers the case and drops most punctuation. `whitespace` is for
             text that is tokenised already. `13a`, `intl`, `zh`, `char`, `ja-mecab`, `ko-mecab` and `none` are
             sacrebleu's, which keep case and punctuation. `intl-words`, `zh-words` and `char-words` drop both.
-
-    Returns:
-        Each caption's tokens, joined by single spaces.
     """
     return list(encode_tokens(as_strings(captions, "captions"), tokenizer).texts())
 
@@ -383,10 +380,7 @@ def _rules() -> list[_Rule]:
             rf"{eye}_{eye}|\({eye}[_.]?{eye}\)|\([\^x=~<>']-[\^x=~<>'`]\)",
         ),
         *rules(lambda _: "...", r"\.{3,5}|(?:\.[ \xa0]){2,4}\.|-{2,4}"),
-        *rules(
-            lambda token: RESPELLED[token.lower()],
-            f"(?i:{'|'.join(map(re.escape, RESPELLED))})",
-        ),
+        *rules(lambda token: RESPELLED[token.lower()], f"(?i:{'|'.join(map(re.escape, RESPELLED))})"),
         *rules(_straight_quotes, r"''?|[`\x91-\x94\xab\xbb\u2018-\u201f\u2039\u203a]{1,2}"),
         *rules(_verbatim, rf"[?!]+|-+|\*+|(?:\\\*){{1,3}}|@+|#+|_+|<<|>>|[{SYMBOLS}]"),
     ]

@@ -4,7 +4,6 @@ import re
 import reprlib
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import chain
 from typing import Any
 
 from artemis_hf.emotions import EmotionSet
@@ -78,11 +77,7 @@ def as_predictions(predictions: Any) -> list[str]:
 
 def as_string_lists(values: Any, name: str, length: int | None = None) -> list[list[str]]:
     """One non-empty list of strings per item. A plain string stands for a list of one."""
-    rows = as_list(values, name, length)
-    # Well-formed input is recognised without a Python loop; only the rest is walked to find the culprit.
-    if set(map(type, rows)) <= {list} and all(rows) and set(map(type, chain.from_iterable(rows))) <= {str}:
-        return rows
-    rows = [[row] if isinstance(row, str) else row for row in rows]
+    rows = [[row] if isinstance(row, str) else row for row in as_list(values, name, length)]
     return [_filled(as_strings(row, f"{name}[{index}]"), name, index) for index, row in enumerate(rows)]
 
 
@@ -97,8 +92,7 @@ def as_emotions(values: Any, name: str, length: int | None, emotions: EmotionSet
 
 def as_emotion_lists(values: Any, name: str, length: int | None, emotions: EmotionSet) -> list[list[str]]:
     """One non-empty list of emotions per item."""
-    rows = as_list(values, name, length)
-    rows = [[row] if isinstance(row, str | int) else row for row in rows]
+    rows = [[row] if isinstance(row, str | int) else row for row in as_list(values, name, length)]
     return [
         _filled(as_emotions(row, f"{name}[{index}]", None, emotions), name, index) for index, row in enumerate(rows)
     ]

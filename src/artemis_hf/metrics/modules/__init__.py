@@ -32,14 +32,6 @@ def load(name: str, **settings: Any) -> evaluate.EvaluationModule:
     Args:
         name: One of the names that `path` takes.
         **settings: Options for `evaluate.load`, such as `keep_in_memory`.
-
-    Examples:
-        ```python
-        from artemis_hf import metrics
-
-        bleu = metrics.load("bleu")
-        bleu.compute(predictions=["the sky is calm"], references=[["the sky looks calm"]])
-        ```
     """
     folder = path(name)
     import evaluate  # imports torch

@@ -130,15 +130,12 @@ class CaptionMetric(evaluate.Metric, ABC):
         super().add_batch(**batch)
 
     def compute(self, *, predictions: Any = None, references: Any = None, **arguments: Any) -> dict[str, Any] | None:
-        """Score the items given here together with those added before.
+        """Score these items together with those added before. Of several processes, all but the first get `None`.
 
         Args:
             predictions: The captions to score, one for each item.
             references: For each item, one or more captions by people.
             **arguments: The module's other columns and its options, which its card lists.
-
-        Returns:
-            The scores by name. Of several processes, all but the first get `None`.
         """
         parameters = inspect.signature(self._score).parameters
         options = {name: option for name, option in parameters.items() if option.kind is option.KEYWORD_ONLY}
