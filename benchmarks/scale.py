@@ -24,7 +24,7 @@ READING = """
 from pathlib import Path
 from artemis_hf.data.assembly import read_annotations
 from artemis_hf.data.captions import read_captions
-from artemis_hf.data.splits import seeded_splits
+from artemis_hf.data.contents import seeded_splits
 from artemis_hf.data.matching import Matcher
 from artemis_hf.emotions import ARTEMIS_EMOTIONS
 tables = [read_captions(Path(name)) for name in ('v1.csv', 'contrastive.csv')]

@@ -6,7 +6,7 @@ from authors_models import m2_logits, sat_logits
 from safetensors.torch import load_file
 
 from artemis_hf.emotions import EMOTIONS
-from artemis_hf.hub.official_weights import m2_settings, m2_weights, sat_settings, sat_weights
+from artemis_hf.hub.official import m2_settings, m2_weights, sat_settings, sat_weights
 from artemis_hf.models import M2Config, M2Model, SatConfig, SatModel
 
 CLOSE = {"atol": 1e-5, "rtol": 0}

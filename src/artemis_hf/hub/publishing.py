@@ -50,9 +50,9 @@ Files = dict[str, Path | str | Callable[[Path], None]]
 SPACE, CARD = "space", "README.md"
 _PACKAGE = Path(artemis_hf.__file__).resolve().parent
 _HEX = "[0-9a-f]"
+_MODEL_ITSELF = (*(name.replace("-*", f"-{'[0-9]' * 5}") for name in MODEL_FILES), RECORD, CLASSIFIER_RECORD)
 _MODEL_PARTS = (
-    *(name.replace("-*", f"-{'[0-9]' * 5}") for name in MODEL_FILES),
-    *(RECORD, CLASSIFIER_RECORD, "tokenizer.json", "tokenizer.model", "tokenizer_config.json"),
+    *(*_MODEL_ITSELF, "tokenizer.json", "tokenizer.model", "tokenizer_config.json"),
     *("special_tokens_map.json", "processor_config.json", "preprocessor_config.json"),
     *("video_preprocessor_config.json", "*_image_processor/preprocessor_config.json"),
 )
@@ -60,9 +60,9 @@ _DATA_PARTS = (
     *(f"{IMAGE_FOLDER}/??/{_HEX * 24}.jpg", f"*-*-{_HEX * 12}.parquet"),
     *(f"{SHARD_FOLDER}/*/*-of-?????-{_HEX * 8}.parquet", MANIFEST, *OUR_FILES),
 )
-# Version 0.1 listed no files. By the file that marks one of its uploads, these are the names that it used.
+# Version 0.1 listed no files. By the file that marks one of its uploads, these names can only be its own.
 _UNLISTED = {
-    **dict.fromkeys((RECORD, CLASSIFIER_RECORD), _MODEL_PARTS),
+    **dict.fromkeys((RECORD, CLASSIFIER_RECORD), _MODEL_ITSELF),
     **dict.fromkeys((MANIFEST, INDEX_MANIFEST), _DATA_PARTS),
     f"{_PACKAGE.name}/__init__.py": (f"{_PACKAGE.name}/*.py",),
 }

@@ -22,9 +22,9 @@ from artemis_hf.captioning import Speaker
 from artemis_hf.captioning.records import CLASSIFIER_RECORD, RECORD
 from artemis_hf.captioning.vlm.processing import DEFAULT_VLM
 from artemis_hf.contrast.index import MANIFEST as INDEX_MANIFEST
+from artemis_hf.data.contents import SUBSETS
 from artemis_hf.data.image_shards import SHARD_FOLDER
 from artemis_hf.data.prepared import MANIFEST
-from artemis_hf.data.splits import SUBSETS
 from artemis_hf.errors import InputError, one_line
 
 logger = logging.getLogger(__name__)
