@@ -90,7 +90,7 @@ def import_official(
 
 
 Source = Annotated[
-    str, Argument(help="The folder of a model, a dataset or an index; a metric's name; or `space` for the demo.")
+    str, Argument(help="The folder of a model, dataset or index; a metric's name; `shipped`; or `space`, the demo.")
 ]
 DatasetId = Annotated[str | None, Option(help="For a model's card: the OWNER/NAME of its dataset on the Hub.")]
 
