@@ -30,8 +30,7 @@ from tables import print_table
 from artemis_hf.app import add_user
 from artemis_hf.data.image_store import store_folder
 from artemis_hf.studies import Study, create_link
-from artemis_hf.studies.creation import new_study
-from artemis_hf.studies.database import Settings, create_database
+from artemis_hf.studies.database import Settings, create_database, new_study
 
 HOST = "127.0.0.1"
 DRAFT_SECONDS = 3  # as often as the page sends one while someone types

@@ -7,8 +7,7 @@ from PIL import Image
 
 from artemis_hf.data.image_store import store_folder
 from artemis_hf.studies import Study
-from artemis_hf.studies.creation import new_study
-from artemis_hf.studies.database import Settings, create_database
+from artemis_hf.studies.database import Settings, create_database, new_study
 
 MARKUP = '=1+1 <img src=x onerror="document.title=1"> <b>bold</b> {{7*7}} **sky**'
 _letters = random.Random(0)

@@ -48,10 +48,10 @@ def arrive(study, worker, quota=10, batch="st1"):
 
 def test_a_verdict_from_a_stale_view_is_not_applied_and_every_verdict_is_kept(study):
     answer(study, "ann"), answer(study, "ann")
-    seen = {1: "pending", 2: "pending"}
+    seen = {row["id"]: row["version"] for row in study.answers("pending")}
     assert study.review("eve", {1: "rejected"}, seen=seen) == []
     assert study.review("joe", {1: "approved", 2: "approved"}, seen=seen) == [1]
-    assert study.review("joe", {1: "approved"}, seen={1: "rejected"}) == []
+    assert study.review("joe", {1: "approved"}, seen={1: study.answers("rejected")[0]["version"]}) == []
     history = [(step["reviewer"], step["status"]) for step in study.answers("approved")[0]["history"]]
     assert history == [("eve", "rejected"), ("joe", "approved")]
     version = study.answers("approved")[0]["version"]
@@ -102,7 +102,7 @@ def test_erasing_leaves_no_trace_in_the_files_and_frees_the_places(study):
     assert b"bob" in stored and b"zqx77" not in stored and b"xylophone" not in stored
     assert study_status(study)["answers_missing"] == 124 and visits.find_visit(study, visit.key) is None
     answer(study, "cy")
-    assert study.review("eve", {2: "approved"}, seen={2: "pending"}) == [2]
+    assert study.review("eve", {2: "approved"}, seen={2: 0}) == [2]
     assert [row["id"] for row in study.answers("pending")] == [1, 5]
     study.database.stop_serving()
     assert [path.name for path in study.folder.glob("study.*")] == ["study.sqlite"]
@@ -280,6 +280,9 @@ def test_erasing_cleans_the_exports_in_the_studys_folder_and_keeps_their_other_r
     export_study(study, study.folder / "annotations.csv")
     export_study(study, study.folder / "old" / "Sheet.CSV", spreadsheet=True)
     export_pay(study, study.folder / "pay.csv", 1, reward=5)
+    namesake = link_of(study, create_link(study, "invitation", URL, name="Bo1"))
+    visits.begin_visit(study, namesake, visits.Arrival("Bo1"))
+    erase_worker(study, "invitation:bo1")  # which leaves the bonus of Prolific's Bo1
     erase_worker(study, "ZQX77")
     stored = b"".join(path.read_bytes() for path in study.folder.rglob("*.*")).lower()
     assert b"zqx77" not in stored and b"xylophone" not in stored

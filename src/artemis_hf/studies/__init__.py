@@ -1,7 +1,6 @@
 """Collection studies on SQLite: tasks, answers, workers and their links, quality flags, review and export."""
 
-from artemis_hf.studies.controls import add_checks, configure_study
-from artemis_hf.studies.creation import back_up_study, start_labelling
+from artemis_hf.studies.controls import add_checks, back_up_study, configure_study, start_labelling
 from artemis_hf.studies.exports import export_pay, export_study
 from artemis_hf.studies.progress import study_status
 from artemis_hf.studies.study import Assignment, Study

@@ -1,4 +1,4 @@
-"""What a researcher can change while a study runs: its texts, pause, quality settings and attention checks."""
+"""What a researcher does to a study: start a first round, set its texts and checks, pause it, and back it up."""
 
 import json
 import math
@@ -6,6 +6,7 @@ import sqlite3
 import time
 import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,19 +14,19 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from artemis_hf.data import read_table
-from artemis_hf.data.image_store import store_images
+from artemis_hf.data.image_store import share_images, store_folder, store_images
 from artemis_hf.data.tables import open_text
+from artemis_hf.emotions import Emotions, EmotionSet
 from artemis_hf.errors import InputError
-from artemis_hf.studies.database import Settings, insert
+from artemis_hf.studies.database import Settings, connect_new, create_database, insert, new_study
 from artemis_hf.studies.quality import MIN_SECONDS, NO_IMAGE
 from artemis_hf.studies.study import Study, allowed_emotions, as_study
 
 TEXTS = ("consent", "instructions", "example", "end")
 MAX_TEXT = 20_000
-
-_defaults = Environment(loader=PackageLoader(__package__, "wording"), undefined=StrictUndefined, trim_blocks=True)
 MAX_CHECKS = 500
 
+_defaults = Environment(loader=PackageLoader(__package__, "wording"), undefined=StrictUndefined, trim_blocks=True)
 _TASKS = """
 SELECT image, content FROM tasks JOIN images ON images.id = image
 WHERE expected IS NULL AND :painting IN ('', painting, art_style || '/' || painting)
@@ -45,9 +46,44 @@ class Controls:
 @dataclass(frozen=True)
 class Text:
     content: str
-    """Markdown."""
-    version: int
-    """0 for the default."""
+    version: int  # 0 for the default
+
+
+def start_labelling(
+    images: str | Path, out: str | Path, *, per_task: int = 5, min_words: int = 5, emotions: Emotions | None = None
+) -> Study:
+    """Start a first round, in which people give an emotion and an explanation for each image.
+
+    Args:
+        images: A folder of images.
+        out: The study's folder, which must be new or empty.
+        per_task: How many different annotators answer for each painting, from 1 to 1,000.
+        min_words: An explanation with fewer different words than this is sent back. It is from 1 to 100.
+        emotions: Your own, in any form that `EmotionSet.of` takes. By default they are ArtEmis's nine.
+    """
+    settings = Settings("label", per_task, min_words, emotions=EmotionSet.of(emotions))
+    with new_study(out) as draft:
+        pictures = store_folder(Path(images).expanduser(), draft).to_pylist()
+        create_database(draft, settings, pictures, {row: {} for row in range(len(pictures))})
+    return Study(out)
+
+
+def back_up_study(study: Study | str | Path, out: str | Path) -> Study:
+    """Copy a study as it is at one moment, even while it is served, and return the copy.
+
+    Args:
+        study: A `Study`, or its folder.
+        out: The copy's folder, which must be new or empty.
+    """
+    study = as_study(study)
+    with new_study(out) as draft, closing(connect_new(draft)) as copy:
+        with study.database.connection() as database:
+            database.backup(copy)
+        copy.executescript("PRAGMA journal_mode = DELETE; DELETE FROM logins")  # or restoring would undo a sign-out
+        images = [name for (name,) in copy.execute("SELECT file_name FROM images")]
+        images += json.loads(copy.execute("SELECT example_pictures FROM controls").fetchone()[0])
+        share_images(images, study.folder, draft)
+    return Study(out)
 
 
 def configure_study(
@@ -64,18 +100,15 @@ def configure_study(
 ) -> None:
     """Change the settings that are given, and leave the others. A running server follows at once.
 
-    Each text is Markdown of up to 20,000 characters.
-
     Args:
         study: A `Study`, or its folder.
-        consent: The text that workers agree to. Everyone must agree to a changed one again.
+        consent: What workers agree to, and must again if it changes. Each text is Markdown of up to 20,000 characters.
         instructions: The text that explains the task.
         example: The text of the worked example.
         end: The text that workers read when they have finished.
         example_pictures: Image files to show with the worked example.
         check_every: One task in so many is an attention check. It is from 2 to 1,000, or 0 for none.
-        min_seconds: From now on, an answer that takes fewer seconds is flagged. A study starts with 8 for labelling, 12
-            for a contrastive round and 2 for a comparison.
+        min_seconds: From now on, an answer that takes fewer seconds is flagged.
         paused: A paused study hands out no new task, and still takes the answers to those in hand.
     """
     study = as_study(study)
@@ -147,16 +180,13 @@ def _checked(name: str, content: str) -> str:
 
 
 def add_checks(study: Study | str | Path, checks: str | Path) -> int:
-    """Add attention checks, which are tasks whose right answer is known. If one is refused, none is added.
+    """Add attention checks, and return how many are new. If one is refused, none is added.
 
     Args:
         study: A `Study`, or its folder.
         checks: A CSV file of up to 500 checks. Its `answer` column lists emotions, sentiments or "No Image Available",
             with `|` between. A row also needs a `painting` or an `instruction`, except in a comparison, where `answer`
             is the right caption and `decoy` the wrong one. Workers from Prolific get only those with an `instruction`.
-
-    Returns:
-        How many of the checks are new.
     """
     study, path = as_study(study), Path(checks)
     required = ("answer", "decoy") if study.settings.kind == "compare" else ("answer",)

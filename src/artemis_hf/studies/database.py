@@ -7,7 +7,7 @@ import secrets
 import sqlite3
 import threading
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager, nullcontext, suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import asdict, dataclass
 from importlib.resources import files
 from pathlib import Path
@@ -17,7 +17,7 @@ from artemis_hf.data.image_store import IMAGE_FOLDER
 from artemis_hf.data.images import strip_jpeg
 from artemis_hf.emotions import ARTEMIS_EMOTIONS, EmotionSet
 from artemis_hf.errors import InputError, one_line
-from artemis_hf.storage import atomic_file, require_format
+from artemis_hf.storage import atomic_file, atomic_folder, check_writable, require_format
 
 DATABASE = "study.sqlite"
 FORMAT_VERSION = 3
@@ -49,6 +49,19 @@ class Settings:
 
     def to_json(self) -> str:
         return json.dumps(asdict(self) | {"emotions": self.emotions.as_dict()})
+
+
+@contextmanager
+def new_study(out: str | Path) -> Iterator[Path]:
+    """Yield the folder to fill. Nothing is ever replaced: a study holds people's work."""
+    folder = Path(out).expanduser()
+    if (folder / DATABASE).exists():
+        raise InputError(f"{folder} is a study already. Run `artemis-hf collect serve` on it, or choose another --out.")
+    if folder.exists() and not (folder.is_dir() and not any(folder.iterdir())):
+        raise InputError(f"{folder} exists and is not an empty folder. Choose another --out.")
+    check_writable(folder)
+    with atomic_folder(folder, ()) as draft:
+        yield draft
 
 
 def create_database(
@@ -138,13 +151,14 @@ class Database:
                 database = (self._idle or []).pop()
             except IndexError:
                 database = self._connect()
-            with closing(database) if (idle := self._idle) is None else nullcontext():
-                try:
-                    yield database
-                finally:
-                    database.rollback()
-                    if idle is not None:
-                        idle.append(database)
+            try:
+                yield database
+            finally:
+                database.rollback()
+                if (idle := self._idle) is None:
+                    database.close()
+                else:
+                    idle.append(database)
         except sqlite3.DatabaseError as error:
             raise InputError(f"Cannot use {self.path}: {one_line(error)} Check the disk, or restore a copy.") from error
 

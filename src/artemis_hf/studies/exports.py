@@ -13,7 +13,7 @@ from artemis_hf.data.tables import write_csv
 from artemis_hf.errors import InputError
 from artemis_hf.storage import atomic_file, check_writable
 from artemis_hf.studies.database import private_file
-from artemis_hf.studies.review import Selection, select_answers
+from artemis_hf.studies.review import Selection, read_answers
 from artemis_hf.studies.study import Study, as_study
 from artemis_hf.studies.workers import list_workers
 
@@ -46,10 +46,7 @@ def export_study(
     spreadsheet: bool = False,
     overwrite: bool = False,
 ) -> int:
-    """Write a study's approved answers as a CSV file, without workers' names or attention checks.
-
-    `prepare` reads the file of a first round or a contrastive round. A cell that starts like a formula gets an
-    apostrophe, which `prepare` takes off.
+    """Write a study's approved answers as CSV, without workers' names or attention checks, and return how many.
 
     Args:
         study: A `Study`, or its folder.
@@ -57,16 +54,10 @@ def export_study(
         unreviewed: Take the answers that await review too.
         spreadsheet: Write a file for people to read instead. It has every answer with who gave and reviewed it.
         overwrite: Replace `out` if it exists.
-
-    Returns:
-        How many answers were written.
-
-    Raises:
-        InputError: There are no answers to write, or `out` exists and `overwrite` is not set.
     """
     study, out = as_study(study), _check_out(Path(out), overwrite)
     with study.database.read() as database:
-        rows = [_row(answer, study) for answer in select_answers(database, Selection())]
+        rows = [_row(answer, study) for answer in read_answers(database, Selection(status="").ids(database))]
     data = [row for row in rows if row["painting"] and not row["expected"]]
     usable = [row for row in data if row["status"] == "approved" or (unreviewed and row["status"] == "pending")]
     repetitions = Counter((row["art_style"], row["painting"]) for row in usable)
@@ -101,19 +92,15 @@ def export_pay(
     prolific_study: str | None = None,
     overwrite: bool = False,
 ) -> Decimal:
-    """Write a CSV file of each worker's approved answers and pay, for a spreadsheet.
+    """Write a CSV file of each worker's approved answers and pay, and return the total, rewards included.
 
     Args:
         study: A `Study`, or its folder.
         out: The file to write, whose name ends in `.csv`.
         per_answer: The pay for one approved answer, in any currency. A worker's total is rounded up to a hundredth.
-        reward: What Prolific pays for an approved submission. With it, `prolific-approve.txt` beside `out` lists the
-            submissions to approve, and `prolific-bonuses.txt` what their workers have earned above the reward.
+        reward: What Prolific pays for a submission. Its lists of approvals and bonuses are then written beside `out`.
         prolific_study: The id of the study on Prolific that those lists are for, if workers came from several.
         overwrite: Replace files that exist.
-
-    Returns:
-        The pay of all the workers together, which includes any part of it that a reward covers.
     """
     study, out, rate = as_study(study), _check_out(Path(out), overwrite), _amount(per_answer, "an answer")
     workers = [row for row in list_workers(study) if row["approved"] or row["pending"] or row["rejected"]]

@@ -30,11 +30,9 @@ def study_status(study: Study | str | Path) -> dict[str, Any]:
         study: A `Study`, or its folder.
 
     Returns:
-        What `artemis-hf collect status --json` prints. It has counts such as `finished_paintings`, `answers_missing`,
-            `answers` by status and `flags` by kind. A comparison adds the `preference` for the first speaker. Other
-            studies add the `sentiments` of the answers, and their `balance`, which is the shares of positive and
-            negative labels as the answers arrived. In a contrastive round those shares include the dataset's own
-            labels. These findings leave out rejected answers and attention checks.
+        What `artemis-hf collect status --json` prints: counts, and a comparison's `preference` for the first speaker
+            or else the `sentiments` and their `balance` as answers arrived, which in a contrastive round includes the
+            dataset's labels. These findings leave out rejected answers and attention checks.
     """
     study = as_study(study)
     settings = study.settings

@@ -20,6 +20,7 @@ NO_IMAGE = "No Image Available"
 
 _ALIKE_PERCENT = 85
 _CLEAR_TONE = 0.4
+_analyser = cache(SentimentIntensityAnalyzer)
 # Copies come from oneself, from others at work at the same time, or from others who had the same picture.
 _LIKELY_SOURCES = """
 SELECT json_group_object(id, words) FROM (
@@ -45,9 +46,8 @@ def find_flags(
     expected = json.loads(lease["expected"] or "[]")
     if expected and not lease["removed"] and _given(lease, answer) not in expected:
         yield "failed check", f"expected {' or '.join(expected)}"
-    (least,) = database.execute(
-        "SELECT coalesce(min_seconds, ?) FROM controls", [MIN_SECONDS[settings.kind]]
-    ).fetchone()
+    query = "SELECT coalesce(min_seconds, ?) FROM controls"
+    (least,) = database.execute(query, [MIN_SECONDS[settings.kind]]).fetchone()
     if answer["seconds"] is not None and answer["seconds"] < least:
         yield "fast", f"{answer['seconds']:.1f} s, under {least:g} s"
     if not (text := answer.get("explanation")):
@@ -74,11 +74,6 @@ def contradicts(text: str, sentiment: str) -> bool:
     """Whether English words clearly have the other sentiment, by VADER's lexicon and rules."""
     direction = {"positive": 1, "negative": -1}.get(sentiment, 0)
     return direction * _analyser().polarity_scores(text)["compound"] <= -_CLEAR_TONE
-
-
-@cache
-def _analyser() -> SentimentIntensityAnalyzer:
-    return SentimentIntensityAnalyzer()
 
 
 def _given(lease: sqlite3.Row, answer: Mapping[str, Any]) -> str:

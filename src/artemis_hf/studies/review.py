@@ -33,7 +33,7 @@ _FLAGGED = "EXISTS (SELECT 1 FROM flags WHERE answer = answers.id AND :flag IN (
 class Selection:
     """Which answers. An empty field takes all, and `flag` is a kind of flag, `any` or `none`."""
 
-    status: str = ""
+    status: str = "pending"
     worker: str = ""
     flag: str = ""
 
@@ -46,16 +46,8 @@ class Selection:
         }
         where = " AND ".join(condition for name, condition in conditions.items() if getattr(self, name)) or "1"
         order = "reviewed DESC, id" if self.status else "id"
-        return [
-            row[0] for row in database.execute(f"SELECT id FROM answers WHERE {where} ORDER BY {order}", asdict(self))
-        ]
-
-
-def select_answers(
-    database: sqlite3.Connection, selection: Selection, limit: int = -1, offset: int = 0
-) -> list[dict[str, Any]]:
-    ids = selection.ids(database)[max(offset, 0) :]
-    return read_answers(database, ids if limit < 0 else ids[:limit])
+        rows = database.execute(f"SELECT id FROM answers WHERE {where} ORDER BY {order}", asdict(self))
+        return [row[0] for row in rows]
 
 
 def read_answers(database: sqlite3.Connection, ids: list[int]) -> list[dict[str, Any]]:
@@ -71,7 +63,7 @@ def list_version(database: sqlite3.Connection, ids: list[int]) -> str:
 
 
 def count_judged(database: sqlite3.Connection, version: str, status: str) -> int:
-    """How many answers have this status from a verdict on that very list. None, if one was reviewed again since."""
+    """How many answers have this status from a verdict on that very list. It is 0 if one was reviewed again since."""
     query = """
     SELECT count(*) * min(id = (SELECT max(id) FROM reviews AS later WHERE later.answer = reviews.answer))
     FROM reviews WHERE list_version = ? AND status = ?
@@ -83,7 +75,7 @@ def apply_verdicts(
     database: sqlite3.Connection,
     reviewer: str,
     verdicts: Mapping[int, str],
-    seen: Mapping[int, int | str],
+    seen: Mapping[int, int],
     of_list: str | None = None,
 ) -> list[int]:
     """See `Study.review`. A verdict that an answer has already, as after a double click, is not written again."""
@@ -95,7 +87,7 @@ def apply_verdicts(
         before = database.execute(query, [id_]).fetchone()
         if before and before["status"] == status:
             continue
-        if id_ in seen and (before is None or seen[id_] not in (before["version"], before["status"])):
+        if id_ in seen and (before is None or seen[id_] != before["version"]):
             stale.append(id_)
             continue
         if before is None:

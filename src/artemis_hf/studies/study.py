@@ -15,7 +15,7 @@ from artemis_hf.emotions import OPPOSITE
 from artemis_hf.errors import InputError
 from artemis_hf.studies.database import Database, Settings, insert
 from artemis_hf.studies.quality import check_explanation, check_name, find_flags
-from artemis_hf.studies.review import Selection, apply_verdicts, select_answers
+from artemis_hf.studies.review import Selection, apply_verdicts, read_answers
 
 BLOCKED = "You can no longer take part in this study. Please contact the researchers if you have a question."
 DECLINED = "Not saved: you have not agreed to take part, or have withdrawn in another tab."
@@ -34,7 +34,7 @@ WHERE key = :visit AND quota <= (SELECT count(*) FROM answers WHERE visit = :vis
 # In one row, since each row costs a busy server a turn at the interpreter's lock.
 _FILES = "SELECT json_group_object(id, file_name) FROM images WHERE id IN (SELECT value FROM json_each(?))"
 # Counting other people's running leases.
-_HAS_ROOM = """answered + (
+HAS_ROOM = """answered + (
     SELECT count(*) FROM leases AS other
     WHERE other.task = tasks.id AND other.annotator != :name AND other.state = 'open' AND other.expires > :now
 ) < :wanted"""
@@ -42,19 +42,15 @@ _HAS_ROOM = """answered + (
 _HELD = f"""
 SELECT task FROM leases JOIN tasks ON tasks.id = task WHERE annotator = :name AND state = 'open' AND (
     expires > :now OR expected IS NOT NULL OR EXISTS (SELECT 1 FROM drafts WHERE token = leases.token)
-    OR {_HAS_ROOM}
+    OR {HAS_ROOM}
 ) ORDER BY expires DESC LIMIT 1
 """
 _NEEDIEST = f"""
-SELECT id FROM tasks WHERE expected IS NULL AND answered < :wanted AND {_HAS_ROOM}
+SELECT id FROM tasks WHERE expected IS NULL AND answered < :wanted AND {HAS_ROOM}
     AND NOT EXISTS (SELECT 1 FROM leases WHERE task = tasks.id AND annotator = :name AND (
         state = 'answered' OR (state = 'skipped' AND expires > :skips_until)
     ))
 ORDER BY answered, id LIMIT 1
-"""
-_SKIPPED = f"""
-SELECT count(*) FROM leases JOIN tasks ON tasks.id = task
-WHERE annotator = :name AND state = 'skipped' AND expected IS NULL AND {_HAS_ROOM}
 """
 # Prolific allows a check of ours only if it tells the worker what to answer.
 _CHECKS = """
@@ -92,17 +88,7 @@ class Assignment:
 
 
 class Study:
-    """A study's folder, which hands out tasks and takes answers. Any number of threads and processes may use it.
-
-    Examples:
-        ```python
-        from artemis_hf.studies import start_labelling
-
-        study = start_labelling("paintings", "runs/study")
-        task = study.lease("ada")
-        study.submit("ada", task.token, emotion="awe", explanation="The mountains tower over the tiny village.")
-        ```
-    """
+    """A study's folder, which hands out tasks and takes answers. Any number of threads and processes may use it."""
 
     def __init__(self, folder: str | Path, *, lease_minutes: float = 15) -> None:
         """Open a study that `start_labelling`, `start_contrast` or `start_comparison` has made.
@@ -123,16 +109,10 @@ class Study:
         return type(self), (self.folder,), {"lease_minutes": self.lease_minutes}
 
     def lease(self, annotator: str) -> Assignment | None:
-        """Give an annotator the task that they hold, or else a new one.
+        """Give an annotator the task that they hold, or else a new one, or `None` if none needs them now.
 
         Args:
             annotator: The annotator's name.
-
-        Returns:
-            The task, or `None` if none needs them now.
-
-        Raises:
-            InputError: The annotator is blocked.
         """
         name, now = check_name(annotator), time.time()
         with self.database.write() as database:
@@ -150,9 +130,6 @@ class Study:
         Args:
             annotator: The annotator's name.
             token: The token of their `Assignment`.
-
-        Raises:
-            InputError: The token is not theirs.
         """
         with self.database.read() as database:
             lease = _find_lease(database, token, annotator)
@@ -184,9 +161,7 @@ class Study:
         pasted: int = 0,
         visit: str | None = None,
     ) -> bool:
-        """Store an answer, which is on disk when this returns.
-
-        It is taken even after its lease has run out, or while the study is paused.
+        """Store an answer on disk, even after its lease has run out or during a pause.
 
         Args:
             annotator: The annotator's name.
@@ -199,11 +174,7 @@ class Study:
             visit: The key of the visit towards whose quota the answer counts.
 
         Returns:
-            Whether it was stored. False means that the task had its answer already, and `is_stored` tells whether it
-                was this one.
-
-        Raises:
-            InputError: The answer is refused. The message is written for the annotator.
+            False if the task had its answer already. A refused answer raises an `InputError` worded for the annotator.
         """
         with self.database.write() as database:
             lease, now = _find_lease(database, token, annotator), time.time()
@@ -282,21 +253,16 @@ class Study:
                 `history` of its reviews and its `version`, among others.
         """
         with self.database.read() as database:
-            return select_answers(database, Selection(status), limit, offset)
+            ids = Selection(status).ids(database)[max(offset, 0) :]
+            return read_answers(database, ids if limit < 0 else ids[:limit])
 
-    def review(
-        self, reviewer: str, verdicts: Mapping[int, str], *, seen: Mapping[int, int | str] | None = None
-    ) -> list[int]:
-        """Set the status of answers. A rejected answer frees its place for another annotator.
+    def review(self, reviewer: str, verdicts: Mapping[int, str], *, seen: Mapping[int, int] | None = None) -> list[int]:
+        """Set the status of answers, and return the ids of those left alone. A rejection reopens the task.
 
         Args:
             reviewer: The reviewer's name.
             verdicts: The new status by the answer's id: `approved`, `rejected` or `pending`.
-            seen: The `version` that the reviewer saw, by id. An answer that has since been reviewed or erased is left
-                alone. A status may stand for a version, if only a change of status matters.
-
-        Returns:
-            The ids of the answers that were left alone.
+            seen: The `version` that the reviewer saw, by id. An answer since reviewed or erased is left alone.
         """
         with self.database.write() as database:
             return apply_verdicts(database, check_name(reviewer), verdicts, seen or {})
@@ -357,11 +323,6 @@ def _require_unblocked(database: sqlite3.Connection, name: str) -> None:
 
 def latest_consent(database: sqlite3.Connection, visit: str | None) -> sqlite3.Row | None:
     return database.execute("SELECT text FROM consents WHERE visit = ? ORDER BY id DESC", [visit]).fetchone()
-
-
-def count_skipped(database: sqlite3.Connection, name: str, per_task: int) -> int:
-    """How many of the tasks that an annotator has skipped still need an answer."""
-    return database.execute(_SKIPPED, {"name": name, "now": time.time(), "wanted": per_task}).fetchone()[0]
 
 
 def choose_task(database: sqlite3.Connection, name: str, per_task: int, now: float) -> int | None:

@@ -18,7 +18,7 @@ from artemis_hf.errors import InputError
 from artemis_hf.studies.controls import read_controls
 from artemis_hf.studies.database import insert
 from artemis_hf.studies.quality import check_name, on_one_line
-from artemis_hf.studies.study import DECLINED, Study, as_study, choose_task, count_skipped, latest_consent
+from artemis_hf.studies.study import DECLINED, HAS_ROOM, Study, as_study, choose_task, latest_consent
 
 PROLIFIC_SITE = "https://app.prolific.com"
 MAX_ID = 80
@@ -28,6 +28,10 @@ _PAGE = _SITE + r"([/?#][!-~]*)?"
 _PROLIFIC_QUERY = "?PROLIFIC_PID={{%PROLIFIC_PID%}}&STUDY_ID={{%STUDY_ID%}}&SESSION_ID={{%SESSION_ID%}}"
 # What stands in a link until the platform puts an id there.
 _PLACEHOLDER = re.compile(r"\$?\{.*\}|%.*%|\[.*\]")
+_SKIPPED_AND_NEEDED = f"""
+SELECT 1 FROM leases JOIN tasks ON tasks.id = task
+WHERE annotator = :name AND state = 'skipped' AND expected IS NULL AND {HAS_ROOM}
+"""
 _VISIT = """
 SELECT visits.*, blocked, platform_id, (SELECT count(*) FROM answers WHERE visit = key) AS done,
     (SELECT text FROM consents WHERE visit = key ORDER BY id DESC)
@@ -150,7 +154,7 @@ def why_no_task(study: Study, visit: Visit) -> str | None:
             return None
         if database.execute("SELECT paused FROM controls").fetchone()[0]:
             return "paused"
-        if count_skipped(database, name, per_task):
+        if database.execute(_SKIPPED_AND_NEEDED, {"name": name, "now": now, "wanted": per_task}).fetchone():
             return "skipped"
         if visit.done and visit.link and (visit.link.completion_code or visit.return_address):
             database.execute("UPDATE visits SET ended = ? WHERE key = ?", [now, visit.key])
@@ -203,23 +207,18 @@ def create_link(
     return_to: str | None = None,
     id_parameter: str | None = None,
 ) -> str:
-    """Make a signed link, by which people enter a study without an account.
+    """Make a signed link, by which people enter a study without an account, and return its address.
 
     Args:
         study: A `Study`, or its folder.
         platform: `invitation` for one person, `prolific`, or a short name of your choice for any other platform.
-        url: Where workers reach the server, such as `https://study.example.org`. A platform needs HTTPS, except on
-            loopback.
+        url: Where workers reach the server, such as `https://study.example.org`. A platform needs HTTPS.
         name: The person whom an invitation is for. A platform's link takes none.
         quota: How many answers each visit asks for, from 1 to 10,000.
         completion_code: A code to show at the end. Prolific needs the one that it gave for the study.
         days: After so many days the link lets nobody new in. By default it does not expire.
-        return_to: The address to send workers to at the end, in which `{id}` stands for their id. For Prolific, it is a
-            site to use in place of Prolific's own, for a rehearsal.
+        return_to: The address for the end, in which `{id}` is the worker's id. For Prolific, a rehearsal's site.
         id_parameter: The query parameter in which the platform sends a worker's id. Prolific's is known.
-
-    Returns:
-        The address to hand out.
     """
     study = as_study(study)
     if (platform := platform.lower()) == "mturk":

@@ -35,7 +35,9 @@ WHERE {condition} GROUP BY name ORDER BY name
 _THEIR_TOKENS = "SELECT token FROM leases WHERE annotator = :name"
 _THEIR_ANSWERS = f"SELECT id FROM answers WHERE token IN ({_THEIR_TOKENS})"
 _THEIR_TEXTS = f"SELECT explanation FROM answers WHERE token IN ({_THEIR_TOKENS})"
-_THEIR_IDS = "SELECT platform_id, submission FROM workers JOIN visits ON worker = name WHERE name = :name"
+_THEIR_PROLIFIC_IDS = """
+SELECT platform_id, submission FROM workers JOIN visits ON worker = name WHERE name = :name AND platform = 'prolific'
+"""
 _ERASE = (
     """UPDATE tasks SET answered = answered - 1 WHERE id IN (
         SELECT task FROM leases JOIN answers USING (token) WHERE annotator = :name AND status != 'rejected'
@@ -77,15 +79,12 @@ def list_workers(study: Study | str | Path, worker: str | None = None) -> list[d
 
 
 def block_worker(study: Study | str | Path, worker: str, *, blocked: bool = True) -> str:
-    """Give a worker no more tasks, and take no more of their answers. Those they have given keep their status.
+    """Take no more answers from a worker, and return their full name. Those they have given keep their status.
 
     Args:
         study: A `Study`, or its folder.
         worker: Their name in the study, or the id that their platform gives them.
         blocked: If false, let them in again.
-
-    Returns:
-        Their full name in the study.
     """
     study = as_study(study)
     with study.database.write() as database:
@@ -97,20 +96,17 @@ def block_worker(study: Study | str | Path, worker: str, *, blocked: bool = True
 
 
 def erase_worker(study: Study | str | Path, worker: str) -> int:
-    """Remove a worker's ids, invitations, answers and drafts for good, also from the exports in the study's folder.
+    """Remove a worker for good, also from the exports in the study's folder, and return how many answers went.
 
     Args:
         study: A `Study`, or its folder.
         worker: Their name in the study, or the id that their platform gives them.
-
-    Returns:
-        How many answers were removed.
     """
     study = as_study(study)
     with study.database.write() as database:
         given = {"name": _find(study, database, worker)}
         texts = [row[0] for row in database.execute(_THEIR_TEXTS, given)]
-        ids = {cell for row in database.execute(_THEIR_IDS, given) for cell in row}
+        ids = {cell for row in database.execute(_THEIR_PROLIFIC_IDS, given) for cell in row}
         # The files go first, since the database is needed to find their rows.
         for path in study.folder.rglob("*.[cC][sS][vV]"):
             _erase_rows(path, given["name"], set(texts))

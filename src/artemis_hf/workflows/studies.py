@@ -15,8 +15,7 @@ from artemis_hf.data.image_store import share_images
 from artemis_hf.emotions import BIAS_THRESHOLD, OPPOSITE, leaning
 from artemis_hf.errors import InputError
 from artemis_hf.studies import Study
-from artemis_hf.studies.creation import new_study
-from artemis_hf.studies.database import Settings, create_database
+from artemis_hf.studies.database import Settings, create_database, new_study
 
 logger = logging.getLogger(__name__)
 
@@ -39,14 +38,10 @@ def start_contrast(
         out: The study's folder, which must be new or empty.
         per_task: How many different annotators answer for each painting, from 1 to 1,000.
         min_words: An explanation with fewer different words than this is sent back. It is from 1 to 100.
-        threshold: A painting is biased if its emotional score is further than this from zero. It is at least 0 and
-            below 1.
+        threshold: A painting is biased if its emotional score is further than this from zero. It is below 1.
         pool: How many of a painting's nearest neighbours its candidates are chosen from.
         nearest: How many candidates are simply the nearest.
         strongest: How many more are those whose scores lie furthest on the painting's own side of zero.
-
-    Raises:
-        InputError: The index's labels are predicted, or it has no biased painting with a candidate.
     """
     found = Index(index)
     if found.predicted_by:
@@ -60,7 +55,8 @@ def start_contrast(
             "Give `prepare --emotions` both sentiments."
         )
     paintings = found.paintings.to_pylist()
-    votes = np.sum([painting["emotion_counts"] for painting in paintings], axis=0).tolist()
+    counts = [painting["emotion_counts"] for painting in paintings]
+    votes = np.sum(counts, axis=0).tolist()
     settings = Settings(
         "contrast", per_task, min_words, synthetic=found.synthetic, earlier_votes=votes, emotions=found.emotions
     )
@@ -68,26 +64,20 @@ def start_contrast(
         candidates = choose_candidates(
             found.search, found.scores, threshold=threshold, pool=pool, nearest=nearest, strongest=strongest
         )
+        if not candidates:
+            raise InputError(f"No painting of {index} has an emotional score beyond {threshold}. Lower --threshold.")
         tasks = {
-            row: {
-                "votes": paintings[row]["emotion_counts"],
-                "sentiment": leaning(found.scores[row], 0),
-                "candidates": rows,
-            }
+            row: {"votes": counts[row], "sentiment": leaning(found.scores[row], 0), "candidates": rows}
             for row, rows in candidates.items()
             if rows
         }
-        if not candidates:
-            raise InputError(f"No painting of {index} has an emotional score beyond {threshold}. Lower --threshold.")
         if not tasks:
             raise InputError(
                 f"No biased painting of {index} has a candidate. Index more paintings, or if they all look alike, "
                 "raise the index's --duplicate-similarity."
             )
-        if len(tasks) < len(candidates):
-            logger.warning(
-                f"Biased paintings left out because they have no candidate: {len(candidates) - len(tasks):,}."
-            )
+        if left_out := len(candidates) - len(tasks):
+            logger.warning(f"Biased paintings left out because they have no candidate: {left_out:,}.")
         share_images([painting["file_name"] for painting in paintings], found.folder, draft)
         create_database(draft, settings, paintings, tasks)
     return Study(out)
@@ -118,8 +108,7 @@ def start_comparison(
         paintings: How many paintings to draw at most.
         per_task: How many different annotators answer for each painting, from 1 to 1,000.
         seed: The seed of the draw.
-        trust_remote_code: Allow the code in a model's folder or repository to run. This package's models do not need
-            it.
+        trust_remote_code: Allow a model's own code to run. This package's models do not need it.
     """
     sources = name_models([first, second])
     if len(sources) < 2 or paintings < 1:

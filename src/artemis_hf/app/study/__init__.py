@@ -17,9 +17,9 @@ try:
     from starlette.middleware.sessions import SessionMiddleware
     from starlette.staticfiles import StaticFiles
 
-    from artemis_hf.app.study import entry, reviewing, working
+    from artemis_hf.app.study import reviewing, working
     from artemis_hf.app.study.access import LOGIN_SECONDS, Access
-    from artemis_hf.app.study.site import Site
+    from artemis_hf.app.study.site import Site, router
 except ModuleNotFoundError as error:
     raise InputError(f"A study's pages need {error.name}: pip install 'artemis-hf[study]'.") from error
 
@@ -61,19 +61,15 @@ def serve_study(
     lease_minutes: float = 15,
     block: bool = True,
 ) -> StudyServer:
-    """Serve the annotation and review pages of a study.
+    """Serve a study's pages. Returns the server, which has an `address`, and whose `close()` stops it.
 
     Args:
         study: The study's folder.
         host: The address to listen on. Any address but loopback needs `users`.
         port: The port to listen on. By default it is the first free one from 7860.
-        users: A CSV file of logins with the columns `name`, `password` and `role`, as `add_user` writes it. A study
-            that has links or a proxy needs one. Without it, people type their own names and anyone may review.
+        users: The logins that `add_user` wrote, which links and proxies need. Without them, anyone may review.
         lease_minutes: How long a task is kept for the person who has it.
         block: Serve until interrupted. If false, return as soon as the server listens.
-
-    Returns:
-        The server, which has an `address`, and whose `close()` stops it.
     """
     if not lease_minutes > 0:
         raise InputError(f"A lease must last more than 0 minutes, not {lease_minutes}.")
@@ -94,8 +90,8 @@ def serve_study(
 def _build_app(site: Site) -> FastAPI:
     app = FastAPI(openapi_url=None)
     app.state.site = site
-    for part in (working, entry, reviewing):
-        app.include_router(part.router)
+    for routes in (working.router, router, reviewing.router):
+        app.include_router(routes)
     for suffix, kind in {".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}.items():
         mimetypes.add_type(kind, suffix)  # Windows' registry often has others, which browsers then refuse
     app.mount("/look", StaticFiles(directory=Path(__file__).with_name("static")))

@@ -3,7 +3,6 @@
 import hmac
 import logging
 import threading
-from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
@@ -27,18 +26,8 @@ _hasher = PasswordHasher()
 _hashing = threading.Lock()  # each hash takes 64 MB, so a burst of logins must queue
 
 
-@dataclass(frozen=True)
-class _User:
-    password: str
-    """An Argon2 hash, or plain text."""
-    reviews: bool
-
-
 class Access:
-    """With no file of `users`, people type their own names and anyone reviews, which only loopback allows.
-
-    The file is read again whenever it changes.
-    """
+    """With no file of `users`, people type their own names and anyone reviews, which only loopback allows."""
 
     def __init__(self, host: str, users: str | Path | None) -> None:
         if users is None and not is_loopback(host):
@@ -48,36 +37,37 @@ class Access:
             )
         self.logins = users is not None
         self._path = None if users is None else Path(users).expanduser().absolute()
-        self._read: tuple[object, dict[str, _User]] = (None, {})
-        if not all(_is_hashed(user.password) for user in self._users().values()):
+        self._read: tuple[object, dict[str, dict[str, str]]] = (None, {})
+        if not all(_is_hashed(user["password"]) for user in self._users().values()):
             logger.warning(f"{users} has passwords in plain text. `artemis-hf collect add-user` hashes them all.")
 
     def check_login(self, name: str, password: str) -> bool:
         user, given = self._find(name), password.encode(errors="replace")
-        if user is not None and not _is_hashed(user.password):
-            return hmac.compare_digest(user.password.encode(), given)
+        if user is not None and not _is_hashed(user["password"]):
+            return hmac.compare_digest(user["password"].encode(), given)
         try:
             with _hashing:  # an unknown name takes as long as a wrong password
-                return _hasher.verify(user.password if user else _any_hash(), given) and user is not None
+                return _hasher.verify(user["password"] if user else _any_hash(), given) and user is not None
         except (VerificationError, InvalidHash):
             return False
 
     def stamp(self, name: str, secret: str) -> str | None:
         """Kept with a login, which so ends when the account is removed or gets a new password."""
         user = self._find(name)
-        return None if user is None else hmac.new(secret.encode(), user.password.encode(), "sha256").hexdigest()
+        return None if user is None else hmac.new(secret.encode(), user["password"].encode(), "sha256").hexdigest()
 
     def reviews(self, login: str | None) -> bool:
-        return not self.logins or ((user := self._find(login)) is not None and user.reviews)
+        return not self.logins or ((user := self._find(login)) is not None and user["role"] == "reviewer")
 
-    def _find(self, name: str | None) -> _User | None:
+    def _find(self, name: str | None) -> dict[str, str] | None:
         try:
             name = check_name(name)
         except InputError:
             return None
         return self._users().get(name)
 
-    def _users(self) -> dict[str, _User]:
+    def _users(self) -> dict[str, dict[str, str]]:
+        """The file is read again whenever it changes."""
         if self._path is None:
             return {}
         state = self._path.stat() if self._path.is_file() else None
@@ -86,10 +76,7 @@ class Access:
             rows = _read_rows(self._path)
             if not rows:
                 raise InputError(f"{self._path} lists nobody. Add people with `artemis-hf collect add-user`.")
-            self._read = (
-                version,
-                {name: _User(row["password"], row["role"] == "reviewer") for name, row in rows.items()},
-            )
+            self._read = (version, rows)
         return self._read[1]
 
 

@@ -48,17 +48,13 @@ def _reviewer_page(page: CurrentPage) -> Page:
     return page
 
 
-def _selection(status: str = "pending", worker: str = "", flag: str = "") -> Selection:
-    return Selection(status, worker, flag)
-
-
 async def _form_fields(page: CurrentPage) -> dict[str, str]:
     return {name: str(value) for name, value in (await page.request.form()).items()}
 
 
 FormFields = Annotated[dict[str, str], Depends(_form_fields)]
 ReviewerPage = Annotated[Page, Depends(_reviewer_page)]
-Selected = Annotated[Selection, Depends(_selection)]
+Selected = Annotated[Selection, Depends(Selection)]
 
 
 def _show(page: Page, template: str, code: int = 200, /, **values: Any) -> Response:
@@ -92,7 +88,7 @@ def answers(page: ReviewerPage, selection: Selected, start: Start = 0) -> Respon
     worker = next(iter(list_workers(page.study, selection.worker)), None) if selection.worker else None
     listed = {"selection": selection, "query": urlencode(asdict(selection)), "newest": max(ids, default=0)}
     values = listed | paging | {"statuses": STATUSES, "flags": FLAGS}
-    return _show(page, "answers", 200, rows=rows, worker=worker, version=version, **values)
+    return _show(page, "answers", rows=rows, worker=worker, version=version, **values)
 
 
 @router.post("/answers")
@@ -140,13 +136,13 @@ def workers(page: ReviewerPage, start: Start = 0) -> Response:
 @router.post("/workers/block")
 def block(page: ReviewerPage, worker: Annotated[str, Form()], blocked: Annotated[bool, Form()]) -> Response:
     name = block_worker(page.study, worker, blocked=blocked)
-    return _report(page, _answers_path(Selection("pending", name)), f"{name} is {'blocked' if blocked else 'let in'}.")
+    return _report(page, _answers_path(Selection(worker=name)), f"{name} is {'blocked' if blocked else 'let in'}.")
 
 
 @router.post("/workers/erase")
 def erase(page: ReviewerPage, worker: Annotated[str, Form()], sure: Annotated[bool, Form()] = False) -> Response:
     if not sure:
-        return _report(page, _answers_path(Selection("pending", worker)), problem="Nothing was erased. Tick the box.")
+        return _report(page, _answers_path(Selection(worker=worker)), problem="Nothing was erased. Tick the box.")
     count = erase_worker(page.study, worker)
     return _report(page, "review/workers", f"The worker is erased. Answers removed: {count:,}.")
 

@@ -1,4 +1,4 @@
-"""What all of a study's pages share: who is asking, templates, security headers, and refusals."""
+"""What all of a study's pages share: who is asking, templates and refusals, and the ways in by login or link."""
 
 import hashlib
 import json
@@ -10,11 +10,12 @@ from datetime import UTC, datetime
 from functools import cached_property
 from typing import Annotated, Any
 
-from fastapi import Depends, Request, Response
+from fastapi import APIRouter, Depends, Form, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import HTMLResponse, JSONResponse, RedirectResponse
 from fastapi.routing import APIRoute
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from limits import parse
 from limits.storage import MemoryStorage
 from limits.strategies import FixedWindowRateLimiter
 from markdown_it import MarkdownIt
@@ -25,12 +26,18 @@ from artemis_hf.data.image_store import IMAGE_FOLDER, is_stored_name
 from artemis_hf.errors import InputError
 from artemis_hf.studies import Study
 from artemis_hf.studies.controls import read_controls
-from artemis_hf.studies.visits import has_links, is_loopback
+from artemis_hf.studies.quality import check_name
+from artemis_hf.studies.visits import begin_visit, has_links, is_loopback, open_link, read_arrival, returning_visit
 
 _POLICY = "form-action 'self'; frame-ancestors 'self'; default-src 'self'; base-uri 'self'"
 _ADD_LOGINS = "Serve it with --users and a file made by `artemis-hf collect add-user`."
 _PROXY_HEADER = re.compile(r"via|.*(forwarded|proxy|(real|client|connecting)-?ip|x-original|x-envoy|tailscale).*")
 _markdown = MarkdownIt("js-default")  # which shows HTML as text
+# The tightest limit is for a name and an address together, so that a stranger cannot easily lock someone out.
+_TRIES = parse("5 per 5 minutes")
+_FAILURES_OF_ADDRESS = parse("30 per 5 minutes")
+_FAILURES_OF_NAME = parse("100 per hour")
+_ARRIVALS_OF_ADDRESS = parse("300 per hour")
 
 templates = Environment(
     loader=PackageLoader(__package__), autoescape=True, undefined=StrictUndefined, trim_blocks=True, auto_reload=False
@@ -76,6 +83,7 @@ class Page:
         self.study = self.site.study
         self.root = "../" * (request.url.path.count("/") - 1) or "./"
         self.address = request.client.host if request.client else ""
+        self.wants_json = request.headers.get("Accept") == "application/json"
 
     @cached_property
     def login(self) -> str | None:
@@ -119,13 +127,11 @@ class Page:
         if not is_stored_name(file_name := f"{IMAGE_FOLDER}/{name}") or not self.study.image(file_name).is_file():
             raise Refusal(404, "There is no such picture.")
         # Stored pictures are small, and streaming one would take four more turns of the thread pool.
-        content = self.study.image(file_name).read_bytes()
-        return Response(
-            content, headers={"Cache-Control": "private, max-age=86400, immutable"}, media_type="image/jpeg"
-        )
+        headers = {"Cache-Control": "private, max-age=86400, immutable"}
+        return Response(self.study.image(file_name).read_bytes(), headers=headers, media_type="image/jpeg")
 
     def refuse(self, status: int, reason: str) -> Response:
-        if wants_json(self.request):
+        if self.wants_json:
             return JSONResponse({"problem": reason}, status)
         if status == 401 and self.request.method == "GET":
             return self.redirect("")
@@ -165,12 +171,64 @@ def _is_local(request: Request) -> bool:
     return request.client is not None and all(map(is_loopback, [request.client.host, *hosts]))
 
 
-def wants_json(request: Request) -> bool:
-    return request.headers.get("Accept") == "application/json"
-
-
 async def _current_page(request: Request) -> Page:
     return request.state.page
 
 
 CurrentPage = Annotated[Page, Depends(_current_page)]
+router = APIRouter(route_class=PageRoute)
+
+
+@router.api_route("/", methods=["GET", "HEAD"])
+def home(page: CurrentPage) -> Response:
+    if (name := page.login) is None:
+        return page.render("sign_in", logins=page.site.access.logins, username="")
+    return page.redirect("review" if page.site.access.logins and page.site.access.reviews(name) else "work/me")
+
+
+@router.post("/login")
+def sign_in(
+    page: CurrentPage, username: Annotated[str, Form()] = "", password: Annotated[str, Form()] = ""
+) -> Response:
+    """A browser gets a page, and a script gets JSON."""
+    in_browser, access = "text/html" in page.request.headers.get("Accept", ""), page.site.access
+    try:
+        name = check_name(username)
+        if access.logins:
+            _check_password(page, name, password)
+    except InputError as error:
+        status = error.status if isinstance(error, Refusal) else 400
+        if not in_browser:
+            return JSONResponse({"detail": str(error)}, status)
+        return page.render("sign_in", status, logins=access.logins, username=username[:100], problem=str(error))
+    page.sign_in(name)
+    return page.redirect("") if in_browser else JSONResponse({"success": True})
+
+
+@router.api_route("/logout", methods=["GET", "POST"])
+def sign_out(page: CurrentPage) -> Response:
+    page.sign_out()
+    return page.redirect("")
+
+
+@router.get("/join/{token}")
+def join(page: CurrentPage, token: str) -> Response:
+    link = open_link(page.study, token)
+    arrival = read_arrival(link, page.request.query_params)
+    if (key := returning_visit(page.study, link, arrival)) is None:
+        if not page.site.limiter.hit(_ARRIVALS_OF_ADDRESS, "arrivals", page.address):
+            raise Refusal(429, "Too many people have come from your network. Please try again in an hour.")
+        key = begin_visit(page.study, link, arrival)
+    return page.redirect(f"work/{key}")
+
+
+def _check_password(page: Page, name: str, password: str) -> None:
+    limiter = page.site.limiter
+    failures = [(_FAILURES_OF_ADDRESS, "address", page.address), (_FAILURES_OF_NAME, "name", name)]
+    if not (all(limiter.test(*limit) for limit in failures) and limiter.hit(_TRIES, "tries", page.address, name)):
+        raise Refusal(429, "Too many attempts. Please try again later.")
+    if not page.site.access.check_login(name, password):
+        for limit in failures:
+            limiter.hit(*limit)
+        raise Refusal(400, "The name or the password is wrong.")
+    limiter.clear(_TRIES, "tries", page.address, name)

@@ -9,7 +9,7 @@ from fastapi import APIRouter, Form, Response
 from fastapi.responses import JSONResponse
 from pydantic import BaseModel, Field
 
-from artemis_hf.app.study.site import CurrentPage, Page, PageRoute, Refusal, wants_json
+from artemis_hf.app.study.site import CurrentPage, Page, PageRoute, Refusal
 from artemis_hf.errors import InputError
 from artemis_hf.studies import Assignment, Study, visits
 from artemis_hf.studies.controls import read_controls, read_text
@@ -74,8 +74,7 @@ def consent(
     visit, text = _visit(page, key), read_text(page.study, "consent")
     if not agree:
         visits.record_consent(page.study, visit, None)
-        visit = _visit(page, key)
-        return _render(page, visit, "consent", text=text, declined=True)
+        return _render(page, _visit(page, key), "consent", text=text, declined=True)
     if version != text.version:
         problem = "The text has changed since you opened it. Please read it again."
         return _render(page, visit, "consent", 409, text=text, declined=False, problem=problem)
@@ -161,11 +160,11 @@ def _home(visit: Visit) -> str:
 
 
 def _move_on(page: Page, path: str) -> Response:
-    return JSONResponse({"next": path}) if wants_json(page.request) else page.redirect(path)
+    return JSONResponse({"next": path}) if page.wants_json else page.redirect(path)
 
 
 def _send_back(page: Page, visit: Visit, answer: Answer, status: int, **said: str) -> Response:
-    if wants_json(page.request):
+    if page.wants_json:
         return JSONResponse(said, status)
     return _task_page(page, visit, page.study.assignment(visit.worker, answer.token), answer, status, **said)
 
