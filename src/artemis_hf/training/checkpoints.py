@@ -7,7 +7,7 @@ import os
 import pickle
 import re
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field
 from importlib.metadata import version
 from pathlib import Path
@@ -54,7 +54,7 @@ MODEL_FILES = (
     # Of earlier releases:
     *("modeling_detector.py", "modeling_m2_layers.py", "modeling_operations.py", "modeling_recurrence.py"),
     *(f"configuration_{kind}.py" for kind in ("classifier", "lm", "m2", "neighbour", "sat")),
-    *("generation_beams.py", "generation_lm.py", "processing_m2.py", OLD_PAINTINGS),
+    *("generation_beams.py", "generation_lm.py", "modeling_listener.py", "processing_m2.py", OLD_PAINTINGS),
 )
 """They go when a folder is replaced: what one kind of model leaves would mislead the loading of the next."""
 
@@ -97,7 +97,7 @@ def only_run_in(folder: Path) -> Iterator[None]:
     path = whole.with_name(f".{whole.name}.lock")  # beside it, so that the model's folder has only the model
     if whole.exists() and not os.access(whole.parent, os.W_OK):
         path = cache_dir("locks") / hashlib.sha256(bytes(whole)).hexdigest()
-    lock = FileLock(path)
+    lock, new_folders = FileLock(path), [parent for parent in path.parents if not parent.exists()]
 
     def acquire() -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -110,7 +110,12 @@ def only_run_in(folder: Path) -> Iterator[None]:
     try:
         yield
     finally:
-        lock.release()
+        if lock.is_locked:
+            with suppress(OSError):  # a folder that is not empty stays, and on Windows so does the open lock
+                path.unlink()
+                for parent in new_folders:
+                    parent.rmdir()
+            lock.release()
 
 
 def learnt_from_artemis(record: Mapping[str, Any]) -> bool:
