@@ -141,7 +141,7 @@ def test_collecting_a_dataset(reader, tmp_path, monkeypatch):
         reader.follow("collect", [r"(?<=127\.0\.0\.1:)\d+"], {"artemis-hf collect status first": use_the_browser})
     finally:
         for server in servers:
-            server.close(verbose=False)
+            server.close()
 
 
 def _answer_and_review(browser, answers):

@@ -109,7 +109,7 @@ def scratch_folder(parent: Path, purpose: Path | None = None) -> Iterator[Path]:
 def finish_swaps(folder: Path) -> None:
     """Wait for a replacement of the folder that is under way, and undo or complete one that was cut short."""
     if any(folder.glob(".*.partial.swap")):
-        with locked(folder / _SWAP_LOCK):
+        with _locked(folder / _SWAP_LOCK):
             _settle(folder)
 
 
@@ -117,13 +117,13 @@ def remove_abandoned_drafts(folder: Path) -> None:
     """Free the space that killed processes left taken. A draft's lock is held for as long as its writer lives."""
     for path in folder.glob(".*.partial"):
         if _DRAFT.fullmatch(path.name):
-            with suppress(OSError), locked(Path(f"{path}.lock"), timeout=0):  # a time-out is an OSError
+            with suppress(OSError), _locked(Path(f"{path}.lock"), timeout=0):  # a time-out is an OSError
                 _remove(path)
 
 
 def _swap(draft: Path, target: Path, replaces: Collection[str]) -> None:
     """Set the old entries aside. Renaming `new` to `ready` then decides that the new ones take their place."""
-    with locked(target / _SWAP_LOCK):
+    with _locked(target / _SWAP_LOCK):
         _settle(target)
         swap = Path(f"{_hidden(target)}.swap")
         try:
@@ -152,7 +152,7 @@ def _settle(folder: Path) -> None:
 def _draft(folder: Path) -> Iterator[Path]:
     folder.mkdir(parents=True, exist_ok=True)
     draft = _hidden(folder)
-    with locked(Path(f"{draft}.lock")):
+    with _locked(Path(f"{draft}.lock")):
         try:
             yield draft
         finally:
@@ -160,7 +160,7 @@ def _draft(folder: Path) -> Iterator[Path]:
 
 
 @contextmanager
-def locked(path: Path, timeout: float = -1) -> Iterator[None]:
+def _locked(path: Path, timeout: float = -1) -> Iterator[None]:
     with FileLock(path, timeout=timeout):
         try:
             yield

@@ -9,9 +9,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from filelock import FileLock
+
 from artemis_hf.data.tables import unguarded, write_csv
 from artemis_hf.errors import InputError
-from artemis_hf.storage import atomic_file, check_writable, locked
+from artemis_hf.storage import atomic_file, check_writable
 
 _COLUMNS = ["image", "emotion", "caption", "model", "predicted", "probability", "model_sha256", "image_sha256"]
 _Record = dict[str, Any]
@@ -57,7 +59,7 @@ class CaptionFile:
     def add(self, rows: Sequence[CaptionRow], hashes: dict[str, str]) -> list[CaptionRow]:
         """Add the rows that the file lacks, and return them. The rows of an image that has been replaced go."""
         self.path.parent.mkdir(parents=True, exist_ok=True)
-        with locked(self.path.with_name(f".{self.path.name}.lock")):
+        with FileLock(self.path.with_name(f".{self.path.name}.lock")):  # it stays: removing it would let two in
             if self._stamp != self._current_stamp():  # another run has written since
                 self._read()
             new: dict[CaptionRow, _Record] = {}

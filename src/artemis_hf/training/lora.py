@@ -1,10 +1,9 @@
 """Builds a chat model with low-rank adapters, and the batches that it learns from."""
 
-import csv
 import logging
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar
@@ -18,6 +17,7 @@ from artemis_hf.captioning.loading import loading_speaker
 from artemis_hf.captioning.vlm.emotion_head import EmotionHead
 from artemis_hf.captioning.vlm.modeling import VlmModel, load_chat_model, load_tuned
 from artemis_hf.captioning.vlm.processing import VlmConfig
+from artemis_hf.data.tables import column_name, read_table
 from artemis_hf.devices import process_state
 from artemis_hf.emotions import EMOTIONS
 from artemis_hf.errors import InputError
@@ -133,27 +133,28 @@ class LoraAssembly(Assembly):
         else:
             logger.info(f"Describing {len(paintings):,} paintings.")
             parts = [paintings[at : at + _PAINTINGS_AT_ONCE] for at in range(0, len(paintings), _PAINTINGS_AT_ONCE)]
-            processes, mine = process_state(), []
+            processes = process_state()
+            mine: list[tuple[str, str]] = []
             for part in parts[processes.process_index :: processes.num_processes]:
                 described = model.eval().describe(batches.image_inputs(part)["features"])
                 mine += zip((image.painting for image in part), described, strict=True)
             texts = dict(gather_object(mine))
         tokens = processor.tokenizer(list(texts.values()))["input_ids"]
-        return PackedBatches(**vars(batches) | {"descriptions": dict(zip(texts, tokens, strict=True))})
+        assert isinstance(batches, PackedBatches)
+        return replace(batches, descriptions=dict(zip(texts, tokens, strict=True)))
 
     @cached_property
     def _table(self) -> dict[str, dict[str, str]] | None:
         """The rows of `lora.descriptions`, by painting."""
         if self.recipe.lora is None or (path := self.recipe.lora.descriptions) is None:
             return None
-        with Path(path).open(encoding="utf-8-sig", newline="") as file:
-            return {row.get("id", ""): row for row in csv.DictReader(file)}
+        return {row["id"]: row for row in read_table(path, ["id"]).to_pylist()}
 
     def _cells(self, image: StoredImage, columns: Sequence[str]) -> list[str]:
         row = (self._table or {}).get(image.painting, {})
-        if missing := [column for column in columns if not row.get(column)]:
+        if missing := [column for column in columns if not row.get(column_name(column))]:
             raise InputError(f"The table `lora.descriptions` has no {missing[0]!r} for the id {image.painting!r}.")
-        return [row[column] for column in columns]
+        return [row[column_name(column)] for column in columns]
 
     def _add_adapters(self, chat: Any) -> Any:
         from peft import LoraConfig, get_peft_model

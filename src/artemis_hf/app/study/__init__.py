@@ -43,13 +43,11 @@ class StudyServer:
         self.thread = threading.Thread(target=self._server.run, args=[[listener]], daemon=True)
         self.thread.start()
 
-    def close(self, verbose: bool = False) -> None:
-        """Finish the requests that are under way, and stop. With `verbose`, say so."""
+    def close(self) -> None:
+        """Finish the requests that are under way, and stop."""
         self._server.should_exit = True
         self.thread.join()
         self._study.database.stop_serving()
-        if verbose:
-            logger.info(f"Stopped serving {self._study.folder}.")
 
 
 def serve_study(
