@@ -82,6 +82,8 @@ def evaluate(
     Returns:
         What `scores.json` holds: `models`, `controls`, paired tests as `comparisons`, `seeds` and `notes`.
     """
+    if out is not None:
+        check_writable(Path(out))
     systems, seeds = name_systems(models, cache)
     files = {name: Path(str(system)) for name, system in systems.items() if is_file(system)}
     if out is not None:
