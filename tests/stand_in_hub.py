@@ -10,12 +10,14 @@ class StandInHub(ThreadingHTTPServer):
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Routes)
         self.address, self.repos = f"http://127.0.0.1:{self.server_port}", {}
-        self.free_plan = False
+        self.free_plan = self.downloads_fail = False
 
 
 class _Routes(BaseHTTPRequestHandler):
     def do_GET(self):
         if file := re.fullmatch(r"(?:/datasets|/spaces)?/([^/]+/[^/]+)/resolve/\w+/(.+)", self.path):
+            if self.server.downloads_fail:
+                return self._send({"error": "Internal error"}, 500)
             return self._send(self.server.repos[file[1]]["files"][file[2]])
         _, name, action = self._place()
         if (repo := self.server.repos.get(name)) is None:

@@ -152,6 +152,16 @@ def test_a_first_upload_deletes_nothing(tiny, hub):
     assert hub.repos["me/model"]["files"]["adapter_config.json"] == b"mine"
 
 
+def test_nothing_is_deleted_while_the_list_of_our_files_cannot_be_read(hub):
+    push("space", "me/demo")
+    hub.repos["me/demo"]["files"]["artemis_hf/mine.py"] = b"mine"
+    before = dict(hub.repos["me/demo"]["files"])
+    hub.downloads_fail = True
+    with pytest.raises(InputError, match="Cannot upload to me/demo: Internal error"):
+        push("space", "me/demo")
+    assert hub.repos["me/demo"]["files"] == before
+
+
 def test_a_space_that_needs_a_paid_plan_says_so(hub, cli):
     hub.free_plan = True
     status, _, error = cli("push", "space", "me/demo")

@@ -292,6 +292,20 @@ def test_erasing_cleans_the_exports_in_the_studys_folder_and_keeps_their_other_r
     assert (study.folder / "prolific-bonuses.txt").read_text() == "Bo1,20.00\n"
 
 
+def test_a_worker_is_not_called_erased_while_a_damaged_export_holds_them(study):
+    visit = arrive(study, "ZQX77")
+    answer(study, visit.worker, visit=visit.key)
+    sheet, unrelated = study.folder / "sheet.csv", study.folder / "notes.csv"
+    export_study(study, sheet, spreadsheet=True)
+    sheet.write_bytes(sheet.read_bytes() + b'"unclosed')
+    unrelated.write_text('a,b\n"unclosed')
+    with pytest.raises(InputError, match=r"cannot be erased from .*sheet\.csv"):
+        erase_worker(study, "ZQX77")
+    sheet.unlink()
+    assert erase_worker(study, "ZQX77") == 1
+    assert unrelated.read_text() == 'a,b\n"unclosed'
+
+
 def test_a_refusal_stops_an_answer_that_is_already_on_its_way(study):
     visit = arrive(study, "w")
     token = study.lease(visit.worker).token

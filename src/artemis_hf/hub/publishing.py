@@ -3,7 +3,6 @@
 import glob
 import hashlib
 import json
-import logging
 import os
 import re
 import shutil
@@ -19,7 +18,7 @@ from typing import Any
 import pyarrow as pa
 from huggingface_hub import DatasetCard, DatasetCardData, HfApi, ModelCard, RepoCard, SpaceHardware, get_session
 from huggingface_hub.errors import HfHubHTTPError, HFValidationError
-from huggingface_hub.utils import build_hf_headers, httpx, validate_repo_id
+from huggingface_hub.utils import build_hf_headers, hf_raise_for_status, validate_repo_id
 from tqdm.auto import tqdm
 
 import artemis_hf
@@ -41,8 +40,6 @@ from artemis_hf.errors import InputError, one_line
 from artemis_hf.metrics import modules
 from artemis_hf.storage import atomic_folder, finish_swaps, is_unused, scratch_folder
 from artemis_hf.training.checkpoints import MODEL_FILES, OLD_PAINTINGS
-
-logger = logging.getLogger(__name__)
 
 Files = dict[str, Path | str | Callable[[Path], None]]
 """By path in the repository: a file to copy, text, or a function that writes the file."""
@@ -175,12 +172,11 @@ def _uploaded_before(api: HfApi, repo_id: str, repo_type: str) -> set[str]:
     if CARD in present:
         prefix = "" if repo_type == "model" else f"{repo_type}s/"
         address = f"{api.endpoint}/{prefix}{repo_id}/resolve/main/{CARD}"
-        try:
-            card = get_session().get(address, headers=build_hf_headers(), follow_redirects=True).raise_for_status()
+        card = get_session().get(address, headers=build_hf_headers(), follow_redirects=True)
+        if card.status_code != HTTPStatus.NOT_FOUND:
+            hf_raise_for_status(card)  # going by names instead could delete a file that is not ours
             if listed := _FILE_LIST.search(card.text):
                 return set(listed[1].splitlines()).intersection(present)
-        except httpx.HTTPError as error:
-            logger.warning(f"Our earlier files are known by their names, as the card cannot be read: {one_line(error)}")
     patterns = [pattern for marker in _UNLISTED.keys() & present for pattern in _UNLISTED[marker]]
     return {name for name in present if any(fnmatchcase(name, pattern) for pattern in patterns)}
 

@@ -1,7 +1,7 @@
 """The people of a study: what each has done, and blocking or erasing one."""
 
 import json
-import logging
+import re
 import sqlite3
 import statistics
 from collections import Counter
@@ -14,8 +14,6 @@ from artemis_hf.studies.database import private_file
 from artemis_hf.studies.quality import check_name
 from artemis_hf.studies.study import Study, as_study
 from artemis_hf.studies.visits import worker_name
-
-logger = logging.getLogger(__name__)
 
 _WORKERS = """
 SELECT workers.*,
@@ -130,7 +128,10 @@ def _erase_rows(path: Path, name: str, explanations: set[str]) -> None:
     try:
         table = read_table(path)
     except InputError as error:
-        logger.warning(f"This file was left as it is: {error}")
+        text = path.read_bytes().replace(b"\0", b"").decode(errors="replace")  # without the zeros of UTF-16
+        traces = "|".join(re.escape(trace) for trace in (name, *explanations) if trace)
+        if re.search(rf"(?<!\w)(?:{traces})(?!\w)", text):
+            raise InputError(f"{name} cannot be erased from {path}. Mend or delete it, and repeat. {error}") from error
         return
     rows, kept = table.to_pylist(), []
     gone: Counter[tuple[str, str]] = Counter()
