@@ -9,11 +9,8 @@ from pathlib import Path
 
 import httpx
 import pytest
-from tiny_judges import write_image_text_model
 
-from artemis_hf import app
-from artemis_hf.captioning.classifier import ZERO_SHOT
-from artemis_hf.captioning.vlm.processing import DEFAULT_VLM
+from artemis_hf import Speaker, app
 
 ROOT = Path(__file__).parents[1]
 INSTALL = "python3 -m venv .venv\nsource .venv/bin/activate\npip install -e '.[demo]'\n"
@@ -94,12 +91,11 @@ def reader(cli, capsys, tmp_path, monkeypatch):
     sys.modules.pop("my_captioner", None)
 
 
-def test_explaining_a_picture(reader, tiny):
-    shutil.copytree(tiny.chat_model(), DEFAULT_VLM)  # a folder comes before the Hub's model of that name
-    write_image_text_model(Path(ZERO_SHOT), "siglip", ["a painting"])
-    sentences, guess, owner = r'"?It makes me feel.*', r"\t[\w ]+(?= \(predicted\))", "google/"
-    reader.follow("picture", [sentences, guess, owner])
-    assert reader.names["caption"].text.startswith("It makes me feel sad because the")
+def test_explaining_a_picture(reader, shipped):
+    sentences, guess = r"(?<=\t)[^\t\n]*$", r"\t[\w ]+(?= \(predicted\))"
+    saved, printed = r"(?<=,sadness,).*(?=,shipped,False,,)|[0-9a-f]{16},[0-9a-f]{64}", r"(?<=^sadness:).*"
+    reader.follow("picture", [sentences, guess, saved, printed])
+    assert reader.names["caption"].text == Speaker.load(shipped).caption("docs/pictures/church.jpg", "sadness")[0].text
 
 
 def test_training_a_speaker(reader, tiny):

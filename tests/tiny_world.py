@@ -83,6 +83,7 @@ class TinyWorld:
             base = {
                 "encoder": {"name": self.chat_model(), "image_size": 32},
                 "lora.rank": 16,
+                "config.description_tokens": 6,
                 "grounded": name == "vlm",
             }
             loop = {"epochs": 40, "min_steps": 0, "learning_rate": 1e-2, "warmup_steps": 5, "patience": 100}

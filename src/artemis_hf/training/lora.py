@@ -70,7 +70,7 @@ class LoraAssembly(Assembly):
     model_class = VlmModel
 
     def default_config(self) -> dict[str, Any]:
-        return {"question": VlmConfig().question, "describe": None}
+        return VlmConfig().model_dump(include={"question", "describe", "description_tokens"})
 
     def check(self) -> None:
         recipe = self.recipe

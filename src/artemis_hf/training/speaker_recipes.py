@@ -68,6 +68,8 @@ def _tuning_recipe(
         path = inherited.get(key, getattr(asked, key))
         if path != getattr(asked, key) and not path.startswith("artemis_hf."):
             raise InputError(f"{source} was made with {path}. If you trust that code, add --set {key}={path}.")
+    if inherited.get("lora"):  # the table of descriptions belongs to the parent's dataset
+        inherited["lora"] = inherited["lora"] | {"descriptions": overrides.get("lora.descriptions")}
     parent = assembly_for(before := Recipe.model_validate(inherited))
     inherited["config"] = parent.default_config() | before.config  # a default recipe must not fill in the gaps
     for key in inherited.keys() & {"encoder", "region_encoder"}:  # the run takes the parent's, unless it is told one

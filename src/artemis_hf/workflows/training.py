@@ -9,7 +9,7 @@ from typing import Any
 
 from artemis_hf.captioning import Speaker, caption_files
 from artemis_hf.captioning.caption_file import CaptionRow
-from artemis_hf.captioning.records import UNFINISHED, load_record
+from artemis_hf.captioning.records import UNFINISHED, load_record, resolve_source
 from artemis_hf.data import PreparedDataset, prepare, write_gallery
 from artemis_hf.data.prepared import MANIFEST
 from artemis_hf.emotions import EMOTIONS
@@ -65,6 +65,7 @@ def train(
     Returns:
         The model folder, which `Speaker.load` reads.
     """
+    init_from = init_from and resolve_source(init_from)
     name, resolved = resolve_recipe(model, recipe, settings or {}, init_from)
     stage = "tuned" if recipe == "default" else Path(recipe).stem
     default = name if init_from is None else f"{Path(short_name(init_from)).name}-{stage}"

@@ -72,6 +72,8 @@ def test_tuning_starts_from_the_shipped_speaker(tiny, shipped, tmp_path):
     settings = {"encoder": {"name": "shipped", "image_size": 32}, "epochs": 1, "learning_rate": 1e-9}
     further = tiny.train("vlm", tmp_path / "more", settings)
     torch.testing.assert_close(*(load_file(run / "adapter_model.safetensors") for run in (shipped, further)))
+    again = tiny.train("vlm", tmp_path / "again", {"epochs": 1, "learning_rate": 1e-9}, init_from="shipped")
+    torch.testing.assert_close(*(load_file(run / "adapter_model.safetensors") for run in (shipped, again)))
     with pytest.raises(InputError, match="have rank 16"):
         tiny.train("vlm", tmp_path / "other", settings | {"lora.rank": 4})
 
@@ -80,13 +82,19 @@ def test_a_table_gives_the_descriptions_and_the_shares(tiny, tmp_path):
     header = ["id", "description", *(f"share of {emotion}" for emotion in EMOTIONS)]
     rows = [[name, "A dark sky.", 75, 25, *[0] * 7] for name in tiny.data.paintings()["painting_id"].to_pylist()]
     write_csv(table := tmp_path / "table.csv", header, rows)
-    speaker = Speaker.load(tiny.train("vlm", tmp_path / "out", {"lora.descriptions": str(table), "epochs": 12}))
+    speaker = Speaker.load(
+        tiny.train(
+            "vlm", tmp_path / "out", {"lora.descriptions": str(table), "epochs": 12, "config.description_tokens": 12}
+        )
+    )
     features = speaker.model.encoder(
         speaker.processor.pixels(tiny.images(1)[0])["pixel_values"].to(speaker.model.dtype)
     )
     assert speaker.model.describe(features) == ["A dark sky."]
     assert speaker.predict_emotions(tiny.images(1))[0].tolist() == pytest.approx([0.75, 0.25, *[0] * 7], abs=0.01)
     write_csv(table, header, rows[:1])
+    further = tiny.train("vlm", tmp_path / "more", {"epochs": 1}, init_from=tmp_path / "out")
+    assert load_record(further).recipe["lora"]["descriptions"] is None
     with pytest.raises(InputError, match="has no 'share of amusement' for the id"):
         tiny.train("vlm", tmp_path / "short", {"lora.descriptions": str(table)})
 

@@ -23,7 +23,6 @@ from artemis_hf.storage import write_json
 _HEAD_ROWS = 512  # the logits of a whole batch can take gigabytes
 _DESCRIPTION_WEIGHT = 0.5  # for each token that is three times a caption's: a wrong description spoils nine captions
 _DIRECT_WEIGHT = 0.15
-_DESCRIPTION_TOKENS = 48
 
 
 class VlmModel(nn.Module):
@@ -179,7 +178,7 @@ class VlmModel(nn.Module):
     def _write_descriptions(self, trees: TokenTrees) -> list[list[int]]:
         end, pad = self.processor.tokenizer.eos_token_id, self.processor.tokenizer.pad_token_id
         settings = GenerationConfig(
-            max_new_tokens=_DESCRIPTION_TOKENS,
+            max_new_tokens=self.config.description_tokens,
             num_beams=self.generation_config.num_beams,
             no_repeat_ngram_size=4,
             bad_words_ids=offensive_tokens(self.processor.chat.tokenizer),

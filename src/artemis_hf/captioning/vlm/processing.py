@@ -43,6 +43,7 @@ class VlmConfig(BaseModel):
 
     format_version: int = _FORMAT_VERSION
     describe: str | None = None
+    description_tokens: PositiveInt = 48
     question: str = "What in this picture makes you feel {feeling}? Answer in one sentence."
     opening: str = "I feel {feeling} because"
     image_size: PositiveInt = 512
