@@ -115,15 +115,23 @@ def test_other_files_and_other_speakers_are_not_mixed_in(tiny, speaker, photos, 
         assert (tmp_path / name).read_text() == content
     caption_files(Speaker.load(tiny.speaker("nn")), photos, "anger", out=tmp_path / "nn.csv")
     with pytest.raises(InputError, match="another speaker's captions"):
-        caption_files(speaker, photos, "fear", out=tmp_path / "nn.csv")
+        caption_files(speaker, photos, "anger", out=tmp_path / "nn.csv")
+    with pytest.raises(InputError, match="another speaker's captions"):
+        caption_files(
+            Speaker.load(shutil.copytree(tiny.speaker("sat"), tmp_path / "nn")), photos, "fear", out=tmp_path / "nn.csv"
+        )
+    caption_files(speaker, photos, "fear", out=tmp_path / "nn.csv")
+    assert read_captions(tmp_path / "nn.csv", predicted=True).column("model") == ["nn"] * 3 + ["sat"] * 3
 
 
 def test_no_cell_starts_a_formula(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    CaptionFile(tmp_path / "out.csv", "ab").add([CaptionRow("=1+1.jpg", None, "@home", "-x")], {"=1+1.jpg": "0" * 64})
+    CaptionFile(tmp_path / "out.csv", "sat", "ab").add(
+        [CaptionRow("=1+1.jpg", None, "@home", "-x")], {"=1+1.jpg": "0" * 64}
+    )
     _, cells = csv.reader((tmp_path / "out.csv").read_text().splitlines())
     assert cells[:4] == ["'=1+1.jpg", "", "'@home", "'-x"]
-    assert CaptionFile(tmp_path / "out.csv", "ab").record("=1+1.jpg", None, "0" * 64)["caption"] == "@home"
+    assert CaptionFile(tmp_path / "out.csv", "sat", "ab").record("=1+1.jpg", None, "0" * 64)["caption"] == "@home"
 
 
 def test_the_command(tiny, cli, speaker, photos):
@@ -174,7 +182,7 @@ def test_a_persons_annotations_are_left_as_they_are(speaker, photos, tmp_path, i
 @pytest.mark.parametrize("suffix", ["csv", "jsonl"])
 def test_two_runs_on_one_file_keep_each_others_rows(tmp_path, suffix):
     a, b, c = (CaptionRow(str(tmp_path / name), "awe", f"说 {name}") for name in "abc")
-    first, second = (CaptionFile(tmp_path / f"all.{suffix}", "ab") for _ in range(2))
+    first, second = (CaptionFile(tmp_path / f"all.{suffix}", "sat", "ab") for _ in range(2))
     hashes = {row.image: "0" * 64 for row in (a, b, c)}
     assert (first.add([a], hashes), second.add([a, b], hashes), first.add([c], hashes)) == ([a], [b], [c])
     assert read_captions(first.path, predicted=True).column("text") == ["说 a", "说 b", "说 c"]

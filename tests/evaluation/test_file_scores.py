@@ -305,6 +305,8 @@ def test_coco_numbers_lmms_eval_samples_and_our_own_caption_files(tmp_path):
     assert result["rouge_l"] == pytest.approx(1) and "emotion:predicted" in result["signature"]
     with pytest.raises(InputError, match="by different models"):
         scored(tmp_path, [known[0] | {"model": name} for name in "ab"], known)
+    with pytest.raises(InputError, match="by different models"):
+        scored(tmp_path, [row | {"model": name} for row, name in zip(known, "ab", strict=True)], known)
 
 
 def test_columns_and_the_encoding_can_be_named(tmp_path, cli):

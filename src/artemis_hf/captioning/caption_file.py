@@ -39,22 +39,27 @@ class CaptionRow:
 
 
 class CaptionFile:
-    """One speaker's captions, which several processes can add to. An image's path is absolute, or leads from the file.
+    """Captions, which several processes can add to. An image's path is absolute, or leads from the file.
 
-    Each row has a hash of its speaker and of its image, so neither can be replaced unnoticed.
+    Each row has a hash of its speaker and of its image, so neither can be replaced unnoticed. Another speaker may add
+    to the file, under another name and for other images or emotions.
     """
 
-    def __init__(self, path: Path, model_sha256: str) -> None:
+    def __init__(self, path: Path, model: str, model_sha256: str) -> None:
         if path.suffix.lower() not in (".csv", ".jsonl", ".ndjson"):
             raise InputError(f"Cannot tell the format of {path}. End its name in .csv or .jsonl.")
         check_writable(path)
-        self.path, self._is_csv, self._model_sha256 = path.resolve(), path.suffix.lower() == ".csv", model_sha256
+        self.path, self._is_csv = path.resolve(), path.suffix.lower() == ".csv"
+        self._model, self._model_sha256 = model, model_sha256
         self._read()
 
     def record(self, image: str | Path, emotion: str | None, image_sha256: str) -> _Record | None:
         """The row for the image as it is now, if the file has one."""
         record = self._images.get(os.path.realpath(image), {}).get(emotion)
-        return record if record and record["image_sha256"] == image_sha256 else None
+        if record is None or record["image_sha256"] != image_sha256:
+            return None
+        self._require_own(record)
+        return record
 
     def add(self, rows: Sequence[CaptionRow], hashes: dict[str, str]) -> list[CaptionRow]:
         """Add the rows that the file lacks, and return them. The rows of an image that has been replaced go."""
@@ -65,10 +70,9 @@ class CaptionFile:
             new: dict[CaptionRow, _Record] = {}
             rewrite = not self._ends_whole
             for row in rows:
-                record, known = (
-                    self._record_of(row, hashes[row.image]),
-                    self._images.get(os.path.realpath(row.image), {}),
-                )
+                self.record(row.image, row.emotion, hashes[row.image])  # refuses another speaker's
+                record = self._record_of(row, hashes[row.image])
+                known = self._images.get(os.path.realpath(row.image), {})
                 kept = {emotion: old for emotion, old in known.items() if old["image_sha256"] == hashes[row.image]}
                 rewrite |= len(kept) < len(known)
                 if (old := kept.setdefault(row.emotion, record)) is record:
@@ -99,14 +103,18 @@ class CaptionFile:
             raise InputError(f"{self.path} exists and is not a captions file of this release. Choose another --out.")
         self._images: dict[str, dict[str | None, _Record]] = {}
         for record in records:
-            if record["model_sha256"] != self._model_sha256:
-                raise InputError(
-                    f"{self.path} holds another speaker's captions: those of {record['model']}, with other weights, "
-                    "settings or precision. Choose another --out."
-                )
+            if record["model"] == self._model:
+                self._require_own(record)
             known = self._images.setdefault(os.path.realpath(self.path.parent / record["image"]), {})
             if known.setdefault(record["emotion"], record) is not record:
                 raise InputError(f"{self.path} has two captions of {record['image']} for one emotion. Remove one.")
+
+    def _require_own(self, record: _Record) -> None:
+        if record["model_sha256"] != self._model_sha256:
+            raise InputError(
+                f"{self.path} holds another speaker's captions: those of {record['model']}, with other weights, "
+                "settings or precision. Choose another --out."
+            )
 
     def _could_begin(self, text: str) -> bool:
         if self._is_csv:

@@ -70,7 +70,7 @@ def caption_files(
     predicting = classifier is not None or (not emotions and speaker.predicts_emotions)
     wanted = speaker.resolve(classifier.emotions.names if classifier else "all" if predicting else emotions)
     files = find_images([paths] if isinstance(paths, str | Path) else paths)
-    output = None if out is None else CaptionFile(Path(out), speaker.digest()[:16])
+    output = None if out is None else CaptionFile(Path(out), speaker.name, speaker.digest()[:16])
     result, each = CaptionedFiles(), 1 if predicting else len(wanted)
     batch: dict[str, Image.Image] = {}
     hashes: dict[str, str] = {}
@@ -86,13 +86,13 @@ def caption_files(
                 on_row(row)
 
     for path in tqdm(files, desc="Images", unit="image", leave=False, disable=None if output else True):
+        if output and path.is_file() and os.access(path, os.R_OK):
+            hashes[str(path)] = files_digest([path])
+            known = filter(None, (output.record(path, emotion, hashes[str(path)]) for emotion in wanted))
+            if sum(record["predicted"] or not predicting for record in known) >= each:
+                result.resumed += each
+                continue
         try:
-            if output and path.is_file() and os.access(path, os.R_OK):
-                hashes[str(path)] = files_digest([path])
-                known = filter(None, (output.record(path, emotion, hashes[str(path)]) for emotion in wanted))
-                if sum(record["predicted"] or not predicting for record in known) >= each:
-                    result.resumed += each
-                    continue
             batch[str(path)] = open_image(path)
         except InputError as error:
             result.skipped[path] = str(error)

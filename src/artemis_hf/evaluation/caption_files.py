@@ -15,7 +15,7 @@ from artemis_hf.data.layouts import cell_list
 from artemis_hf.data.matching import Matcher
 from artemis_hf.data.tables import write_csv
 from artemis_hf.errors import InputError
-from artemis_hf.evaluation.file_scores import all_predicted, note_models, same_language_or_unknown
+from artemis_hf.evaluation.file_scores import all_predicted, require_one_model, same_language_or_unknown
 from artemis_hf.evaluation.protocols import EvalSet, Key
 from artemis_hf.evaluation.systems import Entry
 from artemis_hf.features.extraction import StoredImage
@@ -87,7 +87,7 @@ def is_written_by_evaluate(path: Path) -> bool:
 def read_entry(name: str, table: CaptionTable, data: PreparedDataset, eval_set: EvalSet, notes: list[str]) -> Entry:
     """Missing items and conflicting ones are refused. Extra and repeated ones are left out, and `notes` names them."""
     path = table.path
-    note_models(table, notes)
+    require_one_model(table)
     rows, problems = _rows(table, data, notes)
     own = [row for row in rows if same_language_or_unknown(row.language, eval_set.language)]
     emotion_source = "predicted" if all_predicted(table) else None if any(row.emotion for row in rows) else "none"

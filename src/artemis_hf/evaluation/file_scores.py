@@ -39,7 +39,6 @@ class _Item:
     image: str | None
     emotion: str | None
     language: str | None
-    model: str | None
     references: list[str]
     reference_emotions: list[str] | None
 
@@ -138,9 +137,12 @@ def all_predicted(table: CaptionTable) -> bool:
     return len(set(zip(images, table.column("emotion"), strict=True))) == len(set(images))
 
 
-def note_models(table: CaptionTable, notes: list[str]) -> None:
+def require_one_model(table: CaptionTable) -> None:
     if len(models := sorted(set(table.column("model")) - {None})) > 1:
-        notes.append(f"{table.path} names {len(models)} models, such as {models[0]} and {models[1]}, for one system.")
+        raise InputError(
+            f"The rows of {table.path} are by different models, such as {models[0]} and {models[1]}. "
+            "Give each model a file of its own."
+        )
 
 
 def same_language_or_unknown(first: str | None, second: str | None) -> bool:
@@ -155,7 +157,7 @@ def _read_items(tables: list[CaptionTable], language: str | None, notes: list[st
         items, read = _items(table, by, language), [table.describe(by)]
     else:
         items, read = _joined(table, tables[1], language, notes)
-    note_models(table, notes)
+    require_one_model(table)
     texts = clean_captions([item.text for item in items], table.path, notes)
     for index, (item, text) in enumerate(zip(items, texts, strict=True)):
         items[index] = item = replace(item, text=text, references=list(map(strip_markup, item.references)))
@@ -171,12 +173,12 @@ def _read_items(tables: list[CaptionTable], language: str | None, notes: list[st
 def _items(table: CaptionTable, by: NameColumn | None, language: str | None) -> list[_Item]:
     """Those in the language, if one is given."""
     images = [name and name.id for name in table.names(by)] if by else [None] * len(table.rows)
-    cells = map(table.column, ("line", "text", "emotion", "language", "model", "references", "reference_emotions"))
+    cells = map(table.column, ("line", "text", "emotion", "language", "references", "reference_emotions"))
     items = []
-    for image, line, text, emotion, own_language, model, references, labels in zip(images, *cells, strict=True):
+    for image, line, text, emotion, own_language, references, labels in zip(images, *cells, strict=True):
         place, references = table.place(line), references or []
         labels = reference_emotions(labels, len(references), place) if references else None
-        items.append(_Item(place, text or "", image, emotion, own_language or language, model, references, labels))
+        items.append(_Item(place, text or "", image, emotion, own_language or language, references, labels))
     if language is None:
         return items
     spellings = select_language(language, (item.language or language for item in items), table.path)
@@ -286,10 +288,6 @@ def _check_repeats(items: list[_Item], drop: bool, notes: list[str]) -> list[_It
     kept, copies, rivals = [], [], []
     for item in items:
         first, texts = seen.setdefault((item.image, item.emotion, item.language), (item, set()))
-        if item.image and item.model != first.model:
-            raise InputError(
-                f"{first.place} and {item.place} are by different models. Give each model a file of its own."
-            )
         if drop and item.text in texts:
             copies.append(item)
             continue
