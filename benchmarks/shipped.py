@@ -8,7 +8,7 @@ import re
 from collections import Counter, defaultdict
 from pathlib import Path
 
-from speakers import HEADLINE, METRICS, controls, evaluated, print_scores
+from speakers import HEADLINE, controls, evaluated, print_scores
 from tables import print_table
 
 from artemis_hf import Speaker
@@ -53,9 +53,9 @@ def named_emotions(speaker: Speaker, data: PreparedDataset) -> list[list[str]]:
 
 
 def main() -> None:
-    summary = evaluated("shipped", "shipped", metrics=METRICS)
+    summary = evaluated("shipped", "shipped", metrics=["cider", "specificity", "emotional_alignment", "diversity"])
     rows = {"Shipped": summary["models"][0], "*One annotator*": controls(summary)["*One annotator*"]}
-    print_scores("shipped", rows, HEADLINE)
+    print_scores("shipped", rows, {key: title for key, title in HEADLINE.items() if key != "fluency"})
     lines = Path("evaluations/shipped/captions/shipped.jsonl").read_text(encoding="utf-8").splitlines()
     figures = repetition([json.loads(line) for line in lines]) + named_emotions(
         Speaker.load(), PreparedDataset("artemis_v2")

@@ -284,10 +284,10 @@ def _matched(items: Sequence[_Item], matcher: Matcher, path: Path, notes: list[s
 
 def _check_repeats(items: list[_Item], drop: bool, notes: list[str]) -> list[_Item]:
     """Names the items that come again. With `drop`, one that repeats its caption too is scored once."""
-    seen: dict[tuple[str | None, ...], tuple[_Item, set[str]]] = {}
+    seen: dict[tuple[str | None, ...], set[str]] = {}
     kept, copies, rivals = [], [], []
     for item in items:
-        first, texts = seen.setdefault((item.image, item.emotion, item.language), (item, set()))
+        texts = seen.setdefault((item.image, item.emotion, item.language), set())
         if drop and item.text in texts:
             copies.append(item)
             continue
