@@ -45,6 +45,9 @@ class CaptionFile:
     to the file, under another name and for other images or emotions.
     """
 
+    _stamp: tuple[int, int] | None
+    _ends_whole: bool
+
     def __init__(self, path: Path, model: str, model_sha256: str) -> None:
         if path.suffix.lower() not in (".csv", ".jsonl", ".ndjson"):
             raise InputError(f"Cannot tell the format of {path}. End its name in .csv or .jsonl.")

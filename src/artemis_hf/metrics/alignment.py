@@ -155,7 +155,7 @@ class TextClassifier:
                 "text-classification", model=location, trust_remote_code=False, model_kwargs={"use_kernels": False}
             )
         config = self.pipeline.model.config
-        self.labels, self.limit = list(config.id2label.values()), token_limit(self.pipeline.tokenizer, config)
+        self.labels, self.limit = list((config.id2label or {}).values()), token_limit(self.pipeline.tokenizer, config)
         self.name = judge_name(source, model_digest(self.pipeline.model, self.pipeline.tokenizer))
 
     def __call__(self, texts: list[str]) -> list[str]:

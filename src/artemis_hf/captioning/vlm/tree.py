@@ -79,9 +79,9 @@ class Continuations(PreTrainedModel, GenerationMixin):
 
     def __init__(self, trees: TokenTrees, starts: Sequence[tuple[int, list[int]]]) -> None:
         """`starts` has the number of each text's picture, and its tokens so far."""
-        self.head: Any
-        super().__init__(PreTrainedConfig(vocab_size=trees.chat.get_output_embeddings().out_features))
-        self.trees, self.starts, self.head = trees, starts, trees.chat.get_output_embeddings()
+        head = trees.chat.get_output_embeddings()
+        super().__init__(PreTrainedConfig.from_dict({"vocab_size": head.out_features}))
+        self.trees, self.starts, self.head = trees, starts, head
 
     def write(self, settings: Any, **options: Any) -> Tensor:
         """[texts, tokens], each after one padding token."""

@@ -24,7 +24,7 @@ class NoRepeatedWords(LogitsProcessor):
     def __init__(self, tokenizer: PreTrainedTokenizerBase) -> None:
         self.tokenizer = tokenizer
 
-    def __call__(self, input_ids: Tensor, scores: Tensor) -> Tensor:  # type: ignore[override]
+    def __call__(self, input_ids: Tensor, scores: Tensor) -> Tensor:
         for row, tokens in enumerate(input_ids.tolist()):
             scores[row, [token for token in tokens if self._is_content(token)]] = -torch.inf
         return scores
