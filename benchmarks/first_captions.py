@@ -23,9 +23,11 @@ PICTURES = Path(__file__).resolve().parents[1] / "docs" / "pictures"
 STOCK = f"""
 import sys
 from pathlib import Path
-from transformers import pipeline
+from transformers import AutoProcessor, pipeline
 
-speaker = pipeline("image-text-to-text", model=sys.argv[1], processor=sys.argv[1], dtype="auto")
+one_tile = {{"do_image_splitting": False, "size": {{"longest_edge": 512}}}}
+processor = AutoProcessor.from_pretrained("HuggingFaceTB/SmolVLM-500M-Instruct", **one_tile)
+speaker = pipeline("image-text-to-text", model=sys.argv[1], processor=processor, dtype="auto")
 speaker.processor.tokenizer.padding_side = "left"
 for path in sorted(Path(sys.argv[2]).iterdir()):
     picture = {{"type": "image", "path": str(path)}}
