@@ -6,7 +6,7 @@ import nbformat
 from nbclient import NotebookClient
 
 from artemis_hf.captioning import Speaker
-from artemis_hf.captioning.vlm.processing import DEFAULT_VLM
+from artemis_hf.captioning.records import SHIPPED
 
 ROOT = Path(__file__).parents[1]
 
@@ -21,7 +21,7 @@ def test_it_goes_from_install_to_a_captioned_picture(tiny, tmp_path, monkeypatch
     notebook = nbformat.read(ROOT / "notebooks" / "caption_a_picture.ipynb", as_version=4)
     nbformat.validate(notebook)
     parameters = next(cell for cell in notebook.cells if "parameters" in cell.metadata.get("tags", ()))
-    assert DEFAULT_VLM in parameters.source
+    assert SHIPPED in parameters.source
     parameters.source += f"{_COLAB}\nSOURCE, MODEL = {str(ROOT)!r}, {str(tiny.speaker('sat'))!r}"
     (tmp_path / "my picture.jpg").write_bytes(tiny.files()[0].read_bytes())
     # pip reads a negative option's variable the other way round: 0 turns the isolation off.

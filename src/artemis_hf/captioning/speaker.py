@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from artemis_hf.cache import processor_digest, weights_digest
+from artemis_hf.cache import model_digest
 from artemis_hf.captioning.contract import Model, Processor
 from artemis_hf.captioning.loading import load_speaker
 from artemis_hf.captioning.records import SHIPPED, default_speaker_path, load_record, resolve_source
@@ -301,14 +301,8 @@ class Speaker:
 
     def digest(self) -> str:
         """Compute a hash of the weights, the processor and the settings, which together decide its captions."""
-        model = self.model
-        parts = (
-            weights_digest(model.state_dict()),
-            processor_digest(self.processor),
-            model.config,
-            model.generation_config,
-        )
-        return hashlib.sha256(repr(parts).encode()).hexdigest()
+        parts = f"{model_digest(self.model, self.processor)} {self.model.generation_config}"
+        return hashlib.sha256(parts.encode()).hexdigest()
 
     def _batches(self, images: Picture | Sequence[Picture]) -> Iterator[Features]:
         pictures = as_pictures(images)

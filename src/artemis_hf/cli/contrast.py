@@ -170,14 +170,14 @@ def demo(
 ) -> None:
     """Serve the demo: each picture with its explanations and its opposites."""
     from artemis_hf.app import serve_demo
-    from artemis_hf.captioning.vlm.processing import DEFAULT_VLM
+    from artemis_hf.captioning.records import SHIPPED
 
     serve_demo(
         model,
         dataset=dataset,
         index=index,
         classifier=classifier,
-        vlm=vlm or DEFAULT_VLM,
+        vlm=vlm or SHIPPED,
         host=host,
         port=port,
         trust_remote_code=trust_remote_code,

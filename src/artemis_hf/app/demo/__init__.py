@@ -19,8 +19,7 @@ from artemis_hf.app.demo.speakers import Speakers, finished_runs
 from artemis_hf.app.demo.state import Demo
 from artemis_hf.cache import cache_dir
 from artemis_hf.captioning import Speaker
-from artemis_hf.captioning.records import CLASSIFIER_RECORD, RECORD
-from artemis_hf.captioning.vlm.processing import DEFAULT_VLM
+from artemis_hf.captioning.records import CLASSIFIER_RECORD, RECORD, SHIPPED
 from artemis_hf.contrast.index import MANIFEST as INDEX_MANIFEST
 from artemis_hf.data.contents import SUBSETS
 from artemis_hf.data.image_shards import SHARD_FOLDER
@@ -39,7 +38,7 @@ def serve_demo(
     dataset: str | Path | None = None,
     index: str | Path | None = None,
     classifier: str | None = None,
-    vlm: str = DEFAULT_VLM,
+    vlm: str = SHIPPED,
     host: str = "127.0.0.1",
     port: int | None = None,
     block: bool = True,
@@ -162,7 +161,7 @@ def serve_space() -> None:
         dataset=_fetched("ARTEMIS_DATASET"),
         index=_fetched("ARTEMIS_INDEX"),
         classifier=os.environ.get("ARTEMIS_CLASSIFIER") or None,
-        vlm=os.environ.get("ARTEMIS_VLM") or DEFAULT_VLM,
+        vlm=os.environ.get("ARTEMIS_VLM") or SHIPPED,
         host=os.environ.get("GRADIO_SERVER_NAME") or "127.0.0.1",
         load_speaker=_zero_gpu_speaker if zero_gpu else None,
     )

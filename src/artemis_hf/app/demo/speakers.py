@@ -14,8 +14,7 @@ from artemis_hf.app.demo.lazy import Lazy, in_turn
 from artemis_hf.captioning import Speaker, default_speaker_path
 from artemis_hf.captioning.classifier import ZERO_SHOT, ImageClassifier
 from artemis_hf.captioning.loading import check_source, name_models
-from artemis_hf.captioning.records import RECORD, load_record, trained_classifier
-from artemis_hf.captioning.vlm.processing import DEFAULT_VLM
+from artemis_hf.captioning.records import RECORD, SHIPPED, load_record, trained_classifier
 from artemis_hf.emotions import ARTEMIS_EMOTIONS, EmotionSet
 from artemis_hf.errors import InputError
 
@@ -115,7 +114,7 @@ class Speakers:
 
 
 def _entry(name: str, source: str | Path, is_fallback: bool, load: Callable[[str | Path], Speaker]) -> Entry:
-    if source == DEFAULT_VLM:
+    if source == SHIPPED:
         adapter = json.loads(Path(default_speaker_path(), "adapter_config.json").read_bytes())
         speaker = Lazy("Loading Tuned SmolVLM", in_turn(load, source), adapter["base_model_name_or_path"])
         return Entry(name, "Tuned SmolVLM", speaker, trained=True, shipped=True)

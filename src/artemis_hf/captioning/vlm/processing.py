@@ -13,10 +13,9 @@ from PIL import Image
 from pydantic import BaseModel, ConfigDict, PositiveInt
 from transformers import BatchFeature
 
-from artemis_hf.captioning.records import SHIPPED, read_versioned
+from artemis_hf.captioning.records import read_versioned
 from artemis_hf.emotions import EMOTIONS, FEELINGS, EmotionSet
 
-DEFAULT_VLM = SHIPPED
 SETTINGS = "speaker.json"
 _FORMAT_VERSION = 2  # 1 had no `describe`
 _CUE = "\nIt evokes {emotion}:"
